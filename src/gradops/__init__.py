@@ -1,0 +1,56 @@
+"""Forward and gradient kernels for scans, stacking, indexing, reductions and masks."""
+
+from gradops._core.context import current_device, device, devices
+from gradops._core.errors import DeviceError
+from gradops._core.runtime import empty_cache, show_config
+from gradops._cpu.threads import get_num_threads, set_num_threads
+from gradops._ops.index import index_add, index_add_grad, index_select, index_select_grad
+from gradops._ops.mask import masked_select, masked_select_grad
+from gradops._ops.reduce import (
+    expand,
+    expand_grad,
+    mean,
+    mean_all,
+    mean_all_grad,
+    mean_grad,
+    sum,
+    sum_grad,
+)
+from gradops._ops.scan import cumsum, cumsum_grad
+from gradops._ops.stack import stack, stack_grad, unstack, unstack_grad
+from gradops._ops.transfer import synchronize, to_device, to_host
+from gradops._version import __version__ as __version__
+
+__all__ = [
+    "DeviceError",
+    "cumsum",
+    "cumsum_grad",
+    "current_device",
+    "device",
+    "devices",
+    "empty_cache",
+    "expand",
+    "expand_grad",
+    "get_num_threads",
+    "index_add",
+    "index_add_grad",
+    "index_select",
+    "index_select_grad",
+    "masked_select",
+    "masked_select_grad",
+    "mean",
+    "mean_all",
+    "mean_all_grad",
+    "mean_grad",
+    "set_num_threads",
+    "show_config",
+    "stack",
+    "stack_grad",
+    "sum",
+    "sum_grad",
+    "synchronize",
+    "to_device",
+    "to_host",
+    "unstack",
+    "unstack_grad",
+]

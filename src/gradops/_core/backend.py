@@ -1,0 +1,173 @@
+"""What a device must provide for the operations to run on it."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol, Self, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Shape: TypeAlias = tuple[int, ...]
+DType: TypeAlias = np.dtype[Any]
+HostArray: TypeAlias = NDArray[Any]
+
+
+class Array(Protocol):
+    """The part of ``numpy.ndarray`` that operations use. Nothing here copies or computes."""
+
+    @property
+    def shape(self) -> Shape: ...
+    @property
+    def strides(self) -> Shape: ...
+    @property
+    def dtype(self) -> DType: ...
+    @property
+    def ndim(self) -> int: ...
+    @property
+    def size(self) -> int: ...
+
+    def reshape(self, shape: Shape, /) -> "Array":
+        """Only ever called on a packed array."""
+
+    def transpose(self, axes: Shape, /) -> "Array": ...
+
+
+class DeviceArray(Array, Protocol):
+    """An array in a device's memory."""
+
+    @property
+    def storage(self) -> int:
+        """Identifies the allocation: arrays with different values cannot overlap."""
+
+    @property
+    def offset(self) -> int:
+        """Bytes from the start of that allocation to the first element."""
+
+    @property
+    def writeable(self) -> bool: ...
+
+    def restride(self, shape: Shape, strides: Shape, /) -> Self:
+        """Another view from the same first element."""
+
+
+class Selection(Protocol):
+    """A mask, prepared by a back end for ``compress`` and ``spread``."""
+
+    @property
+    def count(self) -> int:
+        """The number of true positions in the broadcast mask. A device may have to wait for it."""
+
+
+A = TypeVar("A", bound=Array)
+S = TypeVar("S", bound=Selection)
+
+
+class Backend(Protocol[A, S]):
+    """Memory and primitives for one call on one device.
+
+    The front end has checked everything. Unless a primitive says otherwise, its arrays are
+    *packed* (on this device, C-contiguous, aligned, native byte order, at any offset), not empty,
+    of one dtype, and ``dst`` overlaps no input. Three-dimensional arrays are
+    ``(outer, length, inner)``, and the work runs along ``length``.
+    """
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether host arrays have to be uploaded."""
+
+    def empty(self, shape: Shape, dtype: DType) -> A:
+        """A new packed array, possibly of no elements."""
+
+    def load(self, array: HostArray | A) -> A:
+        """``array`` on this device, aligned and in native byte order, with any strides."""
+
+    def is_packed(self, array: HostArray | A) -> bool: ...
+
+    def store(self, src: A, out: HostArray | A) -> None:
+        """Copy a finished result into an ``out`` that could not be written directly."""
+
+    def export(self, result: A) -> Any:
+        """A new, finished result (possibly empty) as the caller receives it."""
+
+    def export_rows(self, result: A) -> tuple[Any, ...]:
+        """``export`` of each ``result[i, ...]``."""
+
+    def commit(self, out: Any) -> None:
+        """Called with the caller's own ``out`` object once all that writes it has been issued."""
+
+    def fill(self, dst: A, value: HostArray) -> None:
+        """Set every element to the 0-d ``value``."""
+
+    def copy(self, src: A, dst: A) -> None:
+        """``dst[...] = src``, for any strides: it broadcasts, and casts under ``same_kind``."""
+
+    def divide(self, src: A, dst: A, divisor: int) -> None:
+        """``dst[...] = src / divisor`` in the wide type. ``src`` has ``dst``'s rank and broadcasts."""
+
+    def split(self, src: A, pieces: Sequence[A]) -> None:
+        """``pieces[i] = src[:, i, :]``. A piece has any shape of ``outer * inner`` elements."""
+
+    def join(self, pieces: Sequence[A | None], dst: A) -> None:
+        """The inverse of ``split``. ``None`` stands for zeros."""
+
+    def scan(self, src: A, dst: A, exclusive: bool, reverse: bool) -> None:
+        """Cumulative sums in the fixed order.
+
+        ``src`` may be ``dst`` itself, or hold bools or narrower integers if ``dst`` is a 64-bit
+        integer array.
+        """
+
+    def reduce(self, src: A, dst: A, divisor: int) -> None:
+        """Sum over the axes on which ``dst`` has length 1, then divide in the wide type.
+
+        The ranks are equal and at least 1, and summed and kept axes alternate. ``src`` may hold
+        bools or any integers if ``dst`` is a 64-bit integer array, and any real type if it is
+        float64. The divisor of an integer sum is 1.
+        """
+
+    def resolve_index(self, index: A, length: int) -> tuple[A, int | None]:
+        """Check a 1-D index of any integer dtype against ``[-length, length)``.
+
+        Returns what ``gather`` and ``scatter_add`` take as ``positions``, and the first value out
+        of range, if any.
+        """
+
+    def gather(self, src: A, positions: A, dst: A, duplicate: A | None) -> None:
+        """``dst[:, j, :] = src[:, positions[j], :]``; ``duplicate`` receives a copy of ``src``."""
+
+    def scatter_add(self, base: A | None, positions: A, values: A, dst: A) -> None:
+        """``dst = base``, then ``dst[:, positions[j], :] += values[:, j, :]`` in order of ``j``.
+
+        ``None`` stands for +0. If ``base`` is ``dst`` itself, the cost must not grow with ``dst``.
+        """
+
+    def select(self, mask: A, shape: Shape) -> S:
+        """Prepare a one-byte ``mask`` that has the rank of ``shape`` (1 or more) and broadcasts."""
+
+    def compress(self, src: A, selection: S, dst: A, padding: HostArray | None) -> None:
+        """Write the selected elements of ``src``, which broadcasts like the mask, to 1-D ``dst``.
+
+        With a 0-d ``padding``, ``dst`` may have any length: the result is cut or padded to it.
+        """
+
+    def spread(self, values: A, selection: S, dst: A) -> None:
+        """Put 1-D ``values`` at the selected positions and zeros elsewhere.
+
+        Axes on which ``dst`` broadcasts are summed. Positions beyond the end of ``values`` get
+        zero, and surplus values are ignored.
+        """
+
+
+class Device(Protocol):
+    """A place where operations run."""
+
+    @property
+    def id(self) -> str: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def has_float64(self) -> bool: ...
+
+    def _backend(self, op: str, resident: bool = False) -> Backend[Any, Any]:
+        """A back end for one call of ``op``. Results stay on the device if ``resident``."""
+
+    def _synchronize(self) -> None: ...

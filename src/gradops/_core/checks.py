@@ -1,0 +1,96 @@
+"""Checks of axes, shapes and other plain arguments. Each takes the operation's name first."""
+
+import math
+import operator
+import sys
+from collections.abc import Sequence
+from typing import Any, SupportsIndex, TypeAlias
+
+import numpy as np
+from numpy.exceptions import AxisError
+
+from gradops._core.backend import Shape
+
+ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+
+MAX_RANK = 64  # NumPy's limit
+
+
+def check_integer(op: str, name: str, value: Any) -> int:
+    if not isinstance(value, bool):
+        try:
+            return operator.index(value)
+        except TypeError:
+            pass
+    raise TypeError(f"{op}: {name} is {value!r}, expected an integer")
+
+
+def check_count(op: str, name: str, value: Any) -> int:
+    count = check_integer(op, name, value)
+    if count < 0:
+        raise ValueError(f"{op}: {name} is {count}, expected 0 or more")
+    return count
+
+
+def check_axis(op: str, axis: Any, rank: int) -> int:
+    """The axis, counted from the front."""
+    position: int = axis if type(axis) is int else check_integer(op, "axis", axis)
+    if not -rank <= position < rank:
+        raise AxisError(position, rank, op)
+    return position % rank
+
+
+def check_axes(op: str, axis: Any, rank: int) -> Shape:
+    """One axis, several or ``None`` for all, counted from the front."""
+    if axis is None:
+        return tuple(range(rank))
+    if not isinstance(axis, tuple | list):
+        return (check_axis(op, axis, rank),)
+    axes = tuple([check_axis(op, each, rank) for each in axis])
+    if len(set(axes)) != len(axes):
+        raise ValueError(f"{op}: axis {axis} repeats an axis, expected each once")
+    return axes
+
+
+def check_integers(op: str, name: str, values: Any) -> Shape:
+    """One integer or a sequence of them, as a tuple."""
+    if type(values) is not tuple:
+        is_sequence = np.iterable(values) and not isinstance(values, str | bytes)
+        values = tuple(values) if is_sequence else (values,)
+    for value in values:
+        if type(value) is not int:
+            return tuple([check_integer(op, f"an entry of {name}", each) for each in values])
+    integers: Shape = values
+    return integers
+
+
+def check_shape(op: str, name: str, value: Any) -> Shape:
+    shape = check_integers(op, name, value)
+    if shape and min(shape) < 0:
+        raise ValueError(f"{op}: {name} is {shape}, expected no negative length")
+    return shape
+
+
+def check_addressable(op: str, shape: Shape, itemsize: int) -> None:
+    """Refuse a shape that no array can have."""
+    if len(shape) > MAX_RANK:
+        raise ValueError(f"{op}: a shape of {len(shape)} axes, expected at most {MAX_RANK}")
+    if (size := math.prod(shape) * itemsize) > sys.maxsize:
+        raise MemoryError(f"{op}: cannot allocate {size} bytes for shape {shape}")
+    if not size and math.prod(filter(None, shape)) * itemsize > sys.maxsize:
+        raise ValueError(f"{op}: the strides of shape {shape} do not fit in 64 bits")
+
+
+def check_same_shape(op: str, name: str, shape: Shape, expected: Shape) -> None:
+    if shape != expected:
+        raise ValueError(f"{op}: {name} has shape {shape}, expected {expected}")
+
+
+def check_sequence(op: str, name: str, values: Any, length: int | None = None) -> tuple[Any, ...]:
+    try:
+        entries = tuple(values)
+    except TypeError as error:
+        raise TypeError(f"{op}: {name} is {type(values).__name__}, expected a sequence") from error
+    if length is not None and len(entries) != length:
+        raise ValueError(f"{op}: {name} has {len(entries)} entries, expected {length}")
+    return entries

@@ -1,0 +1,30 @@
+"""What concerns every device at once: cached memory, and the report of the configuration."""
+
+from gradops._core.context import current_device, devices
+from gradops._core.errors import DeviceError
+from gradops._cpu import kernels, threads
+from gradops._ext import cache
+from gradops._version import __version__
+
+
+def empty_cache() -> None:
+    """Give back the memory that is kept for reuse, on the host and on every device."""
+    from gradops import _opencl
+
+    cache.release()
+    _opencl.empty_cache()
+
+
+def show_config() -> None:
+    """Print the version, SIMD level, OpenMP support, thread count and devices."""
+    print(f"gradops {__version__}")
+    print(f"SIMD level: {kernels.level} (available: {', '.join(kernels.available_levels())})")
+    print(f"OpenMP: {'yes' if threads.HAS_OPENMP else 'no, this build runs on one thread'}")
+    print(f"threads: {threads.get_num_threads()}")
+    try:
+        print(f"current device: {current_device().id}")
+    except DeviceError as error:
+        print(f"current device: none ({error})")
+    print("devices:")
+    for entry in devices():
+        print(f"  {entry.id}: {entry.name}{'' if entry.has_float64 else ' (no float64)'}")

@@ -1,0 +1,1 @@
+"""Compiled kernels. Each family is built once per SIMD level, as ``<family>_<level>``."""

@@ -1,0 +1,1 @@
+"""The public operations, each beside its gradient."""

@@ -1,0 +1,115 @@
+"""Selection by a mask."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gradops._core import dtypes, inputs
+from gradops._core.backend import Array, DType, HostArray, Selection, Shape
+from gradops._core.call import Call, device_array_type, zero
+from gradops._core.checks import ShapeLike, check_addressable, check_count, check_shape
+from gradops._core.layout import merge_broadcast, pad_rank, unbroadcast
+
+
+def _read_mask(call: Call, mask: Any, x_shape: Shape) -> tuple[Array, Shape]:
+    """The mask, and the shape that it and ``x`` broadcast to."""
+    array = call.array("mask", mask)
+    is_empty_list = not array.size and isinstance(mask, inputs.PYTHON_VALUES)
+    if array.dtype.itemsize != 1 and not is_empty_list:
+        raise TypeError(f"{call.op}: mask has dtype {array.dtype}, expected bool, int8 or uint8")
+    if array.shape == x_shape:
+        return array, x_shape
+    rank = max(array.ndim, len(x_shape))
+    pairs = list(zip(pad_rank(x_shape, rank), pad_rank(array.shape, rank), strict=True))
+    if any(a != b and a != 1 and b != 1 for a, b in pairs):
+        raise ValueError(
+            f"{call.op}: mask of shape {array.shape} does not broadcast against "
+            f"x of shape {x_shape}"
+        )
+    shape = tuple([b if a == 1 else a for a, b in pairs])
+    check_addressable(call.op, shape, 1)
+    return array, shape
+
+
+def _select(
+    call: Call, mask: Array, shape: Shape, x_shape: Shape
+) -> tuple[Selection | None, Shape]:
+    """The selection (``None`` if ``shape`` is empty), and the shape of ``x`` that goes with it."""
+    if 0 in shape:
+        return None, x_shape
+    mask = call.packed(unbroadcast(mask))
+    if mask.shape == x_shape == shape:
+        shape = mask_shape = x_shape = (mask.size,)
+    else:
+        shape, mask_shape, x_shape = merge_broadcast(
+            shape, pad_rank(mask.shape, len(shape)), pad_rank(x_shape, len(shape))
+        )
+    return call.backend.select(mask.reshape(mask_shape), shape), x_shape
+
+
+def _read_padding(call: Call, fill_value: Any, dtype: DType) -> HostArray:
+    if type(fill_value) is int and fill_value == 0:
+        return zero(dtype)
+    if isinstance(fill_value, device_array_type()):
+        raise TypeError(f"{call.op}: fill_value is a device array, expected a scalar")
+    value = np.asarray(call.array("fill_value", fill_value, dtype))
+    if value.ndim:
+        raise ValueError(f"{call.op}: fill_value has shape {value.shape}, expected a scalar")
+    return dtypes.cast(value, dtype)
+
+
+def masked_select(
+    x: ArrayLike,
+    mask: ArrayLike,
+    *,
+    size: int | None = None,
+    fill_value: Any = 0,
+    out: Any = None,
+) -> Any:
+    """Return the elements of ``x`` where ``mask`` is true."""
+    call = Call("masked_select", x, mask, out)
+    array = call.array("x", x)
+    dtype = dtypes.NATIVE[array.dtype]
+    flags, shape = _read_mask(call, mask, array.shape)
+    length = None if size is None else check_count(call.op, "size", size)
+    padding = _read_padding(call, fill_value, dtype)
+    array = unbroadcast(array)
+    selection, x_shape = _select(call, flags, shape, array.shape)
+    if length is None:
+        length = 0 if selection is None else selection.count
+    dst = call.result(out, (length,), dtype)
+    if length and selection is None:
+        call.backend.fill(dst, padding)
+    elif length:
+        src = call.packed(array).reshape(x_shape)
+        call.backend.compress(src, selection, dst, None if size is None else padding)
+    return call.finish(dst)
+
+
+def masked_select_grad(
+    out_grad: ArrayLike,
+    mask: ArrayLike,
+    x_shape: ShapeLike,
+    *,
+    size: int | None = None,
+    out: Any = None,
+) -> Any:
+    """Return the gradient of :func:`masked_select`."""
+    call = Call("masked_select_grad", out_grad, mask, out)
+    grad = call.array("out_grad", out_grad)
+    result_shape = check_shape(call.op, "x_shape", x_shape)
+    flags, shape = _read_mask(call, mask, result_shape)
+    if grad.ndim != 1:
+        raise ValueError(f"{call.op}: out_grad has shape {grad.shape}, expected one axis")
+    if size is not None and check_count(call.op, "size", size) != grad.size:
+        raise ValueError(f"{call.op}: out_grad has {grad.size} elements, but size is {size}")
+    dst = call.result(out, result_shape, dtypes.NATIVE[grad.dtype])
+    selection, merged = _select(call, flags, shape, result_shape)
+    if size is None and (count := 0 if selection is None else selection.count) != grad.size:
+        raise ValueError(f"{call.op}: out_grad has {grad.size} elements, but mask selects {count}")
+    if selection is not None and grad.size:
+        call.backend.spread(call.packed(grad), selection, dst.reshape(merged))
+    elif dst.size:
+        call.backend.fill(dst, zero(dst.dtype))
+    return call.finish(dst)

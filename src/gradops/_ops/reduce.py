@@ -1,0 +1,219 @@
+"""Sums and means, and the broadcasts that are their gradients."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from gradops._core import dtypes
+from gradops._core.backend import Array, DType, Shape
+from gradops._core.call import Call, zero
+from gradops._core.checks import (
+    ShapeLike,
+    check_axes,
+    check_integers,
+    check_same_shape,
+    check_shape,
+)
+from gradops._core.layout import memory_order, merge_broadcast, pad_rank, permute
+
+Axes = ShapeLike | None
+
+
+def _reduced_shapes(
+    op: str, shape: Shape, axis: Axes, keepdims: bool, average: bool
+) -> tuple[Shape, Shape, int]:
+    """The result's shape with the reduced axes kept, its real shape, and the terms in each sum."""
+    if axis is None:
+        kept = (1,) * len(shape)
+        return kept, kept if keepdims else (), math.prod(shape)
+    if not shape and not average and not isinstance(axis, tuple | list):
+        check_axes(op, axis, 1)  # NumPy's sum, unlike its mean, lets a scalar have one axis
+        return (), (), 1
+    axes = check_axes(op, axis, len(shape))
+    kept = tuple([1 if i in axes else n for i, n in enumerate(shape)])
+    dropped = kept if keepdims else tuple([n for i, n in enumerate(shape) if i not in axes])
+    return kept, dropped, math.prod(permute(shape, axes))
+
+
+def _sum_into(call: Call, x: Array, kept: Shape, dst: Array, divisor: int) -> None:
+    """Sum ``x`` down to the shape ``kept``, which has its rank and ``dst``'s elements."""
+    if not x.size:
+        if dst.size:
+            nan = complex("nan+nanj") if dst.dtype.kind == "c" else math.nan
+            call.backend.fill(dst, zero(dst.dtype) if divisor else np.array(nan, dst.dtype))
+        return
+    target = dst
+    if not call.backend.is_packed(x):
+        # Summing in the order of memory spares a transposed input its packing copy.
+        order = memory_order(x)
+        unordered = dst.reshape(kept).transpose(order)
+        x, kept = x.transpose(order), unordered.shape
+        if not call.backend.is_packed(unordered):
+            target = call.empty(kept, dst.dtype)
+    same = x.dtype == dst.dtype or dtypes.adds_as(x.dtype, dst.dtype)
+    src = call.packed(x, None if same else dst.dtype)
+    shape, kept = ((x.size,), (1,)) if dst.size == 1 else merge_broadcast(x.shape, kept)
+    call.backend.reduce(src.reshape(shape), target.reshape(kept), divisor)
+    if target is not dst:
+        call.backend.copy(target, unordered)
+
+
+def _reduce(
+    op: str,
+    x: ArrayLike,
+    axis: Axes,
+    keepdims: bool,
+    dtype: DTypeLike | None,
+    out: Any,
+    average: bool,
+) -> Any:
+    call = Call(op, x, out)
+    result: DType | None = call.dtype(dtype)
+    if average and result is not None:
+        dtypes.check_inexact(op, "dtype", result)
+    array = call.array("x", x, result)
+    if result is None:
+        result = dtypes.SUM_DTYPE[dtypes.NATIVE[array.dtype]]
+        if average and dtypes.KIND[result] < dtypes.FLOAT:
+            result = dtypes.FLOAT64
+    kept, shape, terms = _reduced_shapes(op, array.shape, axis, keepdims, average)
+    dst = call.result(out, shape, result)
+    _sum_into(call, array, kept, dst, terms if average else 1)
+    return call.finish(dst)
+
+
+def _broadcast_grad(
+    call: Call, grad: Array, kept: Shape, shape: Shape, divisor: int | None, out: Any
+) -> Any:
+    dtype = dtypes.NATIVE[grad.dtype]
+    if divisor is not None:
+        dtypes.check_inexact(call.op, "out_grad", dtype)
+    dst = call.result(out, shape, dtype)
+    if dst.size:
+        src = call.packed(grad).reshape(kept)
+        if divisor is None:
+            call.backend.copy(src, dst)
+        else:
+            call.backend.divide(src, dst, divisor)
+    return call.finish(dst)
+
+
+def _reduce_grad(
+    op: str,
+    out_grad: ArrayLike,
+    x_shape: ShapeLike,
+    axis: Axes,
+    keepdims: bool,
+    out: Any,
+    average: bool,
+) -> Any:
+    call = Call(op, out_grad, out)
+    grad = call.array("out_grad", out_grad)
+    shape = check_shape(op, "x_shape", x_shape)
+    kept, reduced, terms = _reduced_shapes(op, shape, axis, keepdims, average)
+    check_same_shape(op, "out_grad", grad.shape, reduced)
+    return _broadcast_grad(call, grad, kept, shape, terms if average else None, out)
+
+
+def sum(
+    x: ArrayLike,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+) -> Any:
+    """Return the sum over the given axes."""
+    return _reduce("sum", x, axis, keepdims, dtype, out, False)
+
+
+def sum_grad(
+    out_grad: ArrayLike,
+    x_shape: ShapeLike,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    out: Any = None,
+) -> Any:
+    """Return the gradient of :func:`sum`."""
+    return _reduce_grad("sum_grad", out_grad, x_shape, axis, keepdims, out, False)
+
+
+def mean(
+    x: ArrayLike,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+) -> Any:
+    """Return the mean over the given axes."""
+    return _reduce("mean", x, axis, keepdims, dtype, out, True)
+
+
+def mean_grad(
+    out_grad: ArrayLike,
+    x_shape: ShapeLike,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    out: Any = None,
+) -> Any:
+    """Return the gradient of :func:`mean`."""
+    return _reduce_grad("mean_grad", out_grad, x_shape, axis, keepdims, out, True)
+
+
+def mean_all(x: ArrayLike, *, out: Any = None) -> Any:
+    """Return the mean of all elements."""
+    return _reduce("mean_all", x, None, False, None, out, True)
+
+
+def mean_all_grad(out_grad: ArrayLike, x_shape: ShapeLike, *, out: Any = None) -> Any:
+    """Return the gradient of :func:`mean_all`."""
+    call = Call("mean_all_grad", out_grad, out)
+    grad = call.array("out_grad", out_grad)
+    shape = check_shape(call.op, "x_shape", x_shape)
+    if grad.size != 1:
+        raise ValueError(f"{call.op}: out_grad has shape {grad.shape}, expected one element")
+    return _broadcast_grad(call, grad, (1,) * len(shape), shape, math.prod(shape), out)
+
+
+def _check_broadcasts(op: str, name: str, shape: Shape, target: Shape) -> Shape:
+    """``shape``, padded to the rank of the ``target`` that it must broadcast to."""
+    padded = pad_rank(shape, len(target))
+    if len(shape) > len(target) or any(
+        n != 1 and n != full for n, full in zip(padded, target, strict=True)
+    ):
+        raise ValueError(f"{op}: {name} {shape} does not broadcast to {target}")
+    return padded
+
+
+def expand(x: ArrayLike, shape: ShapeLike, *, out: Any = None) -> Any:
+    """Return a copy of ``x`` broadcast to a shape."""
+    call = Call("expand", x, out)
+    array = call.array("x", x)
+    target = check_integers(call.op, "shape", shape)
+    new = len(target) - array.ndim
+    if -1 in target:
+        target = tuple(
+            [array.shape[i - new] if n == -1 and i >= new else n for i, n in enumerate(target)]
+        )
+    target = check_shape(call.op, "shape", target)
+    _check_broadcasts(call.op, "x of shape", array.shape, target)
+    dst = call.result(out, target, dtypes.NATIVE[array.dtype])
+    if dst.size:
+        call.copy(array, dst)
+    return call.finish(dst)
+
+
+def expand_grad(out_grad: ArrayLike, x_shape: ShapeLike, *, out: Any = None) -> Any:
+    """Return the gradient of :func:`expand`."""
+    call = Call("expand_grad", out_grad, out)
+    grad = call.array("out_grad", out_grad)
+    shape = check_shape(call.op, "x_shape", x_shape)
+    kept = _check_broadcasts(call.op, "x_shape", shape, grad.shape)
+    dst = call.result(out, shape, dtypes.NATIVE[grad.dtype])
+    _sum_into(call, grad, kept, dst, 1)
+    return call.finish(dst)

@@ -1,0 +1,135 @@
+"""Stacking and unstacking, each the other's gradient."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from gradops._core import dtypes
+from gradops._core.backend import Array, DType, Shape
+from gradops._core.call import Call, out_entries
+from gradops._core.checks import (
+    ShapeLike,
+    check_axis,
+    check_integer,
+    check_same_shape,
+    check_sequence,
+    check_shape,
+)
+from gradops._core.layout import fold
+
+
+def _unstack(
+    op: str, name: str, x: ArrayLike, axis: int, num: int | None, out: Any
+) -> tuple[Any, ...]:
+    outs = out_entries(op, out)
+    call = Call(op, x, *outs)
+    array = call.array(name, x)
+    axis = check_axis(op, axis, array.ndim)
+    count = array.shape[axis]
+    if num is not None and check_integer(op, "num", num) != count:
+        raise ValueError(f"{op}: num is {num}, expected {count}, the length of axis {axis}")
+    shape = array.shape[:axis] + array.shape[axis + 1 :]
+    dtype = dtypes.NATIVE[array.dtype]
+    if out is None:
+        block = call.empty((count, *shape), dtype)
+        if block.size:
+            others = (*range(axis), *range(axis + 1, array.ndim))
+            call.copy(array.transpose((axis, *others)) if axis else array, block)
+        return call.backend.export_rows(block)
+    pieces = call.results(check_sequence(op, "out", outs, count), [shape] * count, dtype)
+    if array.size:
+        call.backend.split(call.packed(array).reshape(fold(array.shape, axis)), pieces)
+    return tuple([call.finish(piece) for piece in pieces])
+
+
+def _stacked_shape(op: str, name: str, arrays: Sequence[Array | None], axis: int) -> Shape | None:
+    """The shape of the stack, or ``None`` if there is no array to tell it."""
+    shape = None
+    for i, array in enumerate(arrays):
+        if array is None:
+            continue
+        if shape is None:
+            shape = array.shape
+        elif array.shape != shape:
+            check_same_shape(op, f"{name}[{i}]", array.shape, shape)
+    if shape is None:
+        return None
+    axis = check_axis(op, axis, len(shape) + 1)
+    return (*shape[:axis], len(arrays), *shape[axis:])
+
+
+def _common_dtype(op: str, name: str, arrays: Sequence[Array | None]) -> DType:
+    present = list(dict.fromkeys([array.dtype for array in arrays if array is not None]))
+    try:
+        return dtypes.NATIVE[present[0] if len(present) == 1 else np.result_type(*present)]
+    except TypeError as error:
+        listed = ", ".join(map(str, present))
+        raise TypeError(f"{op}: the dtypes in {name} ({listed}) have no common type") from error
+
+
+def _stack(
+    call: Call, arrays: Sequence[Array | None], axis: int, shape: Shape, dtype: DType, out: Any
+) -> Any:
+    folded = fold(shape, check_axis(call.op, axis, len(shape)))
+    dst = call.result(out, shape, dtype)
+    if dst.size:
+        pieces = [None if array is None else call.packed(array, dtype) for array in arrays]
+        call.backend.join(pieces, dst.reshape(folded))
+    return call.finish(dst)
+
+
+def unstack(
+    x: ArrayLike, axis: int = 0, *, num: int | None = None, out: Sequence[Any] | None = None
+) -> tuple[Any, ...]:
+    """Split an array into its slices along an axis."""
+    return _unstack("unstack", "x", x, axis, num, out)
+
+
+def unstack_grad(
+    out_grads: Sequence[ArrayLike | None],
+    axis: int = 0,
+    *,
+    x_shape: ShapeLike | None = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+) -> Any:
+    """Return the gradient of :func:`unstack`."""
+    op = "unstack_grad"
+    grads = check_sequence(op, "out_grads", out_grads)
+    call = Call(op, *grads, out)
+    result = call.dtype(dtype)
+    arrays = [
+        None if grad is None else call.array(f"out_grads[{i}]", grad, result)
+        for i, grad in enumerate(grads)
+    ]
+    shape = _stacked_shape(op, "out_grads", arrays, axis)
+    if shape is None:
+        if x_shape is None or result is None:
+            raise ValueError(f"{op}: out_grads holds no array, so x_shape and dtype are needed")
+        shape = check_shape(op, "x_shape", x_shape)
+        check_sequence(op, "out_grads", grads, shape[check_axis(op, axis, len(shape))])
+    elif x_shape is not None and (expected := check_shape(op, "x_shape", x_shape)) != shape:
+        raise ValueError(f"{op}: x_shape is {expected}, but out_grads stack to {shape}")
+    if result is None:
+        result = _common_dtype(op, "out_grads", arrays)
+    return _stack(call, arrays, axis, shape, result, out)
+
+
+def stack(xs: Sequence[ArrayLike], axis: int = 0, *, out: Any = None) -> Any:
+    """Join arrays of one shape along a new axis."""
+    entries = check_sequence("stack", "xs", xs)
+    call = Call("stack", *entries, out)
+    arrays = [call.array(f"xs[{i}]", x) for i, x in enumerate(entries)]
+    shape = _stacked_shape(call.op, "xs", arrays, axis)
+    if shape is None:
+        raise ValueError("stack: xs is empty, expected at least one array")
+    return _stack(call, arrays, axis, shape, _common_dtype(call.op, "xs", arrays), out)
+
+
+def stack_grad(
+    out_grad: ArrayLike, axis: int = 0, *, out: Sequence[Any] | None = None
+) -> tuple[Any, ...]:
+    """Return the gradient of :func:`stack`."""
+    return _unstack("stack_grad", "out_grad", out_grad, axis, None, out)
