@@ -1,0 +1,64 @@
+"""How an operation is described to the benchmark."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from ..case import Case, Shape
+from ..data import Draw, Input
+
+Arguments = dict[str, Any]
+Run = Callable[[Any, Any], Any]
+
+
+@dataclass(frozen=True)
+class Idiom:
+    """One way in which peers compute an operation.
+
+    `run(xp, a)` gets the library's module, and as attributes of `a` the operation's arguments
+    and hints, the `case`, and the result's `dtype`. A result that is not C-contiguous is made so,
+    on the clock. `when(case, on_gpu)` says where the idiom applies and has a chance to win.
+    """
+
+    libraries: str
+    name: str
+    run: Run
+    when: Callable[[Case, bool], bool] = lambda case, on_gpu: True
+
+
+def inputs_of(arguments: Arguments) -> list[Input]:
+    values = (
+        v for value in arguments.values() for v in (value if type(value) is list else [value])
+    )
+    return [value for value in values if isinstance(value, Input)]
+
+
+def every_input_once(case: Case, arguments: Arguments) -> int:
+    return sum(array.nbytes for array in inputs_of(arguments))
+
+
+@dataclass(frozen=True)
+class Operation:
+    name: str  # of the gradops function
+    arguments: Callable[[Case, Draw], Arguments]  # by the names of its parameters
+    idioms: Sequence[Idiom]  # the first of NumPy's that applies is also the reference
+    # What must be read. What must be written is always the result.
+    bytes_read: Callable[[Case, Arguments], int] = every_input_once
+    # Python values that peers get for free, although gradops has to work them out.
+    hints: Callable[[Case, Arguments], Arguments] = lambda case, arguments: {}
+    rounds: bool = False  # so the reference is computed in float64
+    widens_integers: bool = False  # as numpy.sum does
+    inexact_only: bool = False
+    near_floor: bool = False  # it is held to a floor limit on 4- and 8-byte types
+    scatters: bool = False  # on a GPU, peers add with atomics unless told not to
+
+
+@lru_cache(maxsize=1)
+def blank(paddle: Any, shape: Shape, dtype: Any) -> Any:
+    """Stands for the forward input that Paddle's gradient kernels take only for its shape."""
+    return paddle.empty(shape, dtype)
+
+
+def on_cpu(case: Case, on_gpu: bool) -> bool:
+    return not on_gpu

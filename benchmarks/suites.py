@@ -1,0 +1,54 @@
+"""The suites: which cases each one holds, and how they are measured."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from . import cases, conditions, memory
+from .case import Case
+from .contest import Contest
+from .results import Record
+
+
+@dataclass(frozen=True)
+class Suite:
+    about: str
+    cases: Callable[[bool], list[Case]]  # given whether the device is an OpenCL one
+    measure: Callable[[Contest, Case, Record], None] = Contest.run
+    devices: tuple[str, ...] = ("cpu", "opencl")
+    has_peers: bool = True
+
+
+SUITES = {
+    "table": Suite("The main cases", cases.table),
+    "operations": Suite("Every core operation", cases.operations),
+    "dtypes": Suite("Other dtypes", cases.dtypes),
+    "fortran": Suite("Fortran-order input", cases.fortran),
+    "tiny": Suite("Tiny calls, the wait included", cases.tiny),
+    "skew": Suite(
+        "Skewed indices, against PyTorch's deterministic mode",
+        lambda _: cases.GPU_SKEW,
+        devices=("opencl",),
+    ),
+    "simd": Suite(
+        "SIMD levels, with the portable level's times",
+        cases.table,
+        conditions.simd_levels,
+        devices=("cpu",),
+        has_peers=False,
+    ),
+    "busy": Suite(
+        "With another process busy on one core",
+        lambda _: [case.scaled(2**20 / case.elements) for case in cases.CPU_TABLE],
+        conditions.busy_core,
+        devices=("cpu",),
+        has_peers=False,
+    ),
+    "memory": Suite(
+        "Memory beyond the results, and growth",
+        lambda _: memory.CASES,
+        memory.measure,
+        devices=("cpu",),
+        has_peers=False,
+    ),
+    "sweep": Suite("Random cases", lambda _: []),
+}

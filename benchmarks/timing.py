@@ -1,0 +1,58 @@
+"""Medians under a time budget."""
+
+import math
+import statistics
+import time
+from collections.abc import Callable
+
+FEWEST_SAMPLES = 3
+MOST_SAMPLES = 2000
+IDLE_POLL = 0.005
+IDLE_PATIENCE = 0.4  # Intel's OpenMP spins for 0.2 s after its last loop
+
+
+def once(call: Callable[[], object]) -> float:
+    """The result is freed off the clock."""
+    start = time.perf_counter()
+    result = call()
+    seconds = time.perf_counter() - start
+    del result
+    return seconds
+
+
+def median(
+    call: Callable[[], object],
+    budget: float,
+    *,
+    hopeless: float = math.inf,
+    before: Callable[[], object] = lambda: None,
+) -> float:
+    """Times a call that is already warm, for `budget` seconds and a few times at least.
+
+    Once the budget is spent, a call that always took more than `hopeless` is not repeated.
+    """
+    samples: list[float] = []
+    deadline = time.perf_counter() + budget
+    while len(samples) < MOST_SAMPLES:
+        before()
+        samples.append(once(call))
+        if time.perf_counter() > deadline and (
+            len(samples) >= FEWEST_SAMPLES or min(samples) > hopeless
+        ):
+            break
+    return statistics.median(samples)
+
+
+def warm_median(call: Callable[[], object], budget: float) -> float:
+    call()
+    return median(call, budget)
+
+
+def let_threads_idle() -> None:
+    """Waits until the last library's workers have stopped spinning."""
+    deadline = time.perf_counter() + IDLE_PATIENCE
+    while time.perf_counter() < deadline:
+        used = time.process_time()
+        time.sleep(IDLE_POLL)
+        if time.process_time() - used < IDLE_POLL / 5:
+            return
