@@ -8,7 +8,6 @@ output is c4 + (c3 + (c2 + (c1 + local))), each carry starting at -0.0.
 from functools import partial
 
 import numpy as np
-
 import twins
 
 GROUP = 8
@@ -57,5 +56,6 @@ cumsum = partial(twins.scan_with, prefix_sums)
 
 
 def cumsum_grad(out_grad, axis, *, exclusive=False, reverse=False, x_shape=None):
-    grad = cumsum(out_grad, axis, exclusive=exclusive, reverse=not reverse, dtype=out_grad.dtype)
+    dtype = out_grad.dtype.newbyteorder("=")
+    grad = cumsum(out_grad, axis, exclusive=exclusive, reverse=not reverse, dtype=dtype)
     return grad if x_shape is None else grad.reshape(x_shape)

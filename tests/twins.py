@@ -7,9 +7,8 @@ index_add; `scan_order` has cumsum's.
 import math
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
-
 from arrays import HALVES, INEXACT
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 
 def _native(x):

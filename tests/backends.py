@@ -1,0 +1,195 @@
+"""The back ends that the one suite runs on, and how a result on each is judged."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import pytest
+import twins
+from arrays import DTYPES, INEXACT, NEED_FLOAT64, assert_close, assert_same_bits
+
+import gradops
+from gradops._cpu import kernels
+
+# The operations that do no arithmetic, and so keep every bit on every device.
+MOVES = {
+    "expand",
+    "index_add_grad",
+    "index_select",
+    "masked_select",
+    "stack",
+    "stack_grad",
+    "sum_grad",
+    "unstack",
+    "unstack_grad",
+}
+MEANS = {"mean", "mean_all"}
+DIVISIONS = {*MEANS, "mean_grad", "mean_all_grad"}
+
+FEW_DTYPES = [np.dtype(name) for name in ("int64", "float16", "float32")]
+
+
+def map_arrays(function, value):
+    """Apply `function` to each array in nested lists, tuples and dicts."""
+    if isinstance(value, dict):
+        return {key: map_arrays(function, item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(map_arrays(function, item) for item in value)
+    is_array = isinstance(value, np.ndarray) or hasattr(value, "base_data")
+    return function(value) if is_array else value
+
+
+def arrays_in(value):
+    found = []
+    map_arrays(found.append, value)
+    return found
+
+
+def _fits_device(x):
+    """Whether a PyOpenCL array can have the dtype and strides of `x`."""
+    whole_items = all(stride % x.itemsize == 0 for stride in x.strides)
+    return x.dtype in DTYPES and x.flags.aligned and whole_items
+
+
+def _sum_of_magnitudes(name, args, options):
+    """Every operation is linear, so its twin on absolute values gives the scale of its errors."""
+    data = (0, 2) if name == "index_add" else (0,)
+    args = [abs(twins.cast(a, np.complex128)) if i in data else a for i, a in enumerate(args)]
+    return getattr(twins, name)(*args, **{k: v for k, v in options.items() if k != "dtype"})
+
+
+@dataclasses.dataclass(frozen=True)
+class Backend:
+    name: str
+    enter: Callable
+    resident: bool = False  # Arguments are PyOpenCL arrays.
+    every_dtype: bool = True  # False where each dtype would cost another compilation.
+    main: bool = False  # Stands for its kind in tests of the front end.
+
+    @property
+    def on_cpu(self):
+        return self.name.startswith("cpu")
+
+    @property
+    def dtypes(self):
+        return DTYPES if self.every_dtype else FEW_DTYPES
+
+    @property
+    def has_float64(self):
+        return gradops.current_device().has_float64
+
+    def put(self, value):
+        """`value` with its arrays where this back end takes them from."""
+
+        def upload(x):
+            return variants.resident(x) if type(x) is np.ndarray and _fits_device(x) else x
+
+        return map_arrays(upload, value) if self.resident else value
+
+    def get(self, value):
+        """`value` with its arrays on the host."""
+        return map_arrays(lambda x: x if isinstance(x, np.ndarray) else gradops.to_host(x), value)
+
+    def share(self, memory, *views):
+        """`put` the 1-D array `memory` and some views of it, so that they still overlap."""
+        if not self.resident:
+            return memory, *views
+        held = self.put(memory)
+
+        def view_of(x):
+            offset = held.offset + x.ctypes.data - memory.ctypes.data
+            where = {"data": held.base_data, "offset": offset, "events": held.events}
+            return type(held)(held.queue, x.shape, x.dtype, strides=x.strides, **where)
+
+        return held, *map(view_of, views)
+
+    def run(self, name, *args, **options):
+        """Call an operation on host arrays and return host arrays."""
+        return self.get(getattr(gradops, name)(*self.put(args), **self.put(options)))
+
+    def check(self, name, *args, reference=twins, **options):
+        """Run an operation and compare it with its twin, as strictly as this device promises.
+
+        Sums are compared by bits, so they need `arrays.exact` data or a `reference` of the same
+        order. `out`, if given, must be returned with the result in it.
+        """
+        out = options.pop("out", None)
+        want = getattr(reference, name)(*args, **options)
+        placed = self.put({} if out is None else {"out": out})
+        call = partial(getattr(gradops, name), *self.put(args), **options, **placed)
+
+        wide = any(x.dtype.newbyteorder("=") in NEED_FLOAT64 for x in arrays_in([args, want]))
+        if wide and not self.has_float64:
+            with pytest.raises(gradops.DeviceError, match="float64"):
+                call()
+            return
+        got = call()
+        if out is not None:
+            assert list(map(id, arrays_in(got))) == list(map(id, arrays_in(placed)))
+        self.compare(name, self.get(got), want, args, options)
+
+    def compare(self, name, got, want, args, options):
+        label = f"{name}({map_arrays(lambda x: f'{x.dtype}{x.shape}{x.strides}', args)}, {options})"
+        if isinstance(want, tuple):
+            assert type(got) is tuple, label
+            assert [x is None for x in got] == [x is None for x in want], label
+        for x, y in zip(arrays_in(got), arrays_in(want), strict=True):
+            if name in MOVES or y.dtype not in INEXACT:
+                assert_same_bits(x, y, label, nan_payloads=True)
+            elif not self.has_float64:
+                is_sum = name in MEANS or name not in DIVISIONS
+                slack = 1e-5 * _sum_of_magnitudes(name, args, options) if is_sum else 0
+                assert_close(x, y, label, ulps=4 if name in DIVISIONS else 1, slack=slack)
+            elif name in MEANS:
+                # 64-bit integers are rounded as they are added, in an order that is not promised.
+                rounds = np.asarray(args[0]).dtype.kind in "iu"
+                slack = 1e-13 * _sum_of_magnitudes(name, args, options) if rounds else 0
+                assert_close(x, y, label, slack=slack)
+            else:
+                assert_same_bits(x, y, label)
+
+
+@contextlib.contextmanager
+def cpu_at(level):
+    previous = kernels.level
+    kernels.use(level)
+    try:
+        with gradops.device("cpu"):
+            yield
+    finally:
+        kernels.use(previous)
+
+
+@contextlib.contextmanager
+def num_threads(count):
+    gradops.set_num_threads(count)
+    try:
+        yield
+    finally:
+        gradops.set_num_threads(None)
+
+
+def _opencl_backends():
+    """The first variant in full, with host and with device arguments; the others in brief."""
+    (name, enter), *others = variants.VARIANTS.items()
+    return [
+        Backend(name, enter, main=True),
+        Backend(f"{name}-resident", enter, resident=True, main=True),
+        *(Backend(name, enter, every_dtype=False) for name, enter in others),
+    ]
+
+
+LEVELS = list(kernels.available_levels())
+THREAD_COUNTS = (1, 2, 3, 8)
+BACKENDS = [
+    *(Backend(f"cpu-{x}", partial(cpu_at, x), main=x == kernels.level) for x in LEVELS),
+]
+
+
+def thread_counts(backend):
+    """Set each thread count in turn, if `backend` uses threads."""
+    for count in THREAD_COUNTS if backend.on_cpu else (None,):
+        with num_threads(count):
+            yield count

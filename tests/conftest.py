@@ -1,0 +1,70 @@
+"""Runs each test that takes `backend` on every back end, and with `dtype` on each of its dtypes."""
+
+import numpy as np
+import pytest
+from arrays import DTYPES, NEED_FLOAT64
+from backends import BACKENDS
+from hypothesis import HealthCheck, settings
+
+import gradops
+
+settings.register_profile(
+    "gradops",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("gradops")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--require-opencl",
+        action="store_true",
+        help="fail the OpenCL tests, rather than skip them, when there is no device",
+    )
+
+
+def pytest_configure(config):
+    for marker in (
+        "cpu_only: run `backend` at each SIMD level, and not on OpenCL",
+        "front_end: run `backend` once for each kind of device and argument",
+        "dtypes(list): limit `dtype` to these",
+    ):
+        config.addinivalue_line("markers", marker)
+
+
+# Last, so that the back end varies fastest and neighbouring tests can share a reference result.
+@pytest.hookimpl(trylast=True)
+def pytest_generate_tests(metafunc):
+    if "backend" not in metafunc.fixturenames:
+        return
+    marker = metafunc.definition.get_closest_marker
+    backends = [
+        backend
+        for backend in BACKENDS
+        if (backend.on_cpu or not marker("cpu_only")) and (backend.main or not marker("front_end"))
+    ]
+    if "dtype" not in metafunc.fixturenames:
+        metafunc.parametrize("backend", backends, ids=lambda b: b.name, indirect=True)
+        return
+    dtypes = marker("dtypes").args[0] if marker("dtypes") else DTYPES
+    pairs = [
+        pytest.param(backend, dtype, id=f"{backend.name}-{dtype}")
+        for backend in backends
+        for dtype in map(np.dtype, dtypes)
+        if dtype in backend.dtypes
+    ]
+    metafunc.parametrize(("backend", "dtype"), pairs, indirect=["backend"])
+
+
+@pytest.fixture
+def backend(request):
+    with request.param.enter():
+        wide = any(request.node.callspec.params.get("dtype") is d for d in NEED_FLOAT64)
+        if wide and not request.param.has_float64:
+            pytest.skip("the device has no float64")
+        yield request.param
+    gradops.set_num_threads(None)

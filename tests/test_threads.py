@@ -1,0 +1,154 @@
+"""How many threads gradops uses, and calling it from threads of one's own."""
+
+import os
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import samples
+import twins
+from arrays import exact, random_index, random_mask
+from backends import num_threads
+from fresh_python import output_of
+from gradops._cpu.threads import HAS_OPENMP
+from samples import call
+from threadpoolctl import threadpool_limits
+
+import gradops
+
+needs_openmp = pytest.mark.skipif(not HAS_OPENMP, reason="this build has no OpenMP")
+needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's view of threads")
+
+PRINT_COUNT = "import gradops; print(gradops.get_num_threads())"
+
+
+@needs_openmp
+def test_set_and_restore():
+    default = gradops.get_num_threads()
+    assert 1 <= default <= os.cpu_count()
+    for count in (1, 7, np.int64(3)):
+        with num_threads(count), ThreadPoolExecutor(1) as worker:
+            assert gradops.get_num_threads() == count
+            assert worker.submit(gradops.get_num_threads).result() == count
+    assert gradops.get_num_threads() == default
+
+
+@pytest.mark.parametrize(
+    ("count", "error"), [(0, ValueError), (-1, ValueError), (1.5, TypeError), ("2", TypeError)]
+)
+def test_bad_count_changes_nothing(count, error):
+    before = gradops.get_num_threads()
+    with pytest.raises(error, match="set_num_threads"):
+        gradops.set_num_threads(count)
+    assert gradops.get_num_threads() == before
+
+
+@needs_openmp
+def test_threadpoolctl_limits_the_default_but_not_a_set_count():
+    default = gradops.get_num_threads()
+    with threadpool_limits(1, "openmp"):
+        assert gradops.get_num_threads() == 1
+        with num_threads(5):
+            assert gradops.get_num_threads() == 5
+    assert gradops.get_num_threads() == default
+
+
+@needs_openmp
+def test_omp_num_threads_limits_the_default_but_not_a_set_count():
+    code = f"{PRINT_COUNT}; gradops.set_num_threads(4); {PRINT_COUNT}"
+    assert output_of(code, OMP_NUM_THREADS="1") == ["1", "4"]
+
+
+@needs_linux
+@pytest.mark.parametrize("first", ["pass", "import gradops"], ids=["before", "after-import"])
+def test_affinity_caps_the_default(first):
+    pin = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])"
+    assert output_of(f"{first}; {pin}; {PRINT_COUNT}", OMP_NUM_THREADS="16") == ["1"]
+
+
+@needs_linux
+@needs_openmp
+def test_small_calls_stay_serial_and_every_large_shape_is_split():
+    """OpenMP keeps its threads, so each call that uses a larger team adds to the process."""
+    code = """
+        import os
+        import numpy as np
+        import gradops as g
+
+        def splits(function, *args, **options):
+            before = len(os.listdir("/proc/self/task"))
+            g.set_num_threads(before + 1)
+            function(*args, **options)
+            return len(os.listdir("/proc/self/task")) > before
+
+        x = np.ones(1 << 23, np.float32)
+        print(splits(g.cumsum_grad, x[:64].reshape(8, 8), 0), splits(g.mean_all, x[:1000]))
+        for shape in [(1, -1, 1), (2, -1, 1), (-1, 8, 1), (1, -1, 4), (1, 8, -1)]:
+            print(splits(g.cumsum_grad, x.reshape(shape), 1))
+        print(splits(g.unstack, x.reshape(-1, 8), 1))
+        print(splits(g.index_add_grad, x.reshape(-1, 64), np.arange(1 << 17)))
+        print(splits(g.mean_all, x), splits(g.mean_all_grad, x[0], x.shape))
+        print(splits(g.masked_select_grad, x, np.ones(x.size, bool), x.shape))
+    """
+    assert output_of(code, OPENBLAS_NUM_THREADS="1") == ["False"] * 2 + ["True"] * 10
+
+
+def large_calls():
+    x, mask = exact((700, 1000)), random_mask((700, 1000))
+    return {
+        "cumsum_grad": call(x, 0),
+        "unstack": call(x.reshape(-1, 8), 1),
+        "index_add": call(x, random_index(700, 700), x),
+        "index_add_grad": call(x, random_index(700, 700)),
+        "sum": call(x, 0),
+        "mean_all_grad": call(exact(()), x.shape),
+        "masked_select_grad": call(x[mask], mask, x.shape),
+    }
+
+
+@pytest.mark.front_end
+def test_calls_from_many_threads(backend):
+    jobs = [(name, *each) for name in samples.OPERATIONS for each in samples.calls(name)]
+    jobs += [(name, *each) for name, each in large_calls().items() for _ in range(4)]
+    device = gradops.current_device()
+
+    def work(job):
+        name, args, options = job
+        with gradops.device(device):
+            return backend.run(name, *args, **options)
+
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(work, jobs))
+    for (name, args, options), got in zip(jobs, results, strict=True):
+        backend.compare(name, got, getattr(twins, name)(*args, **options), args, options)
+
+
+def test_the_gil_is_released():
+    """With switching all but off, this thread resumes only if the worker lets go of the GIL."""
+
+    def work(function, args, resumed, gave_up):
+        with gradops.device("cpu"):
+            for _ in range(2000):
+                function(*args)
+                if resumed.is_set():
+                    return
+        gave_up.set()
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)
+    try:
+        for name, (args, _) in large_calls().items():
+            resumed, gave_up = threading.Event(), threading.Event()
+            worker = threading.Thread(
+                target=work, args=(getattr(gradops, name), args, resumed, gave_up)
+            )
+            # A set count, since looking up the default may itself release the GIL.
+            with num_threads(1):
+                worker.start()
+                resumed.set()
+                worker.join()
+            assert not gave_up.is_set(), name
+    finally:
+        sys.setswitchinterval(interval)
