@@ -130,7 +130,8 @@ def dtypes(on_gpu: bool) -> list[Case]:
 
 
 def fortran(on_gpu: bool) -> list[Case]:
-    return variants(list(OPERATIONS), on_gpu, [{"layout": "fortran"}])
+    names = [name for name, operation in OPERATIONS.items() if operation.has_layout]
+    return variants(names, on_gpu, [{"layout": "fortran"}])
 
 
 def tiny(on_gpu: bool) -> list[Case]:

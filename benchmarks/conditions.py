@@ -9,8 +9,9 @@ from contextlib import contextmanager
 import gradops
 
 from .case import Case
-from .contest import Contest, Problem
+from .contest import Contest
 from .libraries import Library
+from .problem import Problem
 from .results import Goal, Record
 
 LEVELS = ("portable", "avx2", "avx512")

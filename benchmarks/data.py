@@ -73,6 +73,8 @@ class Draw:
         def block(size: int) -> Array:
             return self._random.permutation(size) < math.ceil(self._case.density * size)
 
+        if self._case.layout == "fortran":
+            return Input(_repeated(block, shape[::-1], np.dtype(bool)), "fortran")
         return Input(_repeated(block, shape, np.dtype(bool)))
 
     def index(self) -> Input:
@@ -99,11 +101,11 @@ def agrees(result: Array, expected: Array, tolerance: float = 1e-5) -> bool:
 
     def chunk_agrees(chunk: slice) -> bool:
         ours, theirs = flat[chunk], flat_expected[chunk]
-        if ours.tobytes() == theirs.tobytes():
+        if np.array_equal(ours.view(np.uint8), theirs.view(np.uint8)):
             return True
         if not is_inexact(result.dtype):
             return False
-        limits = ml_dtypes.finfo(result.dtype)
+        limits = ml_dtypes.finfo(result.dtype)  # type: ignore[no-untyped-call]
         wide = np.complex128 if result.dtype.kind == "c" else np.float64
         relative = max(tolerance, 2 * float(limits.eps))
         absolute = float(limits.smallest_subnormal)

@@ -9,8 +9,9 @@ import numpy as np
 from . import timing
 from .case import Case
 from .data import Draw
-from .libraries import Gradops, Library
+from .libraries import Library
 from .operations.description import Idiom
+from .results import noting_failure
 
 NEGLIGIBLE = 0.01  # a case that reads, or writes, less than this share is a pure write, or read
 BUDGET = 0.1
@@ -51,19 +52,19 @@ PROBES = [
 @dataclass(frozen=True)
 class Floor:
     rates: dict[str, tuple[float, str]]  # bytes moved a second, and who reached that
-    failures: list[str]
+    failures: dict[str, str]
 
-    def seconds(self, read: int, written: int) -> float:
+    def seconds(self, read: int, written: int) -> float | None:
         moved = read + written
         pure = min(read, written) < NEGLIGIBLE * moved
         kind = "copy" if not pure else "read" if read > written else "fill"
-        return moved / self.rates[kind][0]
+        return moved / self.rates[kind][0] if kind in self.rates else None
 
     def __str__(self) -> str:
         rates = [
             f"{kind} {rate / 1e9:.1f} GB/s ({who})" for kind, (rate, who) in self.rates.items()
         ]
-        return ", ".join(rates + self.failures)
+        return ", ".join(rates + [f"{who}: {why}" for who, why in self.failures.items()])
 
 
 def measure_floor(libraries: Sequence[Library], elements: int) -> Floor:
@@ -74,21 +75,17 @@ def measure_floor(libraries: Sequence[Library], elements: int) -> Floor:
         "out": draw.values(case.shape),
         "one": draw.values(()),
     }
-    floor = Floor({}, [])
+    floor = Floor({}, {})
     for library in libraries:
-        try:
+        with noting_failure(floor.failures, library.name):
             placed = library.place(arguments)
-            if isinstance(library, Gradops) and library.on_gpu:
+            if library.name == "gradops" and library.on_gpu:
                 placed["cl"] = importlib.import_module("pyopencl")
-            for probe in PROBES:
-                if library.name in probe.libraries.split() and probe.when(case, library.on_gpu):
+            for probe in (probe for probe in PROBES if library.runs(probe, case)):
+                with noting_failure(floor.failures, f"{library.name} {probe.name}"):
                     call = library.waiting(library.bind(probe.run, placed))
                     moved = arguments["x"].nbytes * (2 if probe.name == "copy" else 1)
+                    timing.let_threads_idle()
                     rate = (moved / timing.warm_median(call, BUDGET), library.name)
                     floor.rates[probe.name] = max(rate, floor.rates.get(probe.name, rate))
-                    timing.let_threads_idle()
-        except Exception as error:
-            if isinstance(library, Gradops):
-                raise
-            floor.failures.append(f"{library.name} raised {type(error).__name__}")
     return floor

@@ -13,9 +13,9 @@ import numpy as np
 
 import gradops
 
-from .case import Layout
+from .case import Case, Layout
 from .data import Array, Input
-from .operations.description import Arguments, Run
+from .operations.description import Arguments, Idiom, Run
 
 Call = Callable[[], Any]
 
@@ -39,6 +39,9 @@ class Library:
 
     def version(self) -> str:
         return str(self.xp.__version__)
+
+    def runs(self, idiom: Idiom, case: Case) -> bool:
+        return self.name in idiom.libraries.split() and idiom.when(case, self.on_gpu)
 
     def upload(self, array: Array) -> Any:
         return array
@@ -102,7 +105,7 @@ class Gradops(Library):
 
     def __init__(self, on_gpu: bool = False) -> None:
         super().__init__(on_gpu)
-        self.queue: Any = gradops.current_device().queue if on_gpu else None
+        self.queue: Any = self.xp.current_device().queue if on_gpu else None
 
     def upload(self, array: Array) -> Any:
         return gradops.to_device(array) if self.on_gpu else array
@@ -117,7 +120,20 @@ class Gradops(Library):
         gradops.empty_cache()
 
 
-class Torch(Library):
+class TensorLibrary(Library):
+    """What PyTorch and Paddle spell alike."""
+
+    def dtype(self, dtype: np.dtype[Any]) -> Any:
+        return getattr(self.xp, dtype.name)
+
+    def is_contiguous(self, array: Any) -> bool:
+        return bool(array.is_contiguous())
+
+    def contiguous(self, array: Any) -> Any:
+        return array.contiguous()
+
+
+class Torch(TensorLibrary):
     name = "torch"
 
     def __init__(self, on_gpu: bool) -> None:
@@ -135,20 +151,12 @@ class Torch(Library):
 
     def download(self, array: Any) -> Array:
         if array.dtype == self.xp.bfloat16:
-            return np.asarray(array.cpu().view(self.xp.int16)).view(ml_dtypes.bfloat16)
+            bits: Array = array.cpu().view(self.xp.int16).numpy()
+            return bits.view(np.dtype(ml_dtypes.bfloat16))
         return np.asarray(array.cpu().numpy())
-
-    def dtype(self, dtype: np.dtype[Any]) -> Any:
-        return getattr(self.xp, dtype.name)
 
     def transpose(self, array: Any) -> Any:
         return array.permute(list(range(array.ndim))[::-1])
-
-    def is_contiguous(self, array: Any) -> bool:
-        return bool(array.is_contiguous())
-
-    def contiguous(self, array: Any) -> Any:
-        return array.contiguous()
 
     def waiting(self, call: Call) -> Call:
         return _then(call, self.xp.cuda.synchronize) if self.device == "cuda" else call
@@ -157,7 +165,7 @@ class Torch(Library):
         self.xp.cuda.empty_cache()
 
 
-class Paddle(Library):
+class Paddle(TensorLibrary):
     name = "paddle"
 
     def __init__(self, on_gpu: bool) -> None:
@@ -173,10 +181,6 @@ class Paddle(Library):
     def download(self, array: Any) -> Array:
         host: Array = array.numpy()
         return host.view(ml_dtypes.bfloat16) if array.dtype == self.xp.bfloat16 else host
-
-    dtype = Torch.dtype  # type: ignore[assignment]
-    is_contiguous = Torch.is_contiguous  # type: ignore[assignment]
-    contiguous = Torch.contiguous  # type: ignore[assignment]
 
 
 class Jax(Library):

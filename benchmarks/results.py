@@ -1,8 +1,23 @@
 """What a run found, and its JSON form."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+
+
+def describe(error: Exception) -> str:
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:160]}"
+
+
+@contextmanager
+def noting_failure(notes: dict[str, str], label: str) -> Iterator[None]:
+    """A library that raises is a finding, and the run goes on."""
+    try:
+        yield
+    except Exception as error:
+        notes[label] = describe(error)
 
 
 @dataclass(frozen=True)

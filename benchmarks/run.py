@@ -21,10 +21,10 @@ import gradops
 
 from . import sweep, tables
 from .case import Case
-from .contest import Contest, describe
+from .contest import Contest
 from .floor import measure_floor
 from .libraries import CPU_PEERS, GPU_PEERS, PEERS, Gradops, Library
-from .results import Record, Results
+from .results import Record, Results, describe
 from .suites import SUITES
 
 CPU_FLOOR_ELEMENTS, GPU_FLOOR_ELEMENTS = 2**25, 2**28

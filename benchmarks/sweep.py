@@ -83,7 +83,7 @@ def draw_case(seed: int, number: int, on_gpu: bool) -> Case:
     shape, axis = _shape(rng, decade, "stack" in operation.name)
     dtype = pick({d: w for d, w in DTYPES.items() if is_inexact(d) or not operation.inexact_only})
     layout = pick(LAYOUTS)
-    if layout == "fortran" and len(shape) == 1:
+    if not operation.has_layout or (layout == "fortran" and len(shape) == 1):
         layout = "C"
     case = Case(operation.name, shape, axis, dtype, layout, number=number)
     if "masked" in operation.name:

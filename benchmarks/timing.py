@@ -1,12 +1,12 @@
 """Medians under a time budget."""
 
-import math
 import statistics
 import time
 from collections.abc import Callable
 
 FEWEST_SAMPLES = 3
 MOST_SAMPLES = 2000
+SLOW = 1.0  # seconds: a call this long is timed only once
 IDLE_POLL = 0.005
 IDLE_PATIENCE = 0.4  # Intel's OpenMP spins for 0.2 s after its last loop
 
@@ -24,7 +24,7 @@ def median(
     call: Callable[[], object],
     budget: float,
     *,
-    hopeless: float = math.inf,
+    hopeless: float = SLOW,
     before: Callable[[], object] = lambda: None,
 ) -> float:
     """Times a call that is already warm, for `budget` seconds and a few times at least.
@@ -37,7 +37,7 @@ def median(
         before()
         samples.append(once(call))
         if time.perf_counter() > deadline and (
-            len(samples) >= FEWEST_SAMPLES or min(samples) > hopeless
+            len(samples) >= FEWEST_SAMPLES or min(samples) > min(hopeless, SLOW)
         ):
             break
     return statistics.median(samples)

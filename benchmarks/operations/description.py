@@ -50,6 +50,7 @@ class Operation:
     rounds: bool = False  # so the reference is computed in float64
     widens_integers: bool = False  # as numpy.sum does
     inexact_only: bool = False
+    has_layout: bool = True  # it takes an array of more than one element
     near_floor: bool = False  # it is held to a floor limit on 4- and 8-byte types
     scatters: bool = False  # on a GPU, peers add with atomics unless told not to
 

@@ -117,6 +117,7 @@ OPERATIONS = [
             "share": arguments["out_grad"].memory.item() / math.prod(case.shape)
         },
         inexact_only=True,
+        has_layout=False,
         near_floor=True,
     ),
     _reduction("mean"),
