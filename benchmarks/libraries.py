@@ -151,8 +151,7 @@ class Torch(TensorLibrary):
 
     def download(self, array: Any) -> Array:
         if array.dtype == self.xp.bfloat16:
-            bits: Array = array.cpu().view(self.xp.int16).numpy()
-            return bits.view(np.dtype(ml_dtypes.bfloat16))
+            return np.asarray(array.cpu().view(self.xp.int16).numpy().view(ml_dtypes.bfloat16))
         return np.asarray(array.cpu().numpy())
 
     def transpose(self, array: Any) -> Any:
@@ -179,8 +178,8 @@ class Paddle(TensorLibrary):
         return self.xp.to_tensor(array.view(np.uint16) if bfloat16 else array)
 
     def download(self, array: Any) -> Array:
-        host: Array = array.numpy()
-        return host.view(ml_dtypes.bfloat16) if array.dtype == self.xp.bfloat16 else host
+        host = array.numpy()
+        return np.asarray(host.view(ml_dtypes.bfloat16) if host.dtype == np.uint16 else host)
 
 
 class Jax(Library):
