@@ -1,0 +1,117 @@
+"""Builds each kernel family once per SIMD level. All other metadata is in pyproject.toml."""
+
+import os
+import platform
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+
+import numpy
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError, LinkError
+
+EXT = Path("src/gradops/_ext")
+FAMILIES = ("scan", "reduce", "scatter", "gather", "copy", "mask")
+PLAIN_MODULES = ("cache", "machine", "sort")
+IS_MSVC = sysconfig.get_platform().startswith("win")
+
+AVX2 = ["-mavx2", "-mbmi", "-mbmi2", "-mf16c", "-mpopcnt"]
+LEVELS: dict[str, list[str]] = {"portable": []}
+if sysconfig.get_platform().endswith("x86_64") and platform.architecture()[0] == "64bit":
+    LEVELS["avx2"] = AVX2
+    LEVELS["avx512"] = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
+
+# No contraction into fused multiply-adds: every level must round alike.
+EXACT = ["-O3", "-g0", "-ffp-contract=off", "-fno-strict-aliasing"]
+FLAGS = ["/O2", "/std:c11", "/fp:precise"] if IS_MSVC else EXACT
+OPENMP = "/openmp" if IS_MSVC else "-fopenmp"
+
+MACROS: list[tuple[str, str | None]] = [
+    ("Py_LIMITED_API", "0x030B0000"),
+    ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
+    ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),
+]
+if not IS_MSVC:
+    # Kernels specialise by passing constants to inline functions, so inlining is not optional.
+    MACROS.append(("CYTHON_INLINE", "inline __attribute__((always_inline))"))
+
+DIRECTIVES = {
+    "language_level": 3,
+    "boundscheck": False,
+    "wraparound": False,
+    "initializedcheck": False,
+    "cdivision": True,
+    "auto_pickle": False,
+}
+
+
+def extension(name: str, source: str, flags: list[str]) -> Extension:
+    return Extension(
+        f"gradops._ext.{name}",
+        [str(EXT / f"{source}.pyx")],
+        include_dirs=[str(EXT), numpy.get_include()],
+        depends=[str(header) for header in EXT.glob("*/*.h")],
+        define_macros=MACROS,
+        extra_compile_args=FLAGS + flags,
+        py_limited_api=True,
+    )
+
+
+def translate(extensions: list[Extension], folder: str) -> list[Extension]:
+    """The memoryview support code is built once, as a module of its own, to save build time."""
+    return cythonize(
+        extensions,
+        build_dir=f"build/{folder}",
+        include_path=["src"],
+        compiler_directives=DIRECTIVES,
+        shared_utility_qualified_name="gradops._ext.cython_support",
+        nthreads=os.cpu_count() if sys.platform == "linux" else 0,
+    )
+
+
+def all_extensions() -> list[Extension]:
+    extensions = []
+    for level, flags in LEVELS.items():
+        extensions += translate([extension(f"{f}_{level}", f, flags) for f in FAMILIES], level)
+    support = extension("cython_support", "", [])
+    support.sources = ["build/plain/cython_support.c"]
+    return extensions + translate([*(extension(m, m, []) for m in PLAIN_MODULES), support], "plain")
+
+
+class BuildWithOpenMP(build_ext):
+    def finalize_options(self) -> None:
+        super().finalize_options()
+        self.parallel = self.parallel or os.cpu_count()
+
+    def build_extensions(self) -> None:
+        if self.has_openmp():
+            for each in self.extensions:
+                each.extra_compile_args.append(OPENMP)
+                each.extra_link_args += [] if IS_MSVC else [OPENMP]
+        else:
+            print("gradops: building without OpenMP; kernels will use one thread", file=sys.stderr)
+        super().build_extensions()
+
+    def has_openmp(self) -> bool:
+        # On macOS, a second OpenMP runtime beside PyTorch's can crash the process.
+        if os.environ.get("GRADOPS_OPENMP", "0" if sys.platform == "darwin" else "1") == "0":
+            return False
+        with tempfile.TemporaryDirectory() as folder:
+            probe = Path(folder, "probe.c")
+            probe.write_text("#include <omp.h>\nint main(void) { return omp_get_max_threads(); }\n")
+            try:
+                objects = self.compiler.compile([str(probe)], folder, extra_postargs=[OPENMP])
+                self.compiler.link_executable(objects, "probe", folder, extra_postargs=[OPENMP])
+            except (CompileError, LinkError):
+                return False
+        return True
+
+
+setup(
+    ext_modules=all_extensions(),
+    cmdclass={"build_ext": BuildWithOpenMP},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+)

@@ -1,0 +1,198 @@
+"""The primitives on NumPy arrays: each picks a kernel, a thread count and a way of storing."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gradops._core import dtypes
+from gradops._core.backend import DType, HostArray, Shape
+from gradops._core.settings import CACHE_BYTES
+from gradops._cpu import kernels
+from gradops._cpu.threads import threads_for
+from gradops._ext import cache, machine, sort
+
+cache.set_cap(512 << 20 if CACHE_BYTES is None else CACHE_BYTES)
+
+# A result this large would not stay in cache anyway, so it is written past it.
+STREAM_BYTES = 32 << 20 if machine.STREAMS_WELL else math.inf
+# Quotients that are broadcast afterwards are computed this many bytes at a time.
+_QUOTIENT_BYTES = 8 << 20
+# Scatter-add keeps a table of wide sums for rows of so few reals that it is a few words a
+# destination, and for somewhat wider rows while it fits in cache.
+_NARROW_ROW = 4
+_SHORT_ROW = 16
+_CACHED_SUMS = 1 << 16
+# With this many destinations to an entry, sorting the entries costs less than filling the table.
+_SPARSE = 8
+
+_UINT32 = np.dtype(np.uint32)
+_INT32 = np.dtype(np.int32)
+
+
+class CountedMask(NamedTuple):
+    mask: HostArray
+    counts: HostArray
+    shape: Shape
+    count: int  # type: ignore[assignment]
+
+
+def _reals(array: HostArray) -> HostArray:
+    """As a kernel's memoryview takes it. A complex array's last axis doubles."""
+    storage = kernels.STORAGE[array.dtype]
+    return array if storage is array.dtype else array.view(storage)
+
+
+def _sum(
+    terms: HostArray, shape: Shape, dst: HostArray, divisor: int, selection: CountedMask | None
+) -> None:
+    """``terms`` is the whole of ``shape``, or with a ``selection`` just its selected elements."""
+    dtype, kept = terms.dtype, dst.shape
+    threads = threads_for(math.prod(shape) * dtype.itemsize)
+    if dtype.kind == "c":
+        shape, kept = (*shape, 2), (*kept, 2)
+    kernels.reduce_for[dtype](
+        _reals(terms.ravel()),
+        shape,
+        kept,
+        dst,
+        dst.dtype != dtype,
+        dst.dtype.kind == "f",
+        dtype.kind == "u",
+        divisor,
+        selection and (selection, terms),
+        threads,
+    )
+
+
+class CpuBackend:
+    """See ``Backend`` for what each method does."""
+
+    is_remote = False
+    empty = staticmethod(cache.empty)
+
+    def load(self, array: HostArray) -> HostArray:
+        if array.dtype.isnative:
+            return array
+        swapped = cache.empty(array.shape, dtypes.NATIVE[array.dtype])
+        np.copyto(swapped, array)
+        return swapped
+
+    def is_packed(self, array: HostArray) -> bool:
+        flags = array.flags
+        return flags.c_contiguous and flags.aligned and array.dtype.isnative
+
+    def store(self, src: HostArray, out: HostArray) -> None:
+        self.copy(src, out)
+
+    def export(self, result: HostArray) -> HostArray:
+        return result
+
+    def export_rows(self, result: HostArray) -> tuple[HostArray, ...]:
+        if result.ndim > 1:
+            return tuple(result)
+        return tuple([result[i, ...] for i in range(len(result))])
+
+    def commit(self, out: Any) -> None:
+        """Nothing is left in flight on the CPU."""
+
+    def copy(self, src: HostArray, dst: HostArray) -> None:
+        if src.dtype != dst.dtype:
+            dtypes.cast_into(src, dst)
+        else:
+            size = dst.nbytes
+            kernels.copy.copy(src, dst, threads_for(size + src.nbytes), size >= STREAM_BYTES)
+
+    def fill(self, dst: HostArray, value: HostArray) -> None:
+        self.copy(value, dst)
+
+    def divide(self, src: HostArray, dst: HostArray, divisor: int) -> None:
+        if src.size < dst.size and src.nbytes > _QUOTIENT_BYTES:
+            axis = next(k for k, length in enumerate(src.shape) if length > 1)
+            middle = src.shape[axis] // 2
+            for half in (slice(middle), slice(middle, None)):
+                where = (*[slice(None)] * axis, half)
+                self.divide(src[where], dst[where], divisor)
+            return
+        quotients = dst if src.size == dst.size else cache.empty(src.shape, src.dtype)
+        threads = threads_for(2 * src.nbytes)
+        kernels.divide_for[src.dtype](_reals(src.ravel()), quotients, divisor, threads)
+        if quotients is not dst:
+            self.copy(quotients, dst)
+
+    def split(self, src: HostArray, pieces: Sequence[HostArray]) -> None:
+        size = src.nbytes
+        kernels.copy.move_stack(src, pieces, False, threads_for(2 * size), size >= STREAM_BYTES)
+
+    def join(self, pieces: Sequence[HostArray | None], dst: HostArray) -> None:
+        size = dst.nbytes
+        kernels.copy.move_stack(dst, pieces, True, threads_for(2 * size), size >= STREAM_BYTES)
+
+    def scan(self, src: HostArray, dst: HostArray, exclusive: bool, reverse: bool) -> None:
+        reals, size = _reals(src), dst.nbytes
+        item_size = size // reals.size
+        kernels.scan_for[src.dtype](
+            reals, dst, item_size, exclusive, reverse, threads_for(2 * size), size >= STREAM_BYTES
+        )
+
+    def reduce(self, src: HostArray, dst: HostArray, divisor: int) -> None:
+        _sum(src, src.shape, dst, divisor, None)
+
+    def resolve_index(self, index: HostArray, length: int) -> tuple[HostArray, int | None]:
+        if index.itemsize < 4:
+            index = index.astype(_INT32)
+        dtype = _UINT32 if max(length, index.size) < 1 << 32 else dtypes.UINT64
+        positions = cache.empty(index.shape, dtype)
+        resolve = kernels.resolve_for[index.dtype, dtype]
+        if resolve(index, positions, length, threads_for(index.nbytes)):
+            return positions, None
+        return positions, int(index[np.argmax((index < -length) | (index >= length))])
+
+    def gather(
+        self, src: HostArray, positions: HostArray, dst: HostArray, duplicate: HostArray | None
+    ) -> None:
+        size = dst.nbytes
+        threads = threads_for(2 * size + (0 if duplicate is None else 2 * src.nbytes))
+        gather = kernels.gather_for[positions.dtype]
+        duplicated = gather(src, positions, dst, duplicate, threads, size >= STREAM_BYTES)
+        if duplicate is not None and not duplicated:
+            self.copy(src, duplicate)
+
+    def scatter_add(
+        self, base: HostArray | None, positions: HostArray, values: HostArray, dst: HostArray
+    ) -> None:
+        reals = _reals(values)
+        length, (_, count, row) = dst.shape[1], reals.shape
+        threads = threads_for(values.nbytes + (values.nbytes if base is dst else 2 * dst.nbytes))
+        has_small_table = row <= _NARROW_ROW or (row <= _SHORT_ROW and length * row <= _CACHED_SUMS)
+        if has_small_table and length <= _SPARSE * count:
+            kernels.scatter_direct_for[dst.dtype](reals, base, positions, dst, threads)
+        else:
+            sorter = _SORT_FOR[positions.dtype]
+            pairs = sorter(positions, positions.dtype, length, threads_for(8 * positions.nbytes))
+            kernels.scatter_grouped_for[dst.dtype](reals, base, pairs, dst, threads)
+
+    def select(self, mask: HostArray, shape: Shape) -> CountedMask:
+        counts, count = kernels.mask.count(mask, threads_for(mask.size))
+        return CountedMask(mask, counts, shape, count * (math.prod(shape) // mask.size))
+
+    def compress(
+        self, src: HostArray, selection: CountedMask, dst: HostArray, padding: HostArray | None
+    ) -> None:
+        if selection.count:
+            threads = threads_for(math.prod(selection.shape) * src.itemsize + dst.nbytes)
+            kernels.mask.compress(src, selection, dst, threads, dst.nbytes >= STREAM_BYTES)
+        if padding is not None and selection.count < dst.size:
+            self.fill(dst[selection.count :], padding)
+
+    def spread(self, values: HostArray, selection: CountedMask, dst: HostArray) -> None:
+        if dst.shape != selection.shape:
+            _sum(values, selection.shape, dst, 1, selection)
+        else:
+            size = dst.nbytes
+            threads = threads_for(size + values.nbytes)
+            kernels.mask.spread(values, selection, dst, threads, size >= STREAM_BYTES)
+
+
+_SORT_FOR: dict[DType, Any] = {_UINT32: sort.sort["uint32_t"], dtypes.UINT64: sort.sort["uint64_t"]}

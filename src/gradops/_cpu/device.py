@@ -1,0 +1,25 @@
+"""The CPU as an entry of ``devices()``."""
+
+import platform
+
+from gradops._cpu.backend import CpuBackend
+
+_BACKEND = CpuBackend()
+
+
+class CpuDevice:
+    id = "cpu"
+    name = f"{platform.machine()} CPU"
+    has_float64 = True
+
+    def __repr__(self) -> str:
+        return f"<gradops device {self.id}: {self.name}>"
+
+    def _backend(self, op: str, resident: bool = False) -> CpuBackend:
+        return _BACKEND
+
+    def _synchronize(self) -> None:
+        """CPU calls return only when they have finished."""
+
+
+CPU = CpuDevice()

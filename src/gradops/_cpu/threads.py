@@ -1,0 +1,79 @@
+"""How many threads a kernel gets."""
+
+import math
+import os
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from gradops._core.checks import check_integer
+from gradops._ext import machine
+
+HAS_OPENMP = machine.HAS_OPENMP
+# With less memory traffic than this, waking a thread costs more than its help saves.
+PARALLEL_BYTES = 1 << 20
+# OpenMP ends the process if it cannot start the threads that it is asked for.
+_MOST_THREADS = 256
+_FORKED_WITHOUT_EXEC = 0x40  # among a Linux process's flags
+
+
+def _is_forked_child() -> bool:
+    with suppress(OSError):
+        fields = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()
+        return bool(int(fields[6]) & _FORKED_WITHOUT_EXEC)
+    return False
+
+
+# OpenMP's threads do not survive a fork, and a child that waits for them hangs. Whether the parent
+# started any (through PyTorch, say) cannot be known, so a forked child always works alone.
+_serial_only = not HAS_OPENMP or _is_forked_child()
+_requested: int | None = None
+
+
+def _after_fork() -> None:
+    global _serial_only
+    _serial_only = True
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+@cache
+def cpu_quota(groups: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/fs/cgroup")) -> int:
+    """The tightest CPU limit of this process's control groups and their parents, in cores."""
+    limits = [_MOST_THREADS]
+    for line in groups.read_text().splitlines() if groups.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+        relative = Path(group.lstrip("/"))
+        for folder in (relative, *relative.parents):
+            with suppress(OSError, ValueError):  # no such controller here, or no limit ("max")
+                text = " ".join((root / controllers / folder / name).read_text() for name in files)
+                quota, period = map(int, text.split())
+                if quota > 0:
+                    limits.append(math.ceil(quota / period))
+    return min(limits)
+
+
+def set_num_threads(n: int | None) -> None:
+    """Set the number of CPU threads for the whole process."""
+    global _requested
+    if n is not None and (n := check_integer("set_num_threads", "n", n)) < 1:
+        raise ValueError(f"set_num_threads: n is {n}, expected 1 or more, or None")
+    _requested = n
+
+
+def get_num_threads() -> int:
+    """Return the number of threads that a large CPU call would use."""
+    if _serial_only:
+        return 1
+    return _requested or min(machine.thread_limit(), cpu_quota())
+
+
+def threads_for(traffic: int) -> int:
+    """For a kernel that reads and writes this many bytes.
+
+    One or all: OpenMP ends and restarts threads whenever a team's size changes.
+    """
+    return 1 if traffic < PARALLEL_BYTES else min(get_num_threads(), _MOST_THREADS)

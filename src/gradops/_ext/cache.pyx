@@ -1,0 +1,149 @@
+"""Large freed arrays, kept for reuse: the first touch of a new page costs as much as a copy.
+
+This is a NumPy memory handler, installed around gradops' own allocations alone. The arrays own
+their data like any other. The GIL guards the cache.
+"""
+
+from cpython.pycapsule cimport PyCapsule_New
+from libc.stdint cimport SIZE_MAX, uint8_t
+from libc.string cimport memcpy, memmove, memset, strcpy
+
+import numpy as np
+
+
+cdef extern from "numpy/arrayobject.h":
+    ctypedef struct PyDataMemAllocator:
+        void* ctx
+        void* (*malloc)(void*, size_t) noexcept nogil
+        void* (*calloc)(void*, size_t, size_t) noexcept nogil
+        void* (*realloc)(void*, void*, size_t) noexcept nogil
+        void (*free)(void*, void*, size_t) noexcept nogil
+
+    ctypedef struct PyDataMem_Handler:
+        char name[127]
+        uint8_t version
+        PyDataMemAllocator allocator
+
+    object PyDataMem_SetHandler(object handler)
+    int _import_array() except -1
+
+
+cdef extern from "system/pages.h" nogil:
+    void* map_pages(size_t size)
+    void unmap_pages(void* pages, size_t size)
+
+
+cdef enum:
+    SMALLEST = 1 << 20  # below this, malloc reuses memory well by itself
+    HUGE_PAGE = 2 << 20
+    HEADER = 64  # holds a block's size, and leaves its data on a cache line
+    SLOTS = 512
+
+cdef struct Block:
+    size_t size
+
+cdef Block* idle[SLOTS]  # oldest first
+cdef int idle_count = 0
+cdef size_t idle_bytes = 0
+cdef size_t cap = 0
+
+
+cdef Block* take(int slot) noexcept nogil:
+    global idle_count, idle_bytes
+    cdef Block* block = idle[slot]
+    idle_count -= 1
+    idle_bytes -= block.size
+    memmove(&idle[slot], &idle[slot + 1], (idle_count - slot) * sizeof(Block*))
+    return block
+
+
+cdef void shrink(size_t limit) noexcept nogil:
+    cdef Block* block
+    while idle_bytes > limit or idle_count == SLOTS:
+        block = take(0)
+        unmap_pages(block, block.size)
+
+
+cdef void* allocate(void* context, size_t wanted) noexcept with gil:
+    if wanted > SIZE_MAX // 2:
+        return NULL
+    cdef size_t size = wanted + HEADER
+    # The system aligns only whole numbers of huge pages. Pages never touched cost nothing.
+    if size > HUGE_PAGE:
+        size = (size + HUGE_PAGE - 1) // HUGE_PAGE * HUGE_PAGE
+    cdef int slot
+    for slot in range(idle_count - 1, -1, -1):
+        if size <= idle[slot].size <= size + size // 4:
+            return <char*>take(slot) + HEADER
+    cdef Block* block = <Block*>map_pages(size)
+    if block == NULL:
+        return NULL
+    block.size = size
+    return <char*>block + HEADER
+
+
+cdef void retire(void* context, void* data, size_t size) noexcept with gil:
+    global idle_count, idle_bytes
+    if data == NULL:
+        return
+    cdef Block* block = <Block*>(<char*>data - HEADER)
+    if block.size > cap:
+        unmap_pages(block, block.size)
+        return
+    shrink(cap - block.size)
+    idle[idle_count] = block
+    idle_count += 1
+    idle_bytes += block.size
+
+
+cdef void* allocate_zeros(void* context, size_t count, size_t size) noexcept nogil:
+    cdef void* data = allocate(context, count * size)
+    return data if data == NULL else memset(data, 0, count * size)
+
+
+cdef void* reallocate(void* context, void* data, size_t size) noexcept nogil:
+    cdef void* moved = allocate(context, size)
+    if moved != NULL and data != NULL:
+        memcpy(moved, data, min(size, (<Block*>(<char*>data - HEADER)).size - HEADER))
+        retire(context, data, 0)
+    return moved
+
+
+_import_array()
+cdef PyDataMem_Handler handler
+strcpy(handler.name, b"gradops")
+handler.version = 1
+handler.allocator = PyDataMemAllocator(NULL, allocate, allocate_zeros, reallocate, retire)
+cdef object capsule = PyCapsule_New(&handler, b"mem_handler", NULL)
+cdef object numpy_empty = np.empty
+
+
+def empty(tuple shape, dtype):
+    """``numpy.empty``, from the cache if it is large."""
+    cdef double size = dtype.itemsize
+    for length in shape:
+        size *= <double>length
+    if size < SMALLEST:
+        return numpy_empty(shape, dtype)
+    previous = PyDataMem_SetHandler(capsule)
+    try:
+        return numpy_empty(shape, dtype)
+    except MemoryError:
+        shrink(0)
+        return numpy_empty(shape, dtype)
+    finally:
+        PyDataMem_SetHandler(previous)
+
+
+def set_cap(limit):
+    global cap
+    cap = min(limit, SIZE_MAX)
+    shrink(cap)
+
+
+def held_bytes():
+    return idle_bytes
+
+
+def release():
+    shrink(0)

@@ -1,0 +1,183 @@
+"""Checking an index, and gathering by it."""
+
+from cython.parallel cimport prange
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+
+from gradops._ext.bytes cimport (
+    AHEAD, LINE, address, finish_streaming, move_bytes, prefetch, prefetch_far, rows_ahead,
+)
+from gradops._ext.positions cimport position
+from gradops._ext.tasks cimport ceil_div, share, task_count
+from gradops._ext.tiles cimport move_item
+
+ctypedef fused index_value:
+    int32_t
+    uint32_t
+    int64_t
+    uint64_t
+
+
+cdef enum:
+    CACHED_SLAB = 512 << 10  # bytes of source that stay in the second-level cache
+    RUN_BYTES = 64 << 10  # longer items are cut up, so that a few of them can be shared out
+
+
+cdef int resolve_range(
+    const index_value* index, position* positions, Py_ssize_t start, Py_ssize_t stop,
+    uint64_t length,
+) noexcept nogil:
+    cdef Py_ssize_t i, line
+    cdef uint64_t wrapped, invalid = 0
+    for line in range(start, stop, 64):
+        for i in range(0, 64 * <Py_ssize_t>sizeof(index_value), 64):
+            prefetch(index + line, AHEAD + i)
+        for i in range(line, min(line + 64, stop)):
+            wrapped = <uint64_t>index[i]
+            if index_value is int32_t or index_value is int64_t:
+                wrapped += length if <int64_t>wrapped < 0 else 0
+            invalid |= wrapped >= length
+            positions[i] = <position>wrapped
+    return invalid != 0
+
+
+def resolve(const index_value[::1] index, position[::1] positions, uint64_t length, int threads):
+    """Fill ``positions``, and tell whether every value was within ``[-length, length)``."""
+    cdef Py_ssize_t task, n = index.shape[0], tasks = task_count(n, threads)
+    cdef int invalid = 0
+    for task in prange(tasks, nogil=True, num_threads=threads, schedule="dynamic"):
+        invalid += resolve_range(
+            &index[0], &positions[0], share(n, task, tasks), share(n, task + 1, tasks), length
+        )
+    return invalid == 0
+
+
+# The source is (outer, length, size bytes); a *slab* is one outer index of it.
+cdef struct Gather:
+    const char* src
+    char* dst
+    char* duplicate
+    Py_ssize_t length, count, size
+    Py_ssize_t runs  # to an item
+    bint stream
+
+
+cdef inline void gather_items(
+    char* dst, const char* slab, const position* positions, Py_ssize_t count, Py_ssize_t size,
+    bint fixed, Py_ssize_t slab_bytes,
+) noexcept nogil:
+    cdef Py_ssize_t i, j = 0, ahead = rows_ahead(size), batch = 16
+    if slab_bytes > CACHED_SLAB:
+        for j in range(max(0, count - ahead)):
+            prefetch(slab + positions[j + ahead] * size, 0)
+            if not fixed:
+                prefetch(slab + positions[j + ahead] * size, size - 1)
+            prefetch(dst + j * size, AHEAD)
+            move_item(dst + j * size, slab + positions[j] * size, size, fixed)
+        j = max(0, count - ahead)
+    else:
+        while j + batch <= count:
+            for i in range(0, batch * size, 64):
+                prefetch(dst + j * size + i, AHEAD)
+                # The next slab, in order, in the hope that it is needed about as much as this one.
+                prefetch_far(slab + j * size + i, max(slab_bytes, <Py_ssize_t>AHEAD))
+            for i in range(batch):
+                move_item(dst + (j + i) * size, slab + positions[j + i] * size, size, fixed)
+            j += batch
+        prefetch(slab, AHEAD)
+        prefetch(dst, AHEAD)
+    for i in range(j, count):
+        move_item(dst + i * size, slab + positions[i] * size, size, fixed)
+
+
+cdef inline void gather_rows(
+    char* dst, const char* slab, const position* positions, Py_ssize_t count, Py_ssize_t size,
+    Py_ssize_t offset, Py_ssize_t n, Py_ssize_t next_slab, bint stream,
+) noexcept nogil:
+    """Bytes ``offset`` to ``offset + n`` of items that are longer than a line."""
+    cdef Py_ssize_t j, src_ahead = AHEAD, ahead = rows_ahead(n)
+    for j in range(count):
+        if n < 2 * AHEAD:
+            src_ahead = next_slab
+            if j + ahead < count:
+                src_ahead = (<Py_ssize_t>positions[j + ahead] - <Py_ssize_t>positions[j]) * size
+        move_bytes(
+            dst + j * size + offset, slab + positions[j] * size + offset, n, src_ahead, AHEAD,
+            stream,
+        )
+
+
+cdef inline void gather_slabs(
+    const Gather* shared, const position* positions, Py_ssize_t start, Py_ssize_t stop,
+    Py_ssize_t size, bint fixed,
+) noexcept nogil:
+    """Items ``start`` to ``stop`` of the result."""
+    cdef Gather self = shared[0]
+    cdef Py_ssize_t count, outer = start // self.count, first = start % self.count
+    cdef Py_ssize_t slab_bytes = self.length * size
+    cdef const char* slab = self.src + outer * slab_bytes
+    cdef char* dst
+    while start < stop:
+        count = min(self.count - first, stop - start)
+        dst = self.dst + start * size
+        if self.duplicate != NULL and first == 0:
+            move_bytes(
+                self.duplicate + (slab - self.src), slab, slab_bytes, AHEAD, AHEAD,
+                self.stream and slab_bytes > AHEAD,
+            )
+        if size <= LINE:
+            gather_items(dst, slab, positions + first, count, size, fixed, slab_bytes)
+        else:
+            gather_rows(dst, slab, positions + first, count, size, 0, size, slab_bytes, self.stream)
+        slab += slab_bytes
+        start += count
+        first = 0
+
+
+cdef void gather_range(
+    const Gather* self, const position* positions, Py_ssize_t start, Py_ssize_t stop
+) noexcept nogil:
+    cdef Py_ssize_t unit, item, offset
+    if self.runs > 1:
+        for unit in range(start, stop):
+            item, offset = unit // self.runs, unit % self.runs * RUN_BYTES
+            gather_rows(
+                self.dst + item * self.size,
+                self.src + item // self.count * self.length * self.size,
+                positions + item % self.count, 1, self.size, offset,
+                min(self.size - offset, <Py_ssize_t>RUN_BYTES), AHEAD, self.stream,
+            )
+    elif self.size == 4:
+        gather_slabs(self, positions, start, stop, 4, True)
+    elif self.size == 8:
+        gather_slabs(self, positions, start, stop, 8, True)
+    elif self.size == 2:
+        gather_slabs(self, positions, start, stop, 2, True)
+    elif self.size == 1:
+        gather_slabs(self, positions, start, stop, 1, True)
+    elif self.size == 16:
+        gather_slabs(self, positions, start, stop, 16, True)
+    else:
+        gather_slabs(self, positions, start, stop, self.size, False)
+    finish_streaming()
+
+
+def gather(src, const position[::1] positions, dst, duplicate, int threads, bint stream):
+    """Tells whether it has also copied ``src`` to ``duplicate``.
+
+    It does so if the copy leaves each slab in cache for the gather.
+    """
+    cdef Gather plan
+    cdef Py_ssize_t outer
+    outer, plan.length, plan.size = src.shape
+    plan.size *= src.itemsize
+    plan.src, plan.dst, plan.count = address(src), address(dst), positions.shape[0]
+    plan.runs, plan.stream, plan.duplicate = ceil_div(plan.size, RUN_BYTES), stream, NULL
+    if duplicate is not None and plan.runs == 1 and plan.length * plan.size <= CACHED_SLAB:
+        plan.duplicate = address(duplicate)
+    cdef Py_ssize_t units = outer * plan.count * plan.runs
+    cdef Py_ssize_t task, tasks = task_count(units, threads)
+    for task in prange(tasks, nogil=True, num_threads=threads, schedule="dynamic"):
+        gather_range(
+            &plan, &positions[0], share(units, task, tasks), share(units, task + 1, tasks)
+        )
+    return plan.duplicate != NULL

@@ -1,0 +1,145 @@
+"""The number types, and arithmetic on eight of them at a time. See simd/lanes.h."""
+
+from libc.stdint cimport (
+    int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
+)
+
+from gradops._ext.bytes cimport prefetch
+
+
+cdef extern from "simd/lanes.h" nogil:
+    enum:
+        BOOL, INT8, UINT8, INT16, UINT16, INT32, UINT32, INT64, FLOAT16, BFLOAT16, FLOAT32, FLOAT64
+
+    ctypedef struct lanes:
+        pass
+
+    ctypedef union wide:
+        double real
+        uint64_t integer
+
+    bint is_float(int kind)
+    int wide_kind(int kind)
+    int item_size(int kind)
+    void wide_add(wide* total, wide term, int kind)
+    lanes lanes_load(const void* p, Py_ssize_t n, int kind)
+    void lanes_store(void* p, lanes v, Py_ssize_t n, int kind)
+    void lanes_stream(void* p, lanes v, int kind)
+    lanes lanes_splat(wide value)
+    lanes lanes_zero()
+    lanes lanes_identity(int kind)
+    lanes lanes_add(lanes a, lanes b, int kind)
+    lanes lanes_divide(lanes v, double divisor)
+    lanes lanes_prefix(lanes v, int kind)
+    wide lanes_total(lanes v, int kind)
+    lanes lanes_last(lanes v)
+    lanes lanes_flip(lanes v, Py_ssize_t n)
+    lanes lanes_shift(lanes v, lanes first)
+
+
+# Types that C lacks arrive as unsigned integers. As structs they get their own specialisations.
+cdef struct Boolean:
+    uint8_t byte
+
+cdef struct Float16:
+    uint16_t bits
+
+cdef struct BFloat16:
+    uint16_t bits
+
+# A fused ``def`` function takes a const view of a struct only through a typedef.
+ctypedef Boolean boolean
+ctypedef Float16 float16
+ctypedef BFloat16 bfloat16
+
+# A complex number is two reals, and uint64 adds as int64 does.
+ctypedef fused number:
+    boolean
+    int8_t
+    uint8_t
+    int16_t
+    uint16_t
+    int32_t
+    uint32_t
+    int64_t
+    float16
+    bfloat16
+    float
+    double
+
+
+cdef inline int kind_of(const number* p) noexcept nogil:
+    if number is boolean:
+        return BOOL
+    elif number is int8_t:
+        return INT8
+    elif number is uint8_t:
+        return UINT8
+    elif number is int16_t:
+        return INT16
+    elif number is uint16_t:
+        return UINT16
+    elif number is int32_t:
+        return INT32
+    elif number is uint32_t:
+        return UINT32
+    elif number is int64_t:
+        return INT64
+    elif number is float16:
+        return FLOAT16
+    elif number is bfloat16:
+        return BFLOAT16
+    elif number is float:
+        return FLOAT32
+    else:
+        return FLOAT64
+
+
+# Arrays of wide values are padded to whole vectors, so only the narrow side needs a partial access.
+cdef inline lanes load_wide(const wide* p, int kind) noexcept nogil:
+    return lanes_load(p, 8, wide_kind(kind))
+
+
+cdef inline void store_wide(wide* p, lanes v, int kind) noexcept nogil:
+    lanes_store(p, v, 8, wide_kind(kind))
+
+
+cdef inline void add_wide(wide* p, lanes v, int kind) noexcept nogil:
+    store_wide(p, lanes_add(load_wide(p, kind), v, kind), kind)
+
+
+cdef inline void fill_wide(wide* sums, lanes v, Py_ssize_t n, int kind) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(0, n, 8):
+        store_wide(sums + i, v, kind)
+
+
+cdef inline void widen(
+    wide* sums, const void* src, Py_ssize_t n, int kind, Py_ssize_t ahead, bint add
+) noexcept nogil:
+    """Set ``sums`` to ``n`` items, or add them. Prefetches ``ahead`` bytes beyond them."""
+    cdef const char* p = <const char*>src
+    cdef Py_ssize_t i, whole = n & -8
+    cdef lanes v
+    for i in range(0, whole, 8):
+        prefetch(p + i * item_size(kind), ahead)
+        v = lanes_load(p + i * item_size(kind), 8, kind)
+        store_wide(sums + i, lanes_add(load_wide(sums + i, kind), v, kind) if add else v, kind)
+    prefetch(p + n * item_size(kind) - 1, ahead)
+    if whole < n:
+        v = lanes_load(p + whole * item_size(kind), n - whole, kind)
+        sums += whole
+        store_wide(sums, lanes_add(load_wide(sums, kind), v, kind) if add else v, kind)
+
+
+cdef inline void narrow(
+    void* dst, const wide* sums, Py_ssize_t n, int kind, Py_ssize_t ahead
+) noexcept nogil:
+    cdef char* p = <char*>dst
+    cdef Py_ssize_t i, whole = n & -8
+    for i in range(0, whole, 8):
+        prefetch(p + i * item_size(kind), ahead)
+        lanes_store(p + i * item_size(kind), load_wide(sums + i, kind), 8, kind)
+    prefetch(p + n * item_size(kind) - 1, ahead)
+    if whole < n:
+        lanes_store(p + whole * item_size(kind), load_wide(sums + whole, kind), n - whole, kind)

@@ -1,0 +1,332 @@
+"""Sums over any axes, in an order that depends on the shape alone, never on threads or SIMD level.
+
+The last axes are taken as ``(rows, width, length)``: summed, kept, summed. They are cut into
+*runs* of consecutive elements, each of which adds into a tile of wide sums. Where there are too
+few tiles to share out, the runs of each are cut into *chunks*, whose sums are reduced in turn.
+"""
+
+from cython.parallel cimport prange
+from libc.stdint cimport int64_t, uint64_t
+
+from gradops._ext.bytes cimport AHEAD, address, prefetch
+from gradops._ext.lanes cimport (
+    FLOAT64, INT64, add_wide, fill_wide, is_float, item_size, kind_of, lanes, lanes_add,
+    lanes_divide, lanes_load, lanes_store, lanes_total, lanes_zero, load_wide, narrow, number,
+    store_wide, wide, wide_add, wide_kind, widen,
+)
+from gradops._ext.selection cimport Selection, Walk, open_selection, spread_items, start_walk
+from gradops._ext.tasks cimport (
+    Cursor, Grid, add_axis, advance, align_to_line, ceil_div, clear_grid, seek, share, task_count,
+)
+
+import numpy as np
+
+from gradops._ext import cache
+
+
+cdef enum:
+    RUN = 2048  # elements; a tile's sums then fill half of the first-level cache
+    CHUNK_ELEMENTS = 1 << 16  # the least that is worth a partial sum of its own
+    ENOUGH_TASKS = 1024  # for any number of cores
+    MOST_PARTIAL_SUMS = 1 << 17
+
+cdef object FLOAT64_DTYPE = np.dtype(np.float64)
+
+
+cdef struct Reduction:
+    Grid tiles  # the first axis steps along width
+    Grid runs  # the first axis steps along length, the second along rows
+    Py_ssize_t rows, width, length
+    Py_ssize_t run_rows, run_width, run_length
+    Py_ssize_t chunks
+    Py_ssize_t outputs
+    char* dst
+    int dst_kind
+    double divisor
+    bint is_unsigned
+    const Selection* selection  # if not NULL, the terms are its dense array, spread out
+    Py_ssize_t parts  # reals to an item of the selection
+
+
+cdef int plan_reduction(Reduction* self, tuple shape, tuple kept) except -1:
+    cdef Grid axes  # merged; a summed axis has a dst_step of 0
+    cdef Py_ssize_t k, n, src_step = 1, dst_step = 1
+    cdef bint summed
+    clear_grid(&axes)
+    add_axis(&axes, 1, 1, 0)
+    for k in range(len(shape) - 1, -1, -1):
+        n = shape[k]
+        summed = <Py_ssize_t>kept[k] == 1
+        if n == 1 or summed == (axes.axes[axes.rank - 1].dst_step == 0):
+            axes.axes[axes.rank - 1].length *= n
+        else:
+            add_axis(&axes, n, src_step, 0 if summed else dst_step)
+        src_step *= n
+        dst_step *= 1 if summed else n
+    self.outputs = dst_step
+    self.length = axes.axes[0].length
+    self.width = axes.axes[1].length if axes.rank > 1 else 1
+    self.rows = axes.axes[2].length if axes.rank > 2 else 1
+    cdef Py_ssize_t row = self.width * self.length
+    self.run_length = min(self.length, <Py_ssize_t>RUN)
+    self.run_width = min(self.width, RUN // self.run_length)
+    self.run_rows = min(self.rows, max(1, RUN // row))
+
+    clear_grid(&self.tiles)
+    clear_grid(&self.runs)
+    add_axis(
+        &self.tiles, ceil_div(self.width, self.run_width), self.run_width * self.length,
+        self.run_width,
+    )
+    add_axis(&self.runs, ceil_div(self.length, self.run_length), self.run_length, 0)
+    add_axis(&self.runs, ceil_div(self.rows, self.run_rows), self.run_rows * row, 0)
+    for k in range(3, axes.rank):
+        add_axis(
+            &self.tiles if axes.axes[k].dst_step else &self.runs,
+            axes.axes[k].length, axes.axes[k].src_step, axes.axes[k].dst_step,
+        )
+    self.chunks = 1
+    if src_step >= 2 * CHUNK_ELEMENTS:
+        self.chunks = max(1, min(
+            src_step // self.tiles.size // CHUNK_ELEMENTS,
+            ceil_div(ENOUGH_TASKS, self.tiles.size),
+            MOST_PARTIAL_SUMS // self.outputs,
+        ))
+    return 0
+
+
+cdef inline lanes add_vectors(
+    const number* src, Py_ssize_t count, Py_ssize_t step, Py_ssize_t n, Py_ssize_t ahead
+) noexcept nogil:
+    """The sum of ``count`` vectors of ``n`` items, in four chains to hide the adder's latency."""
+    cdef int kind = kind_of(src)
+    cdef lanes a = lanes_zero(), b = a, c = a, d = a
+    while count >= 4:
+        prefetch(src, ahead)
+        prefetch(src + 2 * step, ahead)
+        if step > 32 // <Py_ssize_t>sizeof(number):
+            prefetch(src + step, ahead)
+            prefetch(src + 3 * step, ahead)
+        a = lanes_add(a, lanes_load(src, n, kind), kind)
+        b = lanes_add(b, lanes_load(src + step, n, kind), kind)
+        c = lanes_add(c, lanes_load(src + 2 * step, n, kind), kind)
+        d = lanes_add(d, lanes_load(src + 3 * step, n, kind), kind)
+        src += 4 * step
+        count -= 4
+    a = lanes_add(lanes_add(a, b, kind), lanes_add(c, d, kind), kind)
+    while count:
+        prefetch(src, ahead)
+        a = lanes_add(a, lanes_load(src, n, kind), kind)
+        src += step
+        count -= 1
+    return a
+
+
+cdef void add_columns(
+    wide* sums, const number* src, Py_ssize_t rows, Py_ssize_t width, Py_ssize_t ahead
+) noexcept nogil:
+    cdef int kind = kind_of(src)
+    cdef Py_ssize_t i, whole = width & -8
+    if rows == 1:
+        widen(sums, src, width, kind, ahead, True)
+        return
+    for i in range(0, whole, 8):
+        add_wide(sums + i, add_vectors(src + i, rows, width, 8, ahead), kind)
+    if whole < width:
+        add_wide(sums + whole, add_vectors(src + whole, rows, width, width - whole, ahead), kind)
+
+
+cdef void add_rows(
+    wide* sums, const number* src, Py_ssize_t rows, Py_ssize_t width, Py_ssize_t length,
+    Py_ssize_t ahead,
+) noexcept nogil:
+    cdef int kind = kind_of(src)
+    cdef Py_ssize_t i, _, whole = length & -8
+    cdef lanes v
+    for _ in range(rows):
+        for i in range(width):
+            prefetch(src + length - 1, ahead)
+            v = lanes_load(src + whole, length - whole, kind) if whole < length else lanes_zero()
+            if whole:
+                v = lanes_add(v, add_vectors(src, whole >> 3, 8, 8, ahead), kind)
+            wide_add(sums + i, lanes_total(v, kind), kind)
+            src += length
+
+
+cdef inline void add_run(
+    const Reduction* self, wide* sums, const number* src, Py_ssize_t rows, Py_ssize_t width,
+    Py_ssize_t length, Py_ssize_t ahead,
+) noexcept nogil:
+    if self.length == 1:
+        add_columns(sums, src, rows, width, ahead)
+    else:
+        add_rows(sums, src, rows, width, length, ahead)
+
+
+cdef void integers_to_reals(
+    wide* dst, const number* src, Py_ssize_t n, bint is_unsigned, Py_ssize_t ahead
+) noexcept nogil:
+    cdef Py_ssize_t i
+    widen(dst, src, n, kind_of(src), ahead, False)
+    if is_unsigned:
+        for i in range(n):
+            dst[i].real = <double><uint64_t>dst[i].integer
+    else:
+        for i in range(n):
+            dst[i].real = <double><int64_t>dst[i].integer
+
+
+cdef inline void divide_wide(wide* sums, Py_ssize_t n, double divisor) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(0, n, 8):
+        store_wide(sums + i, lanes_divide(load_wide(sums + i, FLOAT64), divisor), FLOAT64)
+
+
+cdef void store_sums(
+    const Reduction* self, const number* src, Py_ssize_t at, wide* sums, Py_ssize_t n
+) noexcept nogil:
+    cdef char* dst = self.dst + at * item_size(self.dst_kind)
+    if self.divisor != 1:
+        divide_wide(sums, n, self.divisor)
+    if self.dst_kind == kind_of(src):
+        narrow(dst, sums, n, kind_of(src), AHEAD)
+    else:  # 64 bits wide, so these are the result's own bits
+        narrow(dst, sums, n, INT64, AHEAD)
+
+
+cdef void reduce_tiles(
+    const Reduction* self, const number* src, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t chunk
+) noexcept nogil:
+    cdef wide memory[2 * RUN + 8]
+    cdef wide* sums = <wide*>align_to_line(memory)
+    cdef wide* stage = sums + RUN
+    cdef Py_ssize_t first_run = share(self.runs.size, chunk, self.chunks)
+    cdef Py_ssize_t runs = share(self.runs.size, chunk + 1, self.chunks) - first_run
+    cdef Py_ssize_t _tile, _run, at, rows, width, length, count
+    cdef Py_ssize_t ahead = 2 * AHEAD
+    if self.run_width < self.width and self.rows > 1 and self.run_length == self.length:
+        ahead = self.width * self.length * sizeof(number)  # this tile of the next row
+    elif self.length == 1 and self.run_rows > 1:
+        ahead = max(ahead, self.run_rows * self.width * <Py_ssize_t>sizeof(number))
+    cdef const number* terms
+    cdef Cursor tile, run
+    cdef Walk walk
+    walk.position = -1
+    seek(&tile, &self.tiles, start)
+    seek(&run, &self.runs, first_run)
+    for _tile in range(start, stop):
+        width = min(self.run_width, self.width - tile.index[0] * self.run_width)
+        fill_wide(sums, lanes_zero(), width, INT64)
+        for _run in range(runs):
+            length = min(self.run_length, self.length - run.index[0] * self.run_length)
+            rows = min(self.run_rows, self.rows - run.index[1] * self.run_rows)
+            at, count = tile.src + run.src, rows * width * length
+            if self.selection == NULL:
+                terms = src + at
+            else:
+                at >>= self.parts - 1
+                if walk.position != at:
+                    start_walk(self.selection, &walk, at)
+                spread_run(self.selection, &walk, stage, count >> (self.parts - 1))
+                terms = <const number*>stage
+            if not is_float(kind_of(src)) and is_float(self.dst_kind):
+                integers_to_reals(stage, terms, count, self.is_unsigned, ahead)
+                add_run(self, sums, <const double*>stage, rows, width, length, 0)
+            else:
+                add_run(self, sums, terms, rows, width, length, ahead)
+            advance(&run, &self.runs)
+        store_sums(self, src, chunk * self.outputs + tile.dst, sums, width)
+        advance(&tile, &self.tiles)
+
+
+cdef void spread_run(
+    const Selection* selection, Walk* walk, wide* stage, Py_ssize_t count
+) noexcept nogil:
+    """Not inlined, or every number type would get its own copy."""
+    spread_items(selection, walk, <char*>stage, count, False)
+
+
+cdef int run_reduction(Reduction* self, const number* src, int threads) except -1:
+    cdef Py_ssize_t task, tiles = self.tiles.size, chunks = self.chunks
+    cdef Py_ssize_t tasks = task_count(tiles, threads)
+    if chunks == 1:
+        for task in prange(tasks, nogil=True, num_threads=threads, schedule="dynamic"):
+            reduce_tiles(self, src, share(tiles, task, tasks), share(tiles, task + 1, tasks), 0)
+        return 0
+
+    partial_sums = cache.empty((chunks * self.outputs + 8,), FLOAT64_DTYPE)
+    cdef char* dst = self.dst
+    cdef int dst_kind = self.dst_kind
+    cdef double divisor = self.divisor
+    self.dst, self.dst_kind, self.divisor = address(partial_sums), wide_kind(dst_kind), 1
+    for task in prange(tiles * chunks, nogil=True, num_threads=threads, schedule="guided"):
+        reduce_tiles(self, src, task // chunks, task // chunks + 1, task % chunks)
+
+    cdef wide* sums = <wide*>self.dst
+    cdef Py_ssize_t outputs = self.outputs
+    with nogil:
+        if is_float(dst_kind):
+            fold_chunks(<double*>sums, chunks, outputs)
+        else:
+            fold_chunks(<uint64_t*>sums, chunks, outputs)
+        self.dst, self.dst_kind, self.divisor = dst, dst_kind, divisor
+        store_sums(self, src, 0, sums, outputs)
+    return 0
+
+
+ctypedef fused accumulator:
+    double
+    uint64_t
+
+
+cdef void fold_chunks(accumulator* sums, Py_ssize_t chunks, Py_ssize_t outputs) noexcept nogil:
+    """Add all rows into the first, pairwise."""
+    cdef Py_ssize_t i, half
+    while chunks > 1:
+        half = chunks // 2
+        chunks -= half
+        for i in range(half * outputs):
+            sums[i] += sums[chunks * outputs + i]
+
+
+def reduce(
+    const number[::1] src, tuple shape, tuple kept, dst, bint widens, bint floating,
+    bint is_unsigned, double divisor, masked, int threads,
+):
+    """Sum ``src`` from ``shape`` down to ``kept``.
+
+    ``dst`` has the type of ``src``, or if it ``widens`` is 8 bytes wide and maybe ``floating``.
+    With ``masked``, a selection and its dense array, the terms are that array spread out.
+    """
+    cdef Reduction plan
+    cdef Selection selection
+    plan_reduction(&plan, shape, kept)
+    plan.dst, plan.divisor, plan.is_unsigned = address(dst), divisor, is_unsigned
+    plan.dst_kind = (FLOAT64 if floating else INT64) if widens else kind_of(&src[0])
+    plan.selection = NULL
+    if masked is not None:
+        open_selection(&selection, masked[0], masked[0].shape, masked[1])
+        plan.selection, plan.parts = &selection, selection.item_size // sizeof(number)
+    run_reduction(&plan, &src[0], threads)
+
+
+cdef void divide_range(
+    const number* src, number* dst, Py_ssize_t start, Py_ssize_t stop, double divisor
+) noexcept nogil:
+    cdef Py_ssize_t i, n
+    for i in range(start, stop, 8):
+        n = min(stop - i, 8)
+        prefetch(src + i, AHEAD)
+        lanes_store(
+            dst + i, lanes_divide(lanes_load(src + i, n, kind_of(src)), divisor), n, kind_of(src)
+        )
+
+
+def divide(const number[::1] src, dst, double divisor, int threads):
+    """For floating types."""
+    cdef number* quotients = <number*>address(dst)
+    cdef Py_ssize_t task, n = src.shape[0], tasks = task_count(n, threads)
+    for task in prange(tasks, nogil=True, num_threads=threads, schedule="dynamic"):
+        divide_range(
+            &src[0], quotients, share(n, task, tasks), share(n, task + 1, tasks), divisor
+        )

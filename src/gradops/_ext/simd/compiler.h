@@ -1,0 +1,56 @@
+/* The few things that C compilers spell differently. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#if defined(__SSE2__) || defined(_M_X64)
+#define HAS_SSE2 1
+#include <immintrin.h>
+#endif
+
+#ifdef _MSC_VER
+#define LEAF static __forceinline
+#define PREFETCH(address, locality) ((void)(address))
+#else
+#define LEAF static inline __attribute__((always_inline))
+#define PREFETCH(address, locality) __builtin_prefetch((const void *)(address), 0, locality)
+#endif
+
+/* Addresses are formed as integers because they may lie outside the array. */
+LEAF void prefetch(const void *base, ptrdiff_t bytes) {
+    PREFETCH((uintptr_t)base + (uintptr_t)bytes, 3);
+}
+
+/* Into the second-level cache only: for many rows that would evict one another from the first. */
+LEAF void prefetch_far(const void *base, ptrdiff_t bytes) {
+    PREFETCH((uintptr_t)base + (uintptr_t)bytes, 2);
+}
+
+LEAF int count_bits(uint64_t bits) {
+#if defined(__POPCNT__) || defined(__aarch64__)
+    return __builtin_popcountll(bits);
+#else
+    bits -= bits >> 1 & 0x5555555555555555u;
+    bits = (bits & 0x3333333333333333u) + (bits >> 2 & 0x3333333333333333u);
+    return (int)(((bits + (bits >> 4)) & 0x0f0f0f0f0f0f0f0fu) * 0x0101010101010101u >> 56);
+#endif
+}
+
+LEAF int lowest_bit(uint64_t bits) {
+#ifdef _MSC_VER
+    return count_bits(~bits & (bits - 1));
+#else
+    return __builtin_ctzll(bits);
+#endif
+}
+
+/* A word with its lowest `count` bits set, for 0 <= count <= 64. */
+LEAF uint64_t low_bits(ptrdiff_t count) {
+#ifdef __BMI2__
+    return _bzhi_u64(~(uint64_t)0, (unsigned)count);
+#else
+    return count >= 64 ? ~(uint64_t)0 : ((uint64_t)1 << count) - 1;
+#endif
+}

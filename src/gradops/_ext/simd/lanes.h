@@ -1,0 +1,64 @@
+/* Eight wide values, float64 or wrapping 64-bit integers, at the level this file is compiled for.
+ *
+ * Every level does the same additions in the same order, so all give the same bits. `kind` is the
+ * type in memory; kernels pass constants, and the switches fold away. Each level defines:
+ *
+ *   lanes_load(p, n, kind)      n <= 8 items, widened, then zeros; reads nothing beyond them
+ *   lanes_store(p, v, n, kind)  the first n lanes, narrowed (to half types by way of float32)
+ *   lanes_splat(w)              one value in every lane
+ *   lanes_add(a, b, kind), lanes_divide(v, divisor)
+ *   lanes_prefix(v, kind)       running sums, in Sklansky's three steps
+ *   lanes_total(v, kind)        ((0 + 4) + (2 + 6)) + ((1 + 5) + (3 + 7))
+ *   lanes_last(v)               lane 7 in every lane
+ *   lanes_flip(v, n)            the first n lanes reversed; the others are unspecified
+ *   lanes_shift(v, first)       moved up one lane, with the splat `first` in lane 0
+ */
+#pragma once
+
+#include "bytes.h"
+
+enum { BOOL, INT8, UINT8, INT16, UINT16, INT32, UINT32, INT64, FLOAT16, BFLOAT16, FLOAT32, FLOAT64 };
+
+typedef union {
+    double real;
+    uint64_t integer;
+} wide;
+
+LEAF int is_float(int kind) { return kind >= FLOAT16; }
+LEAF int wide_kind(int kind) { return is_float(kind) ? FLOAT64 : INT64; }
+
+LEAF int item_size(int kind) {
+    switch (kind) {
+    case BOOL: case INT8: case UINT8: return 1;
+    case INT16: case UINT16: case FLOAT16: case BFLOAT16: return 2;
+    case INT32: case UINT32: case FLOAT32: return 4;
+    default: return 8;
+    }
+}
+
+LEAF void wide_add(wide *sum, wide term, int kind) {
+    if (is_float(kind)) sum->real += term.real;
+    else sum->integer += term.integer;
+}
+
+#if defined(__AVX512F__)
+#include "lanes_avx512.h"
+#elif defined(__AVX2__)
+#include "lanes_avx2.h"
+#else
+#include "lanes_portable.h"
+#endif
+
+LEAF lanes lanes_zero(void) { return lanes_splat((wide){.integer = 0}); }
+
+/* Adding this changes no bit: for floats it is -0.0, since +0.0 would turn -0.0 into +0.0. */
+LEAF lanes lanes_identity(int kind) {
+    return lanes_splat((wide){.integer = is_float(kind) ? (uint64_t)1 << 63 : 0});
+}
+
+/* lanes_store of all eight, past the caches. For items of 2 bytes or more at a multiple of 16. */
+LEAF void lanes_stream(void *p, lanes v, int kind) {
+    wide narrowed[8];
+    lanes_store(narrowed, v, 8, kind);
+    for (int i = 0; i < 8 * item_size(kind); i += 16) stream_16((char *)p + i, (char *)narrowed + i);
+}

@@ -1,0 +1,85 @@
+/* lanes.h with AVX-512: one register. */
+
+#include "lanes_x86.h"
+
+typedef __m512i lanes;
+
+#define AS_REAL _mm512_castsi512_pd
+#define AS_LANES _mm512_castpd_si512
+/* A mask costs little, so the unmasked forms are chosen at compile time or not at all. */
+#define IS_WHOLE(n) (__builtin_constant_p(n) && (n) == 8)
+
+LEAF lanes lanes_load(const void *p, ptrdiff_t n, int kind) {
+    __mmask8 k = (__mmask8)low_bits(n);
+    if (item_size(kind) == 8) return IS_WHOLE(n) ? _mm512_loadu_si512(p) : _mm512_maskz_loadu_epi64(k, p);
+    if (item_size(kind) == 4) {
+        __m256i raw = IS_WHOLE(n) ? _mm256_loadu_si256(p) : _mm256_maskz_loadu_epi32(k, p);
+        if (kind == FLOAT32) return AS_LANES(_mm512_cvtps_pd(_mm256_castsi256_ps(raw)));
+        return kind == INT32 ? _mm512_cvtepi32_epi64(raw) : _mm512_cvtepu32_epi64(raw);
+    }
+    if (item_size(kind) == 2) {
+        __m128i raw = IS_WHOLE(n) ? _mm_loadu_si128(p) : _mm_maskz_loadu_epi16(k, p);
+        if (is_float(kind)) return AS_LANES(_mm512_cvtps_pd(halves_to_floats(raw, kind)));
+        return kind == INT16 ? _mm512_cvtepi16_epi64(raw) : _mm512_cvtepu16_epi64(raw);
+    }
+    __m128i raw = IS_WHOLE(n) ? _mm_loadl_epi64(p) : _mm_maskz_loadu_epi8(k, p);
+    if (kind == BOOL) raw = _mm_min_epu8(raw, _mm_set1_epi8(1));
+    return kind == INT8 ? _mm512_cvtepi8_epi64(raw) : _mm512_cvtepu8_epi64(raw);
+}
+
+LEAF void lanes_store(void *p, lanes v, ptrdiff_t n, int kind) {
+    __mmask8 k = (__mmask8)low_bits(n);
+    if (item_size(kind) == 8) {
+        if (IS_WHOLE(n)) _mm512_storeu_si512(p, v);
+        else _mm512_mask_storeu_epi64(p, k, v);
+    } else if (item_size(kind) == 4) {
+        __m256i raw = kind == FLOAT32 ? _mm256_castps_si256(_mm512_cvtpd_ps(AS_REAL(v)))
+                                      : _mm512_cvtepi64_epi32(v);
+        if (IS_WHOLE(n)) _mm256_storeu_si256(p, raw);
+        else _mm256_mask_storeu_epi32(p, k, raw);
+    } else if (item_size(kind) == 2) {
+        __m128i raw = is_float(kind) ? floats_to_halves(_mm512_cvtpd_ps(AS_REAL(v)), kind)
+                                     : _mm512_cvtepi64_epi16(v);
+        if (IS_WHOLE(n)) _mm_storeu_si128(p, raw);
+        else _mm_mask_storeu_epi16(p, k, raw);
+    } else {
+        __m128i raw = kind == BOOL ? _mm_maskz_set1_epi8(_mm512_test_epi64_mask(v, v), 1)
+                                   : _mm512_cvtepi64_epi8(v);
+        if (IS_WHOLE(n)) _mm_storel_epi64(p, raw);
+        else _mm_mask_storeu_epi8(p, k, raw);
+    }
+}
+
+LEAF lanes lanes_splat(wide w) { return _mm512_set1_epi64((int64_t)w.integer); }
+
+LEAF lanes lanes_add(lanes a, lanes b, int kind) {
+    return is_float(kind) ? AS_LANES(_mm512_add_pd(AS_REAL(a), AS_REAL(b))) : _mm512_add_epi64(a, b);
+}
+
+LEAF lanes lanes_divide(lanes v, double divisor) {
+    return AS_LANES(_mm512_div_pd(AS_REAL(v), _mm512_set1_pd(divisor)));
+}
+
+LEAF lanes add_where(lanes v, __mmask8 k, lanes term, int kind) {
+    return is_float(kind) ? AS_LANES(_mm512_mask_add_pd(AS_REAL(v), k, AS_REAL(v), AS_REAL(term)))
+                          : _mm512_mask_add_epi64(v, k, v, term);
+}
+
+LEAF lanes lanes_prefix(lanes v, int kind) {
+    v = add_where(v, 0xAA, _mm512_unpacklo_epi64(v, v), kind);
+    v = add_where(v, 0xCC, _mm512_permutex_epi64(v, 0x55), kind);
+    return add_where(v, 0xF0, _mm512_permutexvar_epi64(_mm512_set1_epi64(3), v), kind);
+}
+
+LEAF wide lanes_total(lanes v, int kind) {
+    return quad_total(quad_add(_mm512_castsi512_si256(v), _mm512_extracti64x4_epi64(v, 1), kind), kind);
+}
+
+LEAF lanes lanes_last(lanes v) { return _mm512_permutexvar_epi64(_mm512_set1_epi64(7), v); }
+
+LEAF lanes lanes_flip(lanes v, ptrdiff_t n) {
+    __m512i ascending = _mm512_setr_epi64(1, 2, 3, 4, 5, 6, 7, 8);
+    return _mm512_permutexvar_epi64(_mm512_sub_epi64(_mm512_set1_epi64(n), ascending), v);
+}
+
+LEAF lanes lanes_shift(lanes v, lanes first) { return _mm512_alignr_epi64(v, first, 7); }

@@ -1,0 +1,118 @@
+/* lanes.h in plain C. A kernel uses one of the two members, and the compiler drops the other. */
+
+#include "half.h"
+
+typedef struct {
+    double real[8];
+    uint64_t integer[8];
+} lanes;
+
+/* Spelled out, not a loop: a struct stays in registers only if every index is a constant. */
+#define LANE(number, ...) { enum { i = number }; __VA_ARGS__; }
+#define EACH_LANE(...) \
+    LANE(0, __VA_ARGS__) LANE(1, __VA_ARGS__) LANE(2, __VA_ARGS__) LANE(3, __VA_ARGS__) \
+    LANE(4, __VA_ARGS__) LANE(5, __VA_ARGS__) LANE(6, __VA_ARGS__) LANE(7, __VA_ARGS__)
+#define SET_LANE(to, source, from) \
+    result.real[to] = source.real[from], result.integer[to] = source.integer[from]
+
+LEAF double load_real(const void *p, ptrdiff_t i, int kind) {
+    switch (kind) {
+    case FLOAT16: return float16_to_float(((const uint16_t *)p)[i]);
+    case BFLOAT16: return bfloat16_to_float(((const uint16_t *)p)[i]);
+    case FLOAT32: return ((const float *)p)[i];
+    default: return ((const double *)p)[i];
+    }
+}
+
+LEAF uint64_t load_integer(const void *p, ptrdiff_t i, int kind) {
+    switch (kind) {
+    case BOOL: return ((const uint8_t *)p)[i] != 0;
+    case INT8: return (uint64_t)((const int8_t *)p)[i];
+    case UINT8: return ((const uint8_t *)p)[i];
+    case INT16: return (uint64_t)((const int16_t *)p)[i];
+    case UINT16: return ((const uint16_t *)p)[i];
+    case INT32: return (uint64_t)((const int32_t *)p)[i];
+    case UINT32: return ((const uint32_t *)p)[i];
+    default: return ((const uint64_t *)p)[i];
+    }
+}
+
+LEAF void store_item(void *p, ptrdiff_t i, double real, uint64_t integer, int kind) {
+    switch (kind) {
+    case BOOL: ((uint8_t *)p)[i] = integer != 0; break;
+    case INT8: case UINT8: ((uint8_t *)p)[i] = (uint8_t)integer; break;
+    case INT16: case UINT16: ((uint16_t *)p)[i] = (uint16_t)integer; break;
+    case INT32: case UINT32: ((uint32_t *)p)[i] = (uint32_t)integer; break;
+    case INT64: ((uint64_t *)p)[i] = integer; break;
+    case FLOAT16: ((uint16_t *)p)[i] = float_to_float16((float)real); break;
+    case BFLOAT16: ((uint16_t *)p)[i] = float_to_bfloat16((float)real); break;
+    case FLOAT32: ((float *)p)[i] = (float)real; break;
+    default: ((double *)p)[i] = real;
+    }
+}
+
+LEAF lanes lanes_splat(wide w) {
+    lanes result;
+    EACH_LANE(result.real[i] = w.real, result.integer[i] = w.integer)
+    return result;
+}
+
+LEAF lanes lanes_load(const void *p, ptrdiff_t n, int kind) {
+    lanes result = lanes_splat((wide){.integer = 0});
+    if (is_float(kind)) {
+        EACH_LANE(if (i == n) return result; result.real[i] = load_real(p, i, kind))
+    } else {
+        EACH_LANE(if (i == n) return result; result.integer[i] = load_integer(p, i, kind))
+    }
+    return result;
+}
+
+LEAF void lanes_store(void *p, lanes v, ptrdiff_t n, int kind) {
+    EACH_LANE(if (i == n) return; store_item(p, i, v.real[i], v.integer[i], kind))
+}
+
+LEAF lanes lanes_add(lanes a, lanes b, int kind) {
+    EACH_LANE(a.real[i] += b.real[i], a.integer[i] += b.integer[i])
+    return a;
+}
+
+LEAF lanes lanes_divide(lanes v, double divisor) {
+    EACH_LANE(v.real[i] /= divisor)
+    return v;
+}
+
+#define ADD_LANE(to, from) v.real[to] += v.real[from], v.integer[to] += v.integer[from]
+#define ADD_LEFT_HALF(half) EACH_LANE(if (i & half) ADD_LANE(i, (i & -2 * half) + half - 1))
+
+LEAF lanes lanes_prefix(lanes v, int kind) {
+    ADD_LEFT_HALF(1) ADD_LEFT_HALF(2) ADD_LEFT_HALF(4)
+    return v;
+}
+
+LEAF wide lanes_total(lanes v, int kind) {
+    ADD_LANE(0, 4), ADD_LANE(1, 5), ADD_LANE(2, 6), ADD_LANE(3, 7);
+    ADD_LANE(0, 2), ADD_LANE(1, 3), ADD_LANE(0, 1);
+    return is_float(kind) ? (wide){.real = v.real[0]} : (wide){.integer = v.integer[0]};
+}
+
+LEAF lanes lanes_last(lanes v) {
+    lanes result;
+    EACH_LANE(SET_LANE(i, v, 7))
+    return result;
+}
+
+LEAF lanes lanes_shift(lanes v, lanes first) {
+    lanes result;
+    EACH_LANE(SET_LANE(i, v, (i + 7) % 8))
+    SET_LANE(0, first, 0);
+    return result;
+}
+
+LEAF lanes lanes_flip(lanes v, ptrdiff_t n) {
+    lanes result;
+    EACH_LANE(SET_LANE(i, v, 7 - i))
+    for (; n < 8; n++) {
+        EACH_LANE(if (i < 7) SET_LANE(i, result, (i + 1) % 8))
+    }
+    return result;
+}

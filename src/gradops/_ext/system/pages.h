@@ -1,0 +1,27 @@
+/* Memory straight from the operating system, so that freeing it really gives it back. */
+#pragma once
+
+#include <stddef.h>
+
+#ifdef _WIN32
+#include <windows.h>
+
+static void *map_pages(size_t size) {
+    return VirtualAlloc(NULL, size, MEM_COMMIT | MEM_RESERVE, PAGE_READWRITE);
+}
+
+static void unmap_pages(void *pages, size_t size) { VirtualFree(pages, 0, MEM_RELEASE); }
+#else
+#include <sys/mman.h>
+
+static void *map_pages(size_t size) {
+    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (pages == MAP_FAILED) return NULL;
+#ifdef MADV_HUGEPAGE
+    madvise(pages, size, MADV_HUGEPAGE);
+#endif
+    return pages;
+}
+
+static void unmap_pages(void *pages, size_t size) { munmap(pages, size); }
+#endif
