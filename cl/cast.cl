@@ -1,0 +1,73 @@
+// A copy that casts under same_kind and may divide. The dtypes are arguments and not defines, or
+// there would be over a hundred programs; every lane takes the same branches. Strides are in bytes.
+
+enum { BOOL, UNSIGNED, SIGNED, FLOAT, COMPLEX, BFLOAT };
+
+// `size` is that of one real, so half of a complex number.
+typedef struct { long kind, size; } dtype_t;
+
+INLINE ulong load_bits(global const uchar *at, int size) {
+    return size == 4   ? *(global const uint *)at
+           : size == 2 ? *(global const ushort *)at
+           : size == 8 ? *(global const ulong *)at
+                       : *at;
+}
+
+INLINE void store_bits(global uchar *at, int size, ulong bits) {
+    if (size == 4) *(global uint *)at = bits;
+    else if (size == 2) *(global ushort *)at = bits;
+    else if (size == 8) *(global ulong *)at = bits;
+    else *at = bits;
+}
+
+typedef union { real_t value; ulong bits; } real_bits_t;
+
+INLINE real_t decode_real(ulong bits, dtype_t type) {
+    if (type.kind == BFLOAT) return from_bfloat16(bits);
+    if (type.size == 2) return from_float16(bits);
+    return type.size == 4 ? as_float((uint)bits) : ((real_bits_t){.bits = bits}).value;
+}
+
+INLINE ulong encode_real(real_t x, dtype_t type) {
+    if (type.kind == BFLOAT) return to_bfloat16(x);
+    if (type.size == 2) return to_float16(x);
+    return type.size == 4 ? as_uint((float)x) : ((real_bits_t){.value = x}).bits;
+}
+
+INLINE ulong convert(ulong bits, dtype_t from, dtype_t to, long divisor) {
+    real_t x;
+    if (from.kind >= FLOAT) {
+        x = decode_real(bits, from);
+    } else {
+        const int spare = 64 - 8 * from.size;
+        if (from.kind == BOOL) bits = from_bool(bits);
+        if (from.kind == SIGNED) bits = (long)(bits << spare) >> spare;
+        if (to.kind < FLOAT) return bits;
+        // By way of float64, a 64-bit integer would be rounded to float32 twice.
+        if (to.size == 8) x = from.kind == SIGNED ? (real_t)(long)bits : (real_t)bits;
+        else x = from.kind == SIGNED ? (float)(long)bits : (float)bits;
+    }
+    return encode_real(divisor == 1 ? x : x / (real_t)divisor, to);
+}
+
+KERNEL cast(ARRAY(const uchar, src), ARRAY(uchar, dst), walk_t walk, long size,
+            dtype_t from, dtype_t to, long divisor) {
+    OPEN(const uchar, src);
+    OPEN(uchar, dst);
+    const long first = GROUP_ID * BATCH * GROUP + LANE;
+    place_t places[BATCH];
+    UNROLLED for (int b = 0; b < BATCH; b++) places[b] = locate(&walk, first + b * GROUP);
+
+    ROLLED for (int part = 0; part < (to.kind == COMPLEX ? 2 : 1); part++) {
+        ulong batch[BATCH];
+        UNROLLED for (int b = 0; b < BATCH; b++) {
+            const bool exists = first + b * GROUP < size && (part == 0 || from.kind == COMPLEX);
+            batch[b] = exists ? load_bits(src + places[b].src + part * from.size, from.size) : 0;
+        }
+        UNROLLED for (int b = 0; b < BATCH; b++) {
+            if (first + b * GROUP >= size) break;
+            const ulong bits = convert(batch[b], from, to, divisor);
+            store_bits(dst + places[b].dst + part * to.size, to.size, bits);
+        }
+    }
+}

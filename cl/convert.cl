@@ -1,0 +1,21 @@
+// Between the way a dtype is stored and a value to compute with. The half types are stored as
+// ushort, and every conversion to them starts from float.
+
+#define as_is(x) (x)
+#define from_bool(x) ((x) != 0)
+
+INLINE float from_float16(ushort bits) { return vload_half(0, (const private half *)&bits); }
+
+INLINE ushort to_float16(float x) {
+    ushort bits;
+    vstore_half_rte(x, 0, (private half *)&bits);
+    return bits;
+}
+
+INLINE float from_bfloat16(ushort bits) { return as_float((uint)bits << 16); }
+
+INLINE ushort to_bfloat16(float x) {
+    const uint bits = as_uint(x);
+    const uint nearest_even = bits + 0x7FFF + (bits >> 16 & 1);
+    return (x != x ? bits | 0x400000 : nearest_even) >> 16;
+}

@@ -1,0 +1,40 @@
+// The source and the destination of a copy. One of them may be up to 16 separate arrays, the pieces
+// of a stack: the bits of an offset from PIECE_SHIFT up then say which.
+//
+// SPLIT, JOIN  the destination, or the source, is in pieces
+
+#if SPLIT || JOIN
+
+#define PIECE_SHIFT 48
+#define EACH_PIECE(F) \
+    F(0) F(1) F(2) F(3) F(4) F(5) F(6) F(7) F(8) F(9) F(10) F(11) F(12) F(13) F(14) F(15)
+#define PIECE_PARAMETER(n) , ARRAY(item_t, piece_##n)
+#define LIST_PIECE(n) \
+    pieces[n] = piece_##n##_buffer ? (global item_t *)(piece_##n##_buffer + piece_##n##_offset) : 0;
+
+#define SIDE_PARAMETERS ARRAY(item_t, stack) EACH_PIECE(PIECE_PARAMETER)
+#define OPEN_SIDES                             \
+    OPEN(item_t, stack);                       \
+    global item_t *local pieces[16];           \
+    if (LANE == 0) { EACH_PIECE(LIST_PIECE) }  \
+    SYNC()
+#define PIECE(offset) pieces[(offset) >> PIECE_SHIFT]
+#define IN_PIECE(offset) PIECE(offset)[(offset) & ((1L << PIECE_SHIFT) - 1)]
+
+#else
+
+#define SIDE_PARAMETERS ARRAY(const item_t, src), ARRAY(item_t, dst)
+#define OPEN_SIDES OPEN(const item_t, src); OPEN(item_t, dst)
+
+#endif
+
+#if SPLIT
+#define SRC(offset) stack[offset]
+#define DST(offset) IN_PIECE(offset)
+#elif JOIN
+#define SRC(offset) (PIECE(offset) ? IN_PIECE(offset) : (item_t)0)  // a missing piece is zeros
+#define DST(offset) stack[offset]
+#else
+#define SRC(offset) src[offset]
+#define DST(offset) dst[offset]
+#endif

@@ -1,0 +1,121 @@
+"""The back-end interface on an OpenCL queue."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import numpy as np
+import pyopencl as cl
+
+from gradops._core import dtypes
+from gradops._core.backend import DType, HostArray, Shape
+from gradops._core.errors import DeviceError
+from gradops._core.layout import memory_order, unbroadcast
+from gradops._opencl import copy, index, mask, reduce, scan
+from gradops._opencl.array import View
+from gradops._opencl.programs import GroupTooLargeError
+from gradops._opencl.stream import Stream
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def _primitive(run: Callable[Concatenate[Stream, P], R]) -> Callable[Concatenate[Stream, P], R]:
+    """Gives a driver's errors the documented types, and plans again with smaller work-groups if a
+    kernel needs them. So ``run`` must have built all its kernels before it overwrites an input."""
+
+    @wraps(run)
+    def guarded(stream: Stream, /, *arguments: P.args, **options: P.kwargs) -> R:
+        while True:
+            try:
+                return run(stream, *arguments, **options)
+            except GroupTooLargeError:
+                smaller = stream.limits._replace(group=stream.limits.group // 2)
+                stream.limits = stream.runtime.limits = smaller
+            except (MemoryError, cl.MemoryError) as error:
+                stream.runtime.pool.empty()
+                raise MemoryError(f"{stream.op}: {error}") from error
+            except cl.Error as error:
+                raise DeviceError(
+                    f"{stream.op}: the OpenCL driver of {stream.runtime.name} failed; try a newer "
+                    f"one, or use the device 'cpu'. It said: {error}"
+                ) from error
+
+    return guarded
+
+
+def _load(stream: Stream, array: HostArray | View) -> View:
+    """Uploads each distinct element once, and in the order of the host's memory."""
+    if isinstance(array, View):
+        return array
+    dtype = dtypes.NATIVE[array.dtype]
+    stream.check_dtype(dtype)
+    if array.flags.c_contiguous and array.dtype == dtype:
+        view = stream.scratch(array.shape, dtype)
+        if view.size:
+            stream.upload(array, view)
+        return view
+    distinct = np.asarray(unbroadcast(array))
+    order = memory_order(distinct)
+    packed = _load(stream, np.asarray(distinct.transpose(order), dtype, order="C"))
+    view = packed.transpose(tuple(map(order.index, range(array.ndim))))
+    strides = [step if n > 1 else 0 for n, step in zip(view.shape, view.strides, strict=True)]
+    return view.restride(array.shape, tuple(strides))
+
+
+def _store(stream: Stream, src: View, out: HostArray | View) -> None:
+    if isinstance(out, View):
+        copy.copy(stream, src, out)
+    elif out.flags.c_contiguous:
+        stream.download(src, out)
+    else:
+        out[...] = stream.download(src)
+
+
+class OpenCLBackend(Stream):
+    is_remote = True
+
+    load = _primitive(_load)
+    store = _primitive(_store)
+    fill = _primitive(Stream.repeat)
+    divide = _primitive(copy.divide)
+    split = _primitive(copy.split)
+    join = _primitive(copy.join)
+    copy = _primitive(copy.copy)
+    scan = _primitive(scan.scan)
+    reduce = _primitive(reduce.reduce)
+    resolve_index = _primitive(index.resolve_index)
+    gather = _primitive(index.gather)
+    scatter_add = _primitive(index.scatter_add)
+    select = _primitive(mask.select)
+    compress = _primitive(mask.compress)
+    spread = _primitive(mask.spread)
+    download = _primitive(Stream.download)  # type: ignore[assignment]
+
+    def empty(self, shape: Shape, dtype: DType) -> View:
+        self.check_dtype(dtype)
+        if 0 in shape:
+            np.empty(shape, dtype)  # refuses the shapes that the host would
+        return self.scratch(shape, dtype, self.allocator)
+
+    def is_packed(self, array: HostArray | View) -> bool:
+        return isinstance(array, View) and array.is_packed
+
+    def export(self, result: View) -> Any:
+        if self.resident:
+            return self.publish(result, range(1))[0]
+        return self.download(result)
+
+    def export_rows(self, result: View) -> tuple[Any, ...]:
+        count = result.shape[0]
+        if not self.resident:
+            block = self.download(result)
+            return tuple([block[i, ...] for i in range(count)])
+        row, step = result.reshape(result.shape[1:]), result.strides[0]
+        if not row.size:
+            return tuple([self.export(row) for _ in range(count)])
+        return tuple(self.publish(row, range(0, count * step, step)))
+
+    def commit(self, out: Any) -> None:
+        if self.last is not None and not isinstance(out, np.ndarray):
+            out.add_event(self.last)

@@ -1,0 +1,48 @@
+"""How dtypes are spelled in kernels."""
+
+import numpy as np
+
+from gradops._core import dtypes
+from gradops._core.backend import DType
+from gradops._opencl.plan import Limits
+
+Defines = dict[str, str | int]
+
+# A type for moving this many bytes.
+BITS = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong", 16: "uint4", 32: "uint8", 64: "uint16"}
+
+_HALVES = {dtypes.FLOAT16: "float16", dtypes.BFLOAT16: "bfloat16"}
+_UINT32 = np.dtype(np.uint32)
+
+
+def real_parts(dtype: DType) -> tuple[DType, int]:
+    """The type that sums of ``dtype`` work on, and how many of those make one element."""
+    return (np.dtype(f"f{dtype.itemsize // 2}"), 2) if dtype.kind == "c" else (dtype, 1)
+
+
+def wide_dtype(result: DType, limits: Limits) -> DType:
+    """What a real ``result`` is accumulated in."""
+    if dtypes.KIND[result] == dtypes.FLOAT:
+        return dtypes.FLOAT64 if limits.float64 else dtypes.FLOAT32
+    return dtypes.UINT64 if result.itemsize == 8 else _UINT32
+
+
+def _stored_as(dtype: DType, signed: bool = False) -> str:
+    if dtype in (dtypes.FLOAT32, dtypes.FLOAT64):
+        return "float" if dtype == dtypes.FLOAT32 else "double"
+    return BITS[dtype.itemsize].removeprefix("u" if signed and dtype.kind == "i" else "")
+
+
+def sum_defines(source: DType, result: DType, limits: Limits) -> Defines:
+    """For sum.cl. Integers wrap, so a sign only matters where one is extended or converted."""
+    floating = dtypes.KIND[result] == dtypes.FLOAT
+    decode = "from_bool" if source.kind == "b" else "as_is"
+    return {
+        "source_t": _stored_as(source, floating or source.itemsize < result.itemsize),
+        "result_t": _stored_as(result),
+        "wide_t": _stored_as(wide_dtype(result, limits)),
+        "DECODE": f"from_{_HALVES[source]}" if source in _HALVES else decode,
+        "ENCODE": f"to_{_HALVES[result]}" if result in _HALVES else "as_is",
+        "FLOATING": floating,
+        "LOGICAL": result.kind == "b",
+    }

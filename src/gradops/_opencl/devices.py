@@ -1,0 +1,165 @@
+"""Finding devices, and the one on which a call with PyOpenCL arrays runs."""
+
+import threading
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import pyopencl as cl
+
+from gradops._core import dtypes
+from gradops._core.errors import DeviceError
+from gradops._opencl import fork, not_a_device
+from gradops._opencl.array import View, base_address
+from gradops._opencl.backend import OpenCLBackend
+from gradops._opencl.memory import note_use
+from gradops._opencl.runtime import limits_of, queue_for, runtime_for
+
+_lock = threading.RLock()
+
+
+class OpenCLDevice:
+    """An OpenCL device, with the queue on which gradops uses it."""
+
+    def __init__(self, id: str, device: cl.Device, queue: cl.CommandQueue | None = None) -> None:
+        self.id = id
+        self.name = device.name.strip()
+        self._device = device
+        self._queue = queue
+
+    def __repr__(self) -> str:
+        return f"<gradops device {self.id}: {self.name}>"
+
+    @property
+    def has_float64(self) -> bool:
+        if self._queue is None:
+            return limits_of(self._device).float64
+        return runtime_for(self._queue).limits.float64
+
+    @property
+    def queue(self) -> cl.CommandQueue:
+        """Made on first use, since a context takes time and device memory."""
+        if self._queue is None:
+            fork.refuse_inherited(self.id)
+            try:
+                with _lock:
+                    self._queue = self._queue or queue_for(cl.Context([self._device]))
+            except cl.Error as error:
+                raise DeviceError(f"cannot open {self.id} ({self.name}): {error}") from error
+        return self._queue
+
+    def _backend(self, op: str, resident: bool = False) -> OpenCLBackend:
+        fork.refuse_inherited(op)
+        return OpenCLBackend(op, runtime_for(self.queue), resident)
+
+    def _synchronize(self) -> None:
+        if self._queue is not None:
+            self._queue.finish()
+
+
+def _or_nothing(query: Any) -> Sequence[Any]:
+    try:
+        return query()  # type: ignore[no-any-return]
+    except cl.Error:  # how OpenCL says that there is none
+        return ()
+
+
+@cache
+def _discover() -> tuple[OpenCLDevice, ...]:
+    # A driver that is registered twice lists its devices twice.
+    found = dict.fromkeys(
+        device
+        for platform in _or_nothing(cl.get_platforms)
+        for device in _or_nothing(platform.get_devices)
+    )
+    return tuple(OpenCLDevice(f"opencl:{n}", device) for n, device in enumerate(found))
+
+
+def available() -> tuple[OpenCLDevice, ...]:
+    if fork.inherited:
+        return ()
+    with _lock:
+        return _discover()
+
+
+def _merit(entry: OpenCLDevice) -> tuple[bool, bool]:
+    """A GPU before any other device, and one with its own memory before an integrated one."""
+    device = entry._device
+    return bool(device.type & cl.device_type.GPU), not device.host_unified_memory
+
+
+def _by_name(op: str, spec: str) -> OpenCLDevice:
+    entries = available()
+    if not entries:
+        raise DeviceError(
+            f"{op}: there is no OpenCL device for {spec!r}; install the OpenCL driver of your "
+            "GPU's vendor (or PoCL, to run on the processor), or use the device 'cpu'"
+        )
+    if spec == "opencl":
+        return max(entries, key=_merit)
+    for entry in entries:
+        if entry.id == spec:
+            return entry
+    known = ", ".join(f"{entry.id!r} ({entry.name})" for entry in entries)
+    raise DeviceError(f"{op}: there is no device {spec!r}, expected 'cpu', 'opencl' or {known}")
+
+
+def _entry_of(device: cl.Device) -> OpenCLDevice:
+    listed = (entry for entry in available() if entry._device == device)
+    return next(listed, None) or OpenCLDevice("opencl", device)  # a sub-device is not listed
+
+
+def resolve(op: str, spec: Any) -> OpenCLDevice:
+    if not isinstance(spec, str | OpenCLDevice | cl.Device | cl.Context | cl.CommandQueue):
+        raise not_a_device(op, spec)
+    fork.refuse_inherited(op)
+    if isinstance(spec, OpenCLDevice):
+        return spec
+    if isinstance(spec, str):
+        return _by_name(op, spec)
+    if isinstance(spec, cl.Device):
+        return _entry_of(spec)
+    queue = queue_for(spec) if isinstance(spec, cl.Context) else spec
+    entry = _entry_of(queue.device)
+    return entry if entry._queue == queue else OpenCLDevice(entry.id, queue.device, queue)
+
+
+def _view_of(op: str, array: Any) -> View:
+    buffer, dtype, strides = array.base_data, array.dtype, tuple(map(int, array.strides))
+    if buffer is not None and not isinstance(buffer, cl.MemoryObjectHolder):
+        raise TypeError(f"{op}: a device array is in shared virtual memory, expected a buffer")
+    if not dtype.isnative:
+        raise TypeError(f"{op}: a device array is byte-swapped ({dtype}), expected native order")
+    start = int(array.offset)
+    view = View(buffer, tuple(map(int, array.shape)), dtype, strides, start)
+    view.address = mixed = start + base_address(buffer)
+    for length, stride in zip(view.shape, strides, strict=True):
+        mixed |= stride if length > 1 else 0
+    if mixed % dtype.alignment and view.size and dtype in dtypes.KIND:
+        raise TypeError(
+            f"{op}: a device array is misaligned (offset {start}, strides {strides}), "
+            f"expected multiples of {dtype.alignment} for {dtype}"
+        )
+    return view
+
+
+def adopt(op: str, arrays: Sequence[Any]) -> tuple[OpenCLBackend, list[View]]:
+    fork.refuse_inherited(op)
+    queue = allocator = None
+    for array in reversed(arrays):
+        queue = array.queue or queue
+        allocator = allocator if array.allocator is None else array.allocator
+    runtime = runtime_for(queue or queue_for(arrays[0].context))
+    backend = OpenCLBackend(op, runtime, True, allocator)
+    views = []
+    for array in arrays:
+        if array.context != runtime.context:
+            raise ValueError(f"{op}: the arrays are in different OpenCL contexts, expected one")
+        views.append(_view_of(op, array))
+        backend.check_dtype(array.dtype)
+        note_use(array.base_data, runtime.allocate)
+        if array.events:
+            backend.wait_for += array.events
+            if array.queue is not None and array.queue != queue:
+                array.queue.flush()  # or its events might never be submitted
+    return backend, views

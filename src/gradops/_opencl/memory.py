@@ -1,0 +1,114 @@
+"""A capped pool of freed buffers for each device. PyOpenCL's own pool has no cap."""
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import pyopencl as cl
+
+from gradops._core import settings
+from gradops._opencl import fork
+
+DEFAULT_SHARE = 8  # without a setting, a pool keeps up to an eighth of the device's memory
+SIZE_BITS = 6  # sizes are rounded up to this many leading bits, which wastes at most 1/32
+SMALLEST = 512
+
+# A buffer may only return to the in-order queue that used it, where its next use comes after its
+# last one. So a bin is that queue's allocator, and a size.
+Allocate = Callable[[int], cl.Buffer]
+Bin = tuple[Allocate, int]
+
+
+class Lease:
+    """Hangs on the handle that is given out, and so lives exactly as long as anyone holds that."""
+
+    __slots__ = ("bin", "buffer", "pool", "reusable")
+
+    def __init__(self, pool: "Pool", bin: Bin, buffer: cl.Buffer) -> None:
+        self.pool, self.bin, self.buffer, self.reusable = pool, bin, buffer, True
+
+    def __del__(self) -> None:
+        if self.reusable:
+            self.pool.keep(self.bin, self.buffer)
+
+
+class Pool:
+    def __init__(self, device: cl.Device) -> None:
+        default = device.global_mem_size // DEFAULT_SHARE
+        self.cap = default if settings.CACHE_BYTES is None else settings.CACHE_BYTES
+        self.held = 0
+        self._largest = device.max_mem_alloc_size
+        self._idle: dict[Bin, list[cl.Buffer]] = {}  # the bin that was used longest ago comes first
+        self._lock = threading.RLock()  # garbage collection can end a lease at any point
+
+    def take(self, allocate: Allocate, size: int, reusable: bool) -> cl.Buffer:
+        step = max(SMALLEST, 1 << max(size.bit_length() - SIZE_BITS, 0))
+        rounded = -(-size // step) * step
+        if not reusable or rounded > min(self.cap, self._largest):
+            return self.fresh(allocate, size)
+        bin = (allocate, rounded)
+        buffer = self._pop(bin) or self.fresh(allocate, rounded)
+        handle: Any = cl.Buffer.from_int_ptr(buffer.int_ptr)
+        handle.gradops_lease = Lease(self, bin, buffer)
+        return handle  # type: ignore[no-any-return]
+
+    def fresh(self, allocate: Allocate, size: int) -> cl.Buffer:
+        if size > self._largest:
+            raise MemoryError(f"{size} bytes exceed the device's largest buffer, {self._largest}")
+        try:
+            return allocate(size)
+        except cl.Error:
+            self.empty()
+        try:
+            return allocate(size)
+        except cl.Error as error:
+            raise MemoryError(f"cannot allocate {size} bytes on the device") from error
+
+    def keep(self, bin: Bin, buffer: cl.Buffer) -> None:
+        if fork.inherited:
+            return
+        with self._lock:
+            idle = self._idle.pop(bin, [])
+            idle.append(buffer)
+            self._idle.setdefault(bin, []).extend(idle)
+            self.held += bin[1]
+            self._shrink(self.cap)
+
+    def empty(self) -> None:
+        self._shrink(0)
+
+    def _shrink(self, size: int) -> None:
+        with self._lock:
+            while self.held > size and self._idle:
+                self._pop(next(iter(self._idle)))
+
+    def _pop(self, bin: Bin) -> cl.Buffer | None:
+        with self._lock:
+            idle = self._idle.get(bin)
+            if not idle:
+                return None
+            buffer = idle.pop()
+            if not idle:
+                del self._idle[bin]
+            self.held -= bin[1]
+            return buffer
+
+
+_pools: dict[cl.Device, Pool] = {}
+
+
+def pool_for(device: cl.Device) -> Pool:
+    return _pools.setdefault(device, Pool(device))
+
+
+def empty_pools() -> None:
+    if not fork.inherited:
+        for pool in list(_pools.values()):
+            pool.empty()
+
+
+def note_use(buffer: Any, allocate: Allocate) -> None:
+    """Keep a pooled buffer from being reused once a queue other than its own has work on it."""
+    lease = getattr(buffer, "gradops_lease", None)
+    if lease is not None and lease.bin[0] is not allocate:
+        lease.reusable = False

@@ -1,0 +1,109 @@
+"""Sums over any axes: how lanes and work-groups share the outputs and their terms."""
+
+import math
+from typing import Any, NamedTuple
+
+from gradops._core.backend import DType, Shape
+from gradops._opencl import plan
+from gradops._opencl.array import View, alignment_of, packed_strides
+from gradops._opencl.defines import BITS, real_parts, sum_defines, wide_dtype
+from gradops._opencl.plan import Axis, Launch, Limits, ceil_div
+from gradops._opencl.stream import Stream
+
+WIDEST_TILE = 32  # lanes side by side on different outputs: a warp's worth
+LARGEST_PACK = 8  # each output in a pack takes registers and local memory
+# The fewest rounds of loads for which a lane of a further work-group is worth a second launch.
+ROUNDS_OF_A_PART = 4
+WAVES = 4  # work-groups are sized to fill the device this often, so that no last wave idles it
+
+
+class Terms(NamedTuple):
+    """What is summed: the files that define it for reduce.cl, and what they need."""
+
+    files: str
+    pack_bytes: int  # the widest pack that it can deliver
+    defines: tuple[tuple[str, int], ...] = ()
+    scalars: tuple[Any, ...] = ()
+    capacity: int = 0  # that of any walk among the scalars
+
+
+class Sum(NamedTuple):
+    launch: Launch
+    partials: Shape = ()  # if the launch leaves partial sums: (parts, outputs)
+
+
+@plan.planner
+def plan_sum(
+    terms: Terms,
+    shape: Shape,
+    kept_shape: Shape,
+    source: DType,
+    result: DType,
+    divisor: int,
+    limits: Limits,
+    may_split: bool = True,
+) -> Sum:
+    (source, _), (result, parts) = real_parts(source), real_parts(result)
+    if parts > 1:
+        shape, kept_shape = (*shape, parts), (*kept_shape, parts)
+    axes = list(map(Axis, shape, packed_strides(shape, 1)))
+    kept = plan.merge_axes([axis for axis, n in zip(axes, kept_shape, strict=True) if n > 1])
+    summed = plan.merge_axes([axis for axis, n in zip(axes, kept_shape, strict=True) if n == 1])
+
+    fold = summed[-1].src == 1
+    innermost = summed if fold else kept
+    pack = min(LARGEST_PACK, terms.pack_bytes // source.itemsize)
+    if math.prod(shape) < limits.small or pack < 2 or innermost[-1].length % pack:
+        pack = 1
+    innermost[-1] = Axis(innermost[-1].length // pack, innermost[-1].src * pack)
+    outputs, count = (math.prod(axis.length for axis in axes) for axes in (kept, summed))
+
+    batch = plan.batch_for(pack * source.itemsize)
+    width = 1 if fold else min(kept[-1].length, WIDEST_TILE, limits.group)
+    depth = min(limits.group // width, ceil_div(count, batch))
+    rows = limits.group // (width * depth)
+    tiles = ceil_div(outputs, rows * width)
+    wanted = limits.units * plan.RESIDENT_GROUPS * WAVES // tiles if may_split else 1
+    rounds = ceil_div(count, depth * batch)
+    share = depth * batch * ceil_div(rounds, max(1, min(wanted, rounds // ROUNDS_OF_A_PART)))
+    splits = ceil_div(count, share)
+
+    arithmetic = sum_defines(source, result, limits)
+    if splits > 1:
+        arithmetic |= {"result_t": arithmetic["wide_t"], "ENCODE": "as_is"}
+    capacity = terms.capacity or plan.walk_capacity(kept, summed)
+    program = plan.program(
+        f"convert sum {terms.files} reduce",
+        pack_t=BITS[pack * source.itemsize],
+        PACK=pack,
+        FOLD=fold and pack > 1,
+        BATCH=batch,
+        AXES=capacity,
+        **arithmetic,
+        **dict(terms.defines),
+    )
+    walks = plan.walk(kept, capacity), plan.walk(summed, capacity)
+    sizes = (outputs, count, share, divisor if splits == 1 else 1, *plan.ints(rows, depth, width, tiles))
+    launch = Launch(program, "reduce", tiles * splits, (*walks, *sizes, *terms.scalars))
+    return Sum(launch, (splits, math.prod(kept_shape)) if splits > 1 else ())
+
+
+_PARTIALS = Terms("array_terms", 1)
+
+
+def run_sum(stream: Stream, planned: Sum, dst: View, divisor: int, *sources: View) -> None:
+    if not planned.partials:
+        stream.launch(planned.launch, dst, *sources)
+        return
+    result, shape = real_parts(dst.dtype)[0], planned.partials
+    wide = wide_dtype(result, stream.limits)
+    partials = stream.scratch(shape, wide)
+    stream.launch(planned.launch, partials, *sources)
+    final = plan_sum(_PARTIALS, shape, (1, shape[1]), wide, result, divisor, stream.limits, False)
+    stream.launch(final.launch, dst, partials)
+
+
+def reduce(stream: Stream, src: View, dst: View, divisor: int) -> None:
+    terms = Terms("array_terms", alignment_of(src.address, plan.VECTOR_BYTES))
+    planned = plan_sum(terms, src.shape, dst.shape, src.dtype, dst.dtype, divisor, stream.limits)
+    run_sum(stream, planned, dst, divisor, src)

@@ -1,0 +1,62 @@
+"""What is kept for a command queue from one call to the next."""
+
+import atexit
+import os
+import weakref
+from functools import lru_cache
+
+import pyopencl as cl
+from pyopencl.tools import ImmediateAllocator
+
+from gradops._opencl import fork
+from gradops._opencl.memory import pool_for
+from gradops._opencl.plan import MAX_GROUP, Limits, floor_power_of_two
+from gradops._opencl.programs import Programs
+
+# PyOpenCL's queues cannot be weakly referenced, so the number that are kept alive is bounded.
+REMEMBERED_QUEUES = 64
+
+_FLOAT64_ALLOWED = os.environ.get("GRADOPS_OPENCL_FP64") != "0"
+_programs_for = lru_cache(maxsize=REMEMBERED_QUEUES)(Programs)
+
+
+def limits_of(device: cl.Device) -> Limits:
+    group = min(MAX_GROUP, device.max_work_group_size, device.max_work_item_sizes[0])
+    return Limits(
+        float64=_FLOAT64_ALLOWED and "cl_khr_fp64" in device.extensions.split(),
+        group=floor_power_of_two(group),
+        units=device.max_compute_units,
+        local_bytes=device.local_mem_size,
+    )
+
+
+class Runtime:
+    def __init__(self, queue: cl.CommandQueue) -> None:
+        self.queue = queue
+        self.context = queue.context
+        self.name = queue.device.name.strip()
+        out_of_order = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
+        self.in_order = not queue.properties & out_of_order
+        self.limits = limits_of(queue.device)
+        self.programs = _programs_for(queue.context, queue.device)
+        self.pool = pool_for(queue.device)
+        # Drivers allocate lazily. This makes them fail here, and not in some later launch.
+        self.allocate = ImmediateAllocator(queue)
+        _live.add(self)
+
+
+_live: weakref.WeakSet[Runtime] = weakref.WeakSet()
+runtime_for = lru_cache(maxsize=REMEMBERED_QUEUES)(Runtime)
+
+
+@lru_cache(maxsize=REMEMBERED_QUEUES)
+def queue_for(context: cl.Context) -> cl.CommandQueue:
+    """The queue for a context that came without one."""
+    return cl.CommandQueue(context, context.devices[0])
+
+
+@atexit.register  # a driver that is unloaded with work in flight can crash
+def finish_all() -> None:
+    if not fork.inherited:
+        for runtime in list(_live):
+            runtime.queue.finish()

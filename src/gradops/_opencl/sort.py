@@ -1,0 +1,49 @@
+"""Grouping an index by destination, with a stable sort."""
+
+from gradops._core.backend import DType
+from gradops._opencl import plan
+from gradops._opencl.array import View
+from gradops._opencl.defines import BITS
+from gradops._opencl.plan import Launch, Limits, ceil_div
+from gradops._opencl.stream import Stream
+
+# As in sort.cl.
+DIGIT_BITS = 4
+KEY_BYTES_OF_A_LANE = 32
+
+FEW_KEYS = 2048  # comparing all pairs of these takes about as long as two launches
+GROUPS_OF_A_UNIT = 4  # each work-group reads the counts of all the others, so they are kept few
+
+
+@plan.planner
+def _plan(count: int, length: int, dtype: DType, limits: Limits) -> list[tuple[Launch, ...]]:
+    """The launches for each digit, or a single one for all."""
+    program = plan.program("sort", position_t=BITS[dtype.itemsize])
+    if count <= FEW_KEYS:
+        return [(Launch(program, "sort_by_rank", ceil_div(count, limits.group), plan.ints(count)),)]
+    tile = limits.group * KEY_BYTES_OF_A_LANE // dtype.itemsize
+    share = tile * ceil_div(count, tile * limits.units * GROUPS_OF_A_UNIT)
+    return [
+        tuple(
+            Launch(program, kernel, ceil_div(count, share), (count, share, plan.Int32(shift)))
+            for kernel in ("count_digits", "move_by_digit")
+        )
+        for shift in range(0, max(1, (length - 1).bit_length()), DIGIT_BITS)
+    ]
+
+
+def sort(stream: Stream, positions: View, length: int) -> tuple[View, View]:
+    """The positions, all below ``length``, in ascending order; and where each came from."""
+    shape, dtype = positions.shape, positions.dtype
+    digits = _plan(positions.size, length, dtype, stream.limits)
+    pairs = [(stream.scratch(shape, dtype), stream.scratch(shape, dtype)) for _ in digits[:2]]
+    if len(digits[0]) == 1:
+        stream.launch(digits[0][0], positions, *pairs[0])
+        return pairs[0]
+    census = stream.scratch((digits[0][0].groups, 1 << DIGIT_BITS), dtype)
+    keys = order = positions
+    for step, (count, move) in enumerate(digits):
+        stream.launch(count, keys, census)
+        stream.launch(move, keys, order, census, *pairs[step % 2])
+        keys, order = pairs[step % 2]
+    return keys, order

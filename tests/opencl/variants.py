@@ -1,0 +1,67 @@
+"""The best OpenCL device as it is, and made to plan as other devices would."""
+
+import contextlib
+from functools import cache, partial
+
+import numpy as np
+import pytest
+from numpy.lib.array_utils import byte_bounds
+
+import gradops
+
+REQUIRED = False  # Whether a missing device fails a test, or skips it.
+
+
+def best_device():
+    try:
+        with gradops.device("opencl") as device:
+            return device
+    except gradops.DeviceError as error:
+        (pytest.fail if REQUIRED else pytest.skip)(f"OpenCL is not available: {error}")
+
+
+@cache
+def _own_queue(context, changes):
+    import pyopencl as cl
+
+    return cl.CommandQueue(context)
+
+
+@contextlib.contextmanager
+def limited(**changes):
+    """Makes current a queue of its own, whose planners see these changes to the device's limits."""
+    device = best_device()
+    if changes:
+        from gradops._opencl.runtime import limits_of, runtime_for
+
+        device = _own_queue(device.queue.context, tuple(changes.items()))
+        runtime_for(device).limits = limits_of(device.device)._replace(**changes)
+    with gradops.device(device) as entered:
+        yield entered
+
+
+VARIANTS = {
+    "opencl": limited,
+    "opencl-no-fp64": partial(limited, float64=False),
+    # A GPU's kernels for large arrays (vectors, tiles, staging), here for arrays of any size.
+    "opencl-large-kernels": partial(limited, small=0, units=3, local_bytes=32768),
+    # Also the 64-bit positions of an axis past 2^32.
+    "opencl-group-1": partial(limited, group=1, narrow_positions=0),
+}
+
+
+def resident(array):
+    """A PyOpenCL array on the current device with the values, strides and alignment of `array`."""
+    import pyopencl as cl
+    from pyopencl.array import Array
+
+    queue = gradops.current_device().queue
+    if not array.size:
+        return Array(queue, array.shape, array.dtype)
+    low, high = byte_bounds(array)
+    offset = array.ctypes.data - low + low % 16
+    memory = np.zeros(high - low + low % 16, np.uint8)
+    np.ndarray(array.shape, array.dtype, memory, offset, array.strides)[...] = array
+    flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+    buffer = cl.Buffer(queue.context, flags, hostbuf=memory)
+    return Array(queue, array.shape, array.dtype, data=buffer, offset=offset, strides=array.strides)
