@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import twins
 from arrays import DTYPES, INEXACT, NEED_FLOAT64, assert_close, assert_same_bits
+from opencl import variants
 
 import gradops
 from gradops._cpu import kernels
@@ -185,6 +186,7 @@ LEVELS = list(kernels.available_levels())
 THREAD_COUNTS = (1, 2, 3, 8)
 BACKENDS = [
     *(Backend(f"cpu-{x}", partial(cpu_at, x), main=x == kernels.level) for x in LEVELS),
+    *_opencl_backends(),
 ]
 
 

@@ -5,6 +5,7 @@ import pytest
 from arrays import DTYPES, NEED_FLOAT64
 from backends import BACKENDS
 from hypothesis import HealthCheck, settings
+from opencl import variants
 
 import gradops
 
@@ -28,6 +29,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    variants.REQUIRED = config.getoption("--require-opencl")
     for marker in (
         "cpu_only: run `backend` at each SIMD level, and not on OpenCL",
         "front_end: run `backend` once for each kind of device and argument",
