@@ -3,6 +3,7 @@
 // GROUP    work-items in a work-group: any power of two up to 256
 // AXES     the capacity of a walk_t
 // FLOAT64  whether the device has float64; real_t is its widest floating type
+// UNROLL   whether to unroll: on a GPU that keeps arrays in registers, elsewhere it slows the build
 
 #pragma OPENCL FP_CONTRACT OFF
 #if FLOAT64
@@ -11,8 +12,12 @@
 
 #define KERNEL kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
+#if UNROLL
+#define UNROLLED _Pragma("unroll")
+#else
+#define UNROLLED ROLLED
+#endif
 
 #define LANE ((int)get_local_id(0))
 #define GROUP_ID ((long)get_group_id(0))

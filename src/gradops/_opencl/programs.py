@@ -8,7 +8,11 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from gradops._opencl.plan import Int32, Limits, Program
+from gradops._opencl.plan import Int32, Launch, Limits, Program
+
+# A driver for processors takes seconds to optimise a kernel, which a launch of no more lanes than
+# this would not earn back in thousands of calls.
+FEW_LANES = 1 << 12
 
 
 class GroupTooLargeError(Exception):
@@ -61,30 +65,37 @@ class Programs:
 
     def __init__(self, context: cl.Context, device: cl.Device) -> None:
         self._context, self._device = context, device
-        self._built: dict[str, cl.Program] = {}
-        self._kernels: dict[tuple[Program, str, int, bool], Kernel] = {}
+        self._on_processor = bool(device.type & cl.device_type.CPU)
+        self._built: dict[tuple[str, bool], cl.Program] = {}
+        self._kernels: dict[tuple[Program, str, int, bool, bool], Kernel] = {}
         self._lock = threading.Lock()
 
-    def kernel(self, program: Program, name: str, limits: Limits) -> Kernel:
-        key = (program, name, limits.group, limits.float64)
+    def kernel(self, launch: Launch, limits: Limits) -> Kernel:
+        optimise = not self._on_processor or launch.groups * limits.group > FEW_LANES
+        key = (launch.program, launch.kernel, limits.group, limits.float64, optimise)
         kernel = self._kernels.get(key)
         if kernel is None:
             with self._lock:
-                kernel = self._kernels[key] = self._make(source_of(program, limits), name, limits)
+                built = self._build(source_of(launch.program, limits), optimise)
+                kernel = self._kernels[key] = self._fit(built, launch.kernel, limits.group)
         return kernel
 
-    def _make(self, source: str, name: str, limits: Limits) -> Kernel:
-        device = self._device
-        if source not in self._built:
+    def _build(self, source: str, optimise: bool) -> cl.Program:
+        if (source, optimise) not in self._built:
+            options = ["-w", f"-DUNROLL={int(not self._on_processor)}"]
+            options += [] if optimise else ["-cl-opt-disable"]
             with warnings.catch_warnings():
                 # Some drivers write to the build log whatever the outcome.
                 warnings.simplefilter("ignore", cl.CompilerWarning)
-                self._built[source] = cl.Program(self._context, source).build("-w", [device])
-        kernel = cl.Kernel(self._built[source], name)
-        info = cl.kernel_work_group_info
-        if limits.group > 1 and (
-            kernel.get_work_group_info(info.WORK_GROUP_SIZE, device) < limits.group
+                program = cl.Program(self._context, source).build(options, [self._device])
+            self._built[source, optimise] = program
+        return self._built[source, optimise]
+
+    def _fit(self, program: cl.Program, name: str, group: int) -> Kernel:
+        kernel, device, info = cl.Kernel(program, name), self._device, cl.kernel_work_group_info
+        if group > 1 and (
+            kernel.get_work_group_info(info.WORK_GROUP_SIZE, device) < group
             or kernel.get_work_group_info(info.LOCAL_MEM_SIZE, device) > device.local_mem_size
         ):
             raise GroupTooLargeError
-        return Kernel(kernel, limits.group)
+        return Kernel(kernel, group)

@@ -51,7 +51,7 @@ class Stream:
         return view
 
     def kernel(self, launch: Launch) -> Kernel:
-        return self.runtime.programs.kernel(launch.program, launch.kernel, self.limits)
+        return self.runtime.programs.kernel(launch, self.limits)
 
     def launch(self, launch: Launch, *arrays: View | None) -> None:
         arguments: list[Any] = []
