@@ -1,0 +1,49 @@
+# Every target sets up what it needs in .venv, so each works in a fresh clone.
+
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet
+SOURCES := setup.py pyproject.toml $(shell find src cl -type f \
+	\( -name '*.py' -o -name '*.py[ix]' -o -name '*.pxd' -o -name '*.h' -o -name '*.cl' \))
+
+.PHONY: demo test test-peers lint bench clean
+.PRECIOUS: $(VENV)/has-%
+
+demo: $(VENV)/built $(VENV)/has-examples
+	$(BIN)/python -m gradops
+	$(BIN)/python examples/cox.py
+	$(BIN)/python examples/padded_loss.py
+
+test: $(VENV)/built $(VENV)/has-test
+	$(BIN)/python -m pytest -q -n auto $(ARGS)
+
+test-peers: $(VENV)/built $(VENV)/has-test $(VENV)/has-peers
+	$(BIN)/python -m pytest -q tests/peers/test_*.py $(ARGS)
+
+lint: $(VENV)/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint src/gradops/_ext/*.pyx src/gradops/_ext/*.pxd
+	$(BIN)/mypy
+
+bench: $(VENV)/built $(VENV)/has-bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+clean:
+	rm -rf $(VENV) build dist docs/_build src/*.egg-info
+
+$(VENV)/created:
+	$(PYTHON) -m venv $(VENV)
+	$(INSTALL) 'pip>=25.1'
+	touch $@
+
+$(VENV)/has-%: pyproject.toml | $(VENV)/created
+	$(INSTALL) --group $*
+	touch $@
+
+# Without isolation, build/ is reused and only the kernels that changed are compiled again.
+$(VENV)/built: $(SOURCES) $(VENV)/has-build
+	@echo "Building gradops; the first time takes a few minutes"
+	$(INSTALL) --no-build-isolation .
+	touch $@

@@ -1,0 +1,8 @@
+from collections.abc import Sequence
+
+from gradops._core.backend import HostArray
+
+def copy(src: HostArray, dst: HostArray, threads: int, stream: bool) -> None: ...
+def move_stack(
+    whole: HostArray, pieces: Sequence[HostArray | None], joins: bool, threads: int, stream: bool
+) -> None: ...

@@ -1,0 +1,4 @@
+from gradops._ext import Fused
+
+resolve: Fused[bool]
+gather: Fused[bool]

@@ -1,0 +1,4 @@
+from gradops._ext import Fused
+
+reduce: Fused[None]
+divide: Fused[None]

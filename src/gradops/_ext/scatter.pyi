@@ -1,0 +1,4 @@
+from gradops._ext import Fused
+
+direct: Fused[None]
+grouped: Fused[None]
