@@ -8,9 +8,9 @@ import pytest
 import twins
 from arrays import assert_same_bits, exact, random_mask
 from fresh_python import error_of, output_of
-from gradops._ext.cache import held_bytes
 
 import gradops
+from gradops._ext.cache import held_bytes
 
 MIB = 1 << 20
 COUNT = 4 * MIB // 4

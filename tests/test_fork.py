@@ -5,6 +5,7 @@ import textwrap
 
 import pytest
 from fresh_python import output_of
+
 from gradops._cpu.threads import HAS_OPENMP
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")

@@ -12,11 +12,11 @@ import twins
 from arrays import exact, random_index, random_mask
 from backends import num_threads
 from fresh_python import output_of
-from gradops._cpu.threads import HAS_OPENMP
 from samples import call
 from threadpoolctl import threadpool_limits
 
 import gradops
+from gradops._cpu.threads import HAS_OPENMP
 
 needs_openmp = pytest.mark.skipif(not HAS_OPENMP, reason="this build has no OpenMP")
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's view of threads")

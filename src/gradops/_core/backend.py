@@ -101,7 +101,7 @@ class Backend(Protocol[A, S]):
         """``dst[...] = src``, for any strides: it broadcasts, and casts under ``same_kind``."""
 
     def divide(self, src: A, dst: A, divisor: int) -> None:
-        """``dst[...] = src / divisor`` in the wide type. ``src`` has ``dst``'s rank and broadcasts."""
+        """``dst[...] = src / divisor`` in the wide type. ``src`` broadcasts, at equal rank."""
 
     def split(self, src: A, pieces: Sequence[A]) -> None:
         """``pieces[i] = src[:, i, :]``. A piece has any shape of ``outer * inner`` elements."""

@@ -92,10 +92,10 @@ class Call:
         if dtype is None or dtype == dtypes.NATIVE[array.dtype]:
             if backend.is_packed(array):
                 return array
-            array = backend.load(array)
-            if backend.is_packed(array):
-                return array
-            dtype = array.dtype
+            loaded: Array = backend.load(array)
+            if backend.is_packed(loaded):
+                return loaded
+            array, dtype = loaded, loaded.dtype
         copy = self.empty(array.shape, dtype)
         self.copy(array, copy)
         return copy
@@ -110,7 +110,7 @@ class Call:
         return array
 
     def result(self, out: Any, shape: Shape, dtype: DType, in_place: Array | None = None) -> Array:
-        """A packed destination: ``out`` itself if that is safe. It may be the input ``in_place``."""
+        """A packed destination: ``out`` itself if that is safe, even as the input ``in_place``."""
         if out is None:
             return self.empty(shape, dtype)
         return self._destination(out, self._check_out("out", out, shape, dtype), in_place)
@@ -146,7 +146,7 @@ class Call:
         return out
 
     def _check_out(self, name: str, out: Any, shape: Shape, dtype: DType) -> Array:
-        array: Array
+        array: Any
         if id(out) in self._resident:
             array = self._resident[id(out)]
         elif not isinstance(out, np.ndarray):
@@ -164,7 +164,8 @@ class Call:
             raise ValueError(f"{self.op}: {name} is read-only, expected a writable array")
         if not self.backend.is_packed(array) and overlap.overlaps_itself(array):
             raise ValueError(f"{self.op}: {name} overlaps itself (strides {array.strides})")
-        return array
+        checked: Array = array
+        return checked
 
     def _destination(self, out: Any, array: Array, in_place: Array | None) -> Array:
         direct = self.backend.is_packed(array)
@@ -172,12 +173,14 @@ class Call:
         for source in self._inputs if direct else ():
             if not overlap.may_overlap(source, array):
                 continue
-            if source is harmless and self.backend.is_packed(source):
-                if overlap.coincide(source, array):
-                    harmless = None
-                    continue
-            direct = False
-            break
+            direct = (
+                source is harmless
+                and self.backend.is_packed(source)
+                and overlap.coincide(source, array)
+            )
+            if not direct:
+                break
+            harmless = None
         dst = array if direct else self.empty(array.shape, array.dtype)
         self._outs[id(dst)] = out, array
         return dst

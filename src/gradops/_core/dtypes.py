@@ -86,10 +86,10 @@ def cast(array: HostArray, dtype: DType) -> HostArray:
 
 
 def largest_finite(dtype: DType) -> float:
-    return float(ml_dtypes.finfo(dtype).max)
+    return float(ml_dtypes.finfo(dtype).max)  # type: ignore[no-untyped-call]
 
 
 def adds_as(source: DType, result: DType) -> bool:
-    """Whether ``result`` is the very type that ``source`` is widened to, so no cast need precede."""
+    """Whether ``result`` is the type that ``source`` is widened to, so no cast need precede."""
     kind = KIND[NATIVE[source]]
     return kind < FLOAT if result in (INT64, UINT64) else result == FLOAT64 and kind <= FLOAT

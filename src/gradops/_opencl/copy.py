@@ -74,7 +74,9 @@ def _plan_transpose(axes: list[Axis], word: int, sides: str, limits: Limits) -> 
     capacity = plan.walk_capacity(others)
     defines = {"item_t": BITS[word], "BATCH": batch, "AXES": capacity, sides: 1}
     program = plan.program("sides transpose", **defines)
-    return Launch(program, "transpose", groups, (plan.walk(others, capacity), *tiled, plan.Int32(run)))
+    return Launch(
+        program, "transpose", groups, (plan.walk(others, capacity), *tiled, plan.Int32(run))
+    )
 
 
 def _plan_move(axes: list[Axis], word: int, sides: str, address: int, limits: Limits) -> Launch:
@@ -113,7 +115,11 @@ def _describe(dtype: DType) -> bytes:
 
 @plan.planner
 def _plan_cast(
-    layout: tuple[Shape, Shape, Shape, Shape], source: DType, result: DType, divisor: int, group: int
+    layout: tuple[Shape, Shape, Shape, Shape],
+    source: DType,
+    result: DType,
+    divisor: int,
+    group: int,
 ) -> Launch:
     axes, size = plan.merge_axes(_axes(*layout)), math.prod(layout[0])
     capacity = plan.walk_capacity(axes)

@@ -19,7 +19,9 @@ from gradops._opencl.stream import Stream
 _NARROW = np.dtype(np.uint32)
 
 SECTOR_BYTES = 32  # the least that a GPU reads from memory
-STAGE_BYTES = 16384  # short slabs are staged this much at a time, which leaves a unit fully occupied
+STAGE_BYTES = (
+    16384  # short slabs are staged this much at a time, which leaves a unit fully occupied
+)
 RESERVED_LOCAL_BYTES = 1024  # drivers keep some local memory for themselves
 # With more destinations than this for each entry, only those that are hit get lanes.
 SPARSEST_INDEX = 2
@@ -153,7 +155,9 @@ def _plan_scatter(
     width = min(LONG_WIDTH, limits.group, 1 << (outer * inner - 1).bit_length())
     tiles = ceil_div(outer * inner, width)
     scalars = (outer, length, count, inner, spacing, *plan.ints(width, tiles))
-    return Scatter(sparse, size, bounds, short, Launch(program, "scatter_long", samples * tiles, scalars))
+    return Scatter(
+        sparse, size, bounds, short, Launch(program, "scatter_long", samples * tiles, scalars)
+    )
 
 
 def scatter_add(

@@ -26,7 +26,9 @@ Layout = tuple[Shape, Shape, bool]
 
 
 def _broadcast_walk(shape: Shape, full: Shape) -> bytes:
-    strides = [step if n > 1 else 0 for n, step in zip(shape, packed_strides(shape, 1), strict=True)]
+    strides = [
+        step if n > 1 else 0 for n, step in zip(shape, packed_strides(shape, 1), strict=True)
+    ]
     return plan.walk(plan.merge_axes(list(map(Axis, full, strides))), _capacity(full))
 
 
@@ -39,7 +41,9 @@ def _mask_launch(
 ) -> Launch:
     shape, full, dense = layout
     program = plan.program(f"flags {file}", DENSE=dense, AXES=_capacity(full), **defines)
-    return Launch(program, kernel, groups, (_broadcast_walk(shape, full), math.prod(full), *scalars))
+    return Launch(
+        program, kernel, groups, (_broadcast_walk(shape, full), math.prod(full), *scalars)
+    )
 
 
 @plan.planner

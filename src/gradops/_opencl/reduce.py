@@ -83,7 +83,13 @@ def plan_sum(
         **dict(terms.defines),
     )
     walks = plan.walk(kept, capacity), plan.walk(summed, capacity)
-    sizes = (outputs, count, share, divisor if splits == 1 else 1, *plan.ints(rows, depth, width, tiles))
+    sizes = (
+        outputs,
+        count,
+        share,
+        divisor if splits == 1 else 1,
+        *plan.ints(rows, depth, width, tiles),
+    )
     launch = Launch(program, "reduce", tiles * splits, (*walks, *sizes, *terms.scalars))
     return Sum(launch, (splits, math.prod(kept_shape)) if splits > 1 else ())
 

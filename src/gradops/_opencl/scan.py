@@ -96,7 +96,12 @@ def _plan(
             STAGED=staged and not totals,
             **arithmetic,
         )
-        scalars = (outer, length, inner, *plan.ints(*tile, steps, column_tiles, spans, exclusive, reverse))
+        scalars = (
+            outer,
+            length,
+            inner,
+            *plan.ints(*tile, steps, column_tiles, spans, exclusive, reverse),
+        )
         return Launch(program, "scan", tiles * spans, scalars)
 
     if spans == 1:
@@ -105,14 +110,19 @@ def _plan(
     carries = plan.program("convert sum scan_carries", **sum_defines(wide, wide, limits))
     blocks, tops = ceil_div(length, BLOCK_2), ceil_div(length, BLOCK_3)
     groups = ceil_div(outer * tops * inner, limits.group)
-    before = [scan_pass(True), Launch(carries, "chain_level_3", groups, (outer, blocks, tops, inner))]
+    before = [
+        scan_pass(True),
+        Launch(carries, "chain_level_3", groups, (outer, blocks, tops, inner)),
+    ]
     if tops > 1:
         before.append(Launch(carries, "chain_level_4", outer * inner, (tops, inner)))
     return Passes(tuple(before), scan_pass(False), (outer, blocks, inner), (outer, tops, inner))
 
 
 def scan(stream: Stream, src: View, dst: View, exclusive: bool, reverse: bool) -> None:
-    aligned = not (src.address % (RUN * src.dtype.itemsize) or dst.address % (RUN * dst.dtype.itemsize))
+    aligned = not (
+        src.address % (RUN * src.dtype.itemsize) or dst.address % (RUN * dst.dtype.itemsize)
+    )
     passes = _plan(src.shape, src.dtype, dst.dtype, aligned, exclusive, reverse, stream.limits)
     level_3 = level_4 = None
     if passes.before:

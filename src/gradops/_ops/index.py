@@ -62,10 +62,9 @@ class _Indexing:
         if not index.size:
             return None
         flat = call.packed(index).reshape((index.size,))
-        positions: Array
-        positions, invalid = call.backend.resolve_index(flat, self.folded[1])
-        self._refuse(invalid)
-        return positions
+        resolved: tuple[Array, int | None] = call.backend.resolve_index(flat, self.folded[1])
+        self._refuse(resolved[1])
+        return resolved[0]
 
 
 def _gather(

@@ -40,7 +40,8 @@ def _select(
         return None, x_shape
     mask = call.packed(unbroadcast(mask))
     if mask.shape == x_shape == shape:
-        shape = mask_shape = x_shape = (mask.size,)
+        x_shape = (mask.size,)
+        shape = mask_shape = x_shape
     else:
         shape, mask_shape, x_shape = merge_broadcast(
             shape, pad_rank(mask.shape, len(shape)), pad_rank(x_shape, len(shape))
