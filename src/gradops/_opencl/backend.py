@@ -90,7 +90,7 @@ class OpenCLBackend(Stream):
     select = _primitive(mask.select)
     compress = _primitive(mask.compress)
     spread = _primitive(mask.spread)
-    download = _primitive(Stream.download)  # type: ignore[assignment]
+    download = _primitive(Stream.download)
 
     def empty(self, shape: Shape, dtype: DType) -> View:
         self.check_dtype(dtype)

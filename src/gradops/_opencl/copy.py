@@ -7,7 +7,7 @@ from gradops._core import dtypes
 from gradops._core.backend import DType, Shape
 from gradops._opencl import plan
 from gradops._opencl.array import MAX_ALIGNMENT, View, alignment_of
-from gradops._opencl.defines import BITS, real_parts
+from gradops._opencl.defines import BITS, Defines, real_parts
 from gradops._opencl.plan import VECTOR_BYTES, Axis, Launch, Limits, ceil_div
 from gradops._opencl.stream import Stream
 
@@ -72,7 +72,7 @@ def _plan_transpose(axes: list[Axis], word: int, sides: str, limits: Limits) -> 
         groups *= tiles
     others = plan.merge_axes(others)
     capacity = plan.walk_capacity(others)
-    defines = {"item_t": BITS[word], "BATCH": batch, "AXES": capacity, sides: 1}
+    defines: Defines = {"item_t": BITS[word], "BATCH": batch, "AXES": capacity, sides: 1}
     program = plan.program("sides transpose", **defines)
     return Launch(
         program, "transpose", groups, (plan.walk(others, capacity), *tiled, plan.Int32(run))
@@ -94,7 +94,12 @@ def _plan_move(axes: list[Axis], word: int, sides: str, address: int, limits: Li
     if not (large and packed and fits and sides == "WHOLE"):
         pack = 1
     batch, capacity = min(plan.batch_for(word * pack), 32 // pack), plan.walk_capacity(axes)
-    defines = {"item_t": BITS[word], "pack_t": BITS[word * pack], "AXES": capacity, sides: 1}
+    defines: Defines = {
+        "item_t": BITS[word],
+        "pack_t": BITS[word * pack],
+        "AXES": capacity,
+        sides: 1,
+    }
     program = plan.program("sides copy", PACK=pack, BATCH=batch, **defines)
     groups = ceil_div(size, limits.group * batch * pack)
     return Launch(program, "copy", groups, (plan.walk(axes, capacity), size))

@@ -16,7 +16,7 @@ BLOCK_2 = RUN * 16 * 16
 BLOCK_3 = BLOCK_2 * 32
 
 WIDEST_TILE = 32  # columns, where the axis is long: a warp's worth
-# A work-group loads its next tile while it finishes one, so it is given several if there are enough.
+# A work-group loads its next tile while it finishes one, so it gets several if there are enough.
 STEPS = 4
 # With fewer work-groups for each compute unit, one pass is slower than reading everything twice.
 GROUPS_FOR_ONE_PASS = 2
