@@ -6,6 +6,15 @@ class DeviceError(RuntimeError):
 
     There is no PyOpenCL, no driver or no such device, the device lacks float64, a kernel failed
     to build, or the process was forked after it used OpenCL.
+
+    Examples
+    --------
+    >>> import gradops
+    >>> try:
+    ...     gradops.to_device([1, 2, 3], "tpu")
+    ... except gradops.DeviceError as error:
+    ...     print(error)
+    to_device: there is no device 'tpu', expected 'cpu', 'opencl' or 'opencl:N'
     """
 
     __module__ = "gradops"

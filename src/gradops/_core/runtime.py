@@ -8,7 +8,20 @@ from gradops._version import __version__
 
 
 def empty_cache() -> None:
-    """Give back the memory that is kept for reuse, on the host and on every device."""
+    """Give back the memory that is kept for reuse, on the host and on every device.
+
+    New pages can cost as much as the operation that fills them, so gradops keeps the memory of
+    large results (on the host, 1 MiB or more) once they are freed. ``GRADOPS_CACHE_BYTES`` caps it
+    for each device: by default 512 MiB on the host and an eighth of a device's memory. Live arrays
+    are not affected.
+
+    Examples
+    --------
+    >>> import gradops
+    >>> result = gradops.mean_all_grad(1.0, (1024, 1024))
+    >>> del result  # its 8 MiB are kept for the next result
+    >>> gradops.empty_cache()
+    """
     from gradops import _opencl
 
     cache.release()
@@ -16,7 +29,22 @@ def empty_cache() -> None:
 
 
 def show_config() -> None:
-    """Print the version, SIMD level, OpenMP support, thread count and devices."""
+    """Print the version, SIMD level, OpenMP support, thread count and devices.
+
+    ``python -m gradops`` prints the same report.
+
+    Examples
+    --------
+    >>> import gradops
+    >>> gradops.show_config()  # doctest: +ELLIPSIS
+    gradops ...
+    SIMD level: ...
+    OpenMP: ...
+    threads: ...
+    current device: ...
+    devices:
+      cpu: ...
+    """
     print(f"gradops {__version__}")
     print(f"SIMD level: {kernels.level} (available: {', '.join(kernels.available_levels())})")
     print(f"OpenMP: {'yes' if threads.HAS_OPENMP else 'no, this build runs on one thread'}")

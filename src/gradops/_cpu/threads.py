@@ -57,7 +57,30 @@ def cpu_quota(groups: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/
 
 
 def set_num_threads(n: int | None) -> None:
-    """Set the number of CPU threads for the whole process."""
+    """Set the number of CPU threads for the whole process.
+
+    Results do not depend on it. A call that moves less than 1 MiB, a forked child and a build
+    without OpenMP use one thread whatever is set.
+
+    Parameters
+    ----------
+    n : int or None
+        1 or more, which overrides every other limit. ``None`` restores the default: OpenMP's limit
+        (``OMP_NUM_THREADS``, threadpoolctl), capped by the CPU affinity and the container's CPU
+        quota.
+
+    See Also
+    --------
+    get_num_threads : The number in force.
+
+    Examples
+    --------
+    >>> import gradops
+    >>> gradops.set_num_threads(1)
+    >>> gradops.get_num_threads()
+    1
+    >>> gradops.set_num_threads(None)
+    """
     global _requested
     if n is not None and (n := check_integer("set_num_threads", "n", n)) < 1:
         raise ValueError(f"set_num_threads: n is {n}, expected 1 or more, or None")
@@ -65,7 +88,20 @@ def set_num_threads(n: int | None) -> None:
 
 
 def get_num_threads() -> int:
-    """Return the number of threads that a large CPU call would use."""
+    """Return the number of threads that a large CPU call would use.
+
+    Returns
+    -------
+    n : int
+        What :func:`set_num_threads` set, or the default. It is 1 in a forked child and in a build
+        without OpenMP.
+
+    Examples
+    --------
+    >>> import gradops
+    >>> gradops.get_num_threads() >= 1
+    True
+    """
     if _serial_only:
         return 1
     return _requested or min(machine.thread_limit(), cpu_quota())

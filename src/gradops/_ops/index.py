@@ -105,7 +105,59 @@ def _scatter_add(
 def index_add(
     x: ArrayLike, index: ArrayLike, value: ArrayLike, *, axis: int = 0, out: Any = None
 ) -> Any:
-    """Return ``x`` with the slices of ``value`` added at ``index``."""
+    """Return ``x`` with the slices of ``value`` added at ``index``.
+
+    Parameters
+    ----------
+    x : array_like
+        The starting values.
+    index : array_like of int
+        Positions along ``axis``, of any integer dtype and any rank, in ``[-n, n)`` for an axis of
+        length ``n``. Negative ones count from the end. Duplicates accumulate.
+    value : array_like
+        What to add, in exactly the shape of ``index_select(x, index, axis=axis)``. It is cast to
+        the dtype of ``x`` under the ``same_kind`` rule.
+    axis : int, default 0
+        The axis that ``index`` refers to.
+    out : array, optional
+        Receives the result, and is returned. It has exactly the result's shape and dtype.
+        With a contiguous ``x`` as ``out``, the cost depends on ``index`` and ``value`` alone.
+
+    Returns
+    -------
+    sums : array
+        Of the shape and dtype of ``x``.
+
+    Raises
+    ------
+    IndexError
+        If an index is out of range. Nothing has been written.
+
+    See Also
+    --------
+    index_add_grad : Its gradients.
+    index_select_grad : The same sum, starting from zeros.
+
+    Notes
+    -----
+    Each destination starts from ``x`` and receives its terms in the order of ``index``. Floating
+    sums are carried in float64 and rounded once.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import gradops
+    >>> gradops.index_add([10, 20, 30], [0, -1, 0], [1, 2, 3])
+    array([14, 20, 32])
+
+    In place, on columns:
+
+    >>> x = np.zeros((2, 3))
+    >>> _ = gradops.index_add(x, [2], [[1.0], [2.0]], axis=1, out=x)
+    >>> x
+    array([[0., 0., 1.],
+           [0., 0., 2.]])
+    """
     call = Call("index_add", x, index, value, out)
     array = call.array("x", x)
     dtype = dtypes.NATIVE[array.dtype]
@@ -125,7 +177,46 @@ def index_add_grad(
     needs: Sequence[bool] = (True, True),
     out: Sequence[Any] | None = None,
 ) -> tuple[Any, Any]:
-    """Return the gradients of :func:`index_add`."""
+    """Return the gradients of :func:`index_add`: a copy and a gather.
+
+    Parameters
+    ----------
+    out_grad : array_like
+        The gradient with respect to the forward's result.
+    index : array_like of int
+        The forward's index.
+    axis : int, default 0
+        The forward's axis.
+    needs : pair of bool, default (True, True)
+        Whether ``x_grad`` and ``value_grad`` are wanted. One that is not costs nothing.
+    out : pair of arrays or None, optional
+        Receives the two results. A ``None`` entry is allocated as usual; the entry of a result that
+        is not needed must be ``None``.
+
+    Returns
+    -------
+    x_grad : array or None
+        A copy of ``out_grad``.
+    value_grad : array or None
+        The slices of ``out_grad`` at ``index``.
+
+    Raises
+    ------
+    IndexError
+        If an index is out of range. Nothing has been written.
+
+    See Also
+    --------
+    index_add : The forward operation.
+
+    Examples
+    --------
+    >>> import gradops
+    >>> gradops.index_add_grad([1.0, 2.0, 3.0], [0, 2, 0])
+    (array([1., 2., 3.]), array([1., 3., 1.]))
+    >>> gradops.index_add_grad([1.0, 2.0, 3.0], [0, 2, 0], needs=(False, True))
+    (None, array([1., 3., 1.]))
+    """
     op = "index_add_grad"
     outs = (None, None) if out is None else check_sequence(op, "out", out_entries(op, out), 2)
     call = Call(op, out_grad, index, *outs)
@@ -142,7 +233,44 @@ def index_add_grad(
 
 
 def index_select(x: ArrayLike, index: ArrayLike, *, axis: int = 0, out: Any = None) -> Any:
-    """Return the slices of ``x`` at ``index``."""
+    """Return the slices of ``x`` at ``index``, as ``numpy.take`` does.
+
+    Parameters
+    ----------
+    x : array_like
+        The array to take from.
+    index : array_like of int
+        Positions along ``axis``, of any integer dtype and any rank, in ``[-n, n)`` for an axis of
+        length ``n``. Negative ones count from the end.
+    axis : int, default 0
+        The axis that ``index`` refers to.
+    out : array, optional
+        Receives the result, and is returned. It has exactly the result's shape and dtype.
+
+    Returns
+    -------
+    slices : array
+        Of the shape of ``x``, with the axes of ``index`` in the place of ``axis``.
+
+    Raises
+    ------
+    IndexError
+        If an index is out of range. Nothing has been written.
+
+    See Also
+    --------
+    index_select_grad : Its gradient.
+
+    Examples
+    --------
+    >>> import gradops
+    >>> table = [[0, 1], [10, 11], [20, 21]]
+    >>> gradops.index_select(table, [2, 0])
+    array([[20, 21],
+           [ 0,  1]])
+    >>> gradops.index_select(table, [[0, 1, 1], [2, 2, -1]]).shape
+    (2, 3, 2)
+    """
     call = Call("index_select", x, index, out)
     array = call.array("x", x)
     indexing = _Indexing(call, index, array.shape, axis)
@@ -154,7 +282,44 @@ def index_select(x: ArrayLike, index: ArrayLike, *, axis: int = 0, out: Any = No
 def index_select_grad(
     out_grad: ArrayLike, index: ArrayLike, x_shape: ShapeLike, *, axis: int = 0, out: Any = None
 ) -> Any:
-    """Return the gradient of :func:`index_select`."""
+    """Return the gradient of :func:`index_select`: ``out_grad`` added into zeros at ``index``.
+
+    This is the gradient of an embedding table.
+
+    Parameters
+    ----------
+    out_grad : array_like
+        The gradient with respect to the forward's result, in exactly its shape.
+    index : array_like of int
+        The forward's index.
+    x_shape : tuple of int
+        The shape of the forward's ``x``.
+    axis : int, default 0
+        The forward's axis.
+    out : array, optional
+        Receives the result, and is returned. It has exactly the result's shape and dtype.
+
+    Returns
+    -------
+    x_grad : array
+        Of shape ``x_shape``, in the dtype of ``out_grad``.
+
+    Raises
+    ------
+    IndexError
+        If an index is out of range. Nothing has been written.
+
+    See Also
+    --------
+    index_select : The forward operation.
+    index_add : The same sum, starting from an array.
+
+    Examples
+    --------
+    >>> import gradops
+    >>> gradops.index_select_grad([5.0, 7.0, 1.0], [-1, 0, 0], (4,))
+    array([8., 0., 0., 5.])
+    """
     call = Call("index_select_grad", out_grad, index, out)
     grad = call.array("out_grad", out_grad)
     shape = check_shape(call.op, "x_shape", x_shape)

@@ -68,7 +68,41 @@ def masked_select(
     fill_value: Any = 0,
     out: Any = None,
 ) -> Any:
-    """Return the elements of ``x`` where ``mask`` is true."""
+    """Return the elements of ``x`` where ``mask`` is true, in C order.
+
+    Parameters
+    ----------
+    x : array_like
+        The array to select from.
+    mask : array_like of bool, int8 or uint8
+        Every non-zero byte is true. ``x`` and ``mask`` broadcast against each other, aligned on the
+        right, whereas ``x[mask]`` aligns them on the left.
+    size : int, optional
+        Fixes the result's length, by cutting or padding the selection. A device then need not
+        report a count, so the call does not wait for it.
+    fill_value : scalar, default 0
+        The padding.
+    out : array, optional
+        Receives the result, and is returned. It has exactly the result's shape and dtype.
+
+    Returns
+    -------
+    selected : array
+        1-D, in the dtype of ``x``.
+
+    See Also
+    --------
+    masked_select_grad : Its gradient.
+
+    Examples
+    --------
+    >>> import gradops
+    >>> x = [[1, 2, 3], [4, 5, 6]]
+    >>> gradops.masked_select(x, [True, False, True])
+    array([1, 3, 4, 6])
+    >>> gradops.masked_select(x, [[False], [True]], size=5, fill_value=-1)
+    array([ 4,  5,  6, -1, -1])
+    """
     call = Call("masked_select", x, mask, out)
     array = call.array("x", x)
     dtype = dtypes.NATIVE[array.dtype]
@@ -96,7 +130,50 @@ def masked_select_grad(
     size: int | None = None,
     out: Any = None,
 ) -> Any:
-    """Return the gradient of :func:`masked_select`."""
+    """Return the gradient of :func:`masked_select`: ``out_grad`` put back at the true positions.
+
+    The other positions get zero, and the axes on which ``x`` was broadcast are summed.
+
+    Parameters
+    ----------
+    out_grad : array_like
+        The gradient with respect to the forward's result, which is 1-D.
+    mask : array_like of bool, int8 or uint8
+        The forward's mask.
+    x_shape : tuple of int
+        The shape of the forward's ``x``.
+    size : int, optional
+        The forward's size. The padding's gradient is ignored, and elements that were cut get zero.
+    out : array, optional
+        Receives the result, and is returned. It has exactly the result's shape and dtype.
+
+    Returns
+    -------
+    x_grad : array
+        Of shape ``x_shape``, in the dtype of ``out_grad``.
+
+    Raises
+    ------
+    ValueError
+        If the length of ``out_grad`` is not ``size`` or, without it, the number of elements
+        selected.
+
+    See Also
+    --------
+    masked_select : The forward operation.
+
+    Examples
+    --------
+    >>> import gradops
+    >>> gradops.masked_select_grad([1.0, 2.0], [True, False, True], (3,))
+    array([1., 0., 2.])
+
+    Here ``x`` was broadcast over the mask's two rows:
+
+    >>> mask = [[True, False, True], [True, False, False]]
+    >>> gradops.masked_select_grad([1.0, 2.0, 3.0], mask, (3,))
+    array([4., 0., 2.])
+    """
     call = Call("masked_select_grad", out_grad, mask, out)
     grad = call.array("out_grad", out_grad)
     result_shape = check_shape(call.op, "x_shape", x_shape)

@@ -125,7 +125,40 @@ def sum(
     dtype: DTypeLike | None = None,
     out: Any = None,
 ) -> Any:
-    """Return the sum over the given axes."""
+    """Return the sum over the given axes.
+
+    Parameters
+    ----------
+    x : array_like
+        The terms.
+    axis : int or tuple of int, optional
+        The axes to reduce. By default, all.
+    keepdims : bool, default False
+        Keep the reduced axes, with length 1.
+    dtype : dtype, optional
+        The result's dtype, to which ``x`` is first cast under the ``same_kind`` rule. By default
+        that of ``x``, except that bools and integers widen to 64 bits.
+    out : array, optional
+        Receives the result, and is returned. It has exactly the result's shape and dtype.
+
+    Returns
+    -------
+    sums : array
+        A 0-d array, not a scalar, if no axis is left. Floating sums are carried in float64 and
+        rounded once.
+
+    See Also
+    --------
+    sum_grad : Its gradient.
+
+    Examples
+    --------
+    >>> import gradops
+    >>> gradops.sum([[1, 2, 3], [4, 5, 6]])
+    array(21)
+    >>> gradops.sum([[1, 2, 3], [4, 5, 6]], 0, keepdims=True)
+    array([[5, 7, 9]])
+    """
     return _reduce("sum", x, axis, keepdims, dtype, out, False)
 
 
@@ -137,7 +170,37 @@ def sum_grad(
     keepdims: bool = False,
     out: Any = None,
 ) -> Any:
-    """Return the gradient of :func:`sum`."""
+    """Return the gradient of :func:`sum`: ``out_grad`` repeated along the reduced axes.
+
+    Parameters
+    ----------
+    out_grad : array_like
+        The gradient with respect to the forward's result, in exactly its shape.
+    x_shape : tuple of int
+        The shape of the forward's ``x``.
+    axis : int or tuple of int, optional
+        The forward's axes.
+    keepdims : bool, default False
+        The forward's flag.
+    out : array, optional
+        Receives the result, and is returned. It has exactly the result's shape and dtype.
+
+    Returns
+    -------
+    x_grad : array
+        Of shape ``x_shape``, in the dtype of ``out_grad``.
+
+    See Also
+    --------
+    sum : The forward operation.
+
+    Examples
+    --------
+    >>> import gradops
+    >>> gradops.sum_grad([1.0, 2.0], (2, 3), 1)
+    array([[1., 1., 1.],
+           [2., 2., 2.]])
+    """
     return _reduce_grad("sum_grad", out_grad, x_shape, axis, keepdims, out, False)
 
 
@@ -149,7 +212,44 @@ def mean(
     dtype: DTypeLike | None = None,
     out: Any = None,
 ) -> Any:
-    """Return the mean over the given axes."""
+    """Return the mean over the given axes.
+
+    Parameters
+    ----------
+    x : array_like
+        The terms.
+    axis : int or tuple of int, optional
+        The axes to reduce. By default, all.
+    keepdims : bool, default False
+        Keep the reduced axes, with length 1.
+    dtype : floating or complex dtype, optional
+        The result's dtype, to which ``x`` is first cast under the ``same_kind`` rule. By default
+        that of ``x``, or float64 for bools and integers.
+    out : array, optional
+        Receives the result, and is returned. It has exactly the result's shape and dtype.
+
+    Returns
+    -------
+    means : array
+        A 0-d array, not a scalar, if no axis is left. The mean of no terms is NaN.
+
+    See Also
+    --------
+    mean_grad : Its gradient.
+    mean_all : The mean of all elements.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import gradops
+    >>> gradops.mean([[1, 2, 3], [4, 5, 6]], 1)
+    array([2., 5.])
+
+    The sum is carried and divided in float64, along any axis:
+
+    >>> gradops.mean(np.full((10**6, 2), 0.1, np.float32), 0)
+    array([0.1, 0.1], dtype=float32)
+    """
     return _reduce("mean", x, axis, keepdims, dtype, out, True)
 
 
@@ -161,17 +261,119 @@ def mean_grad(
     keepdims: bool = False,
     out: Any = None,
 ) -> Any:
-    """Return the gradient of :func:`mean`."""
+    """Return the gradient of :func:`mean`: ``out_grad / n`` repeated along the reduced axes.
+
+    ``n`` is the number of terms in each mean. The division is done in float64.
+
+    Parameters
+    ----------
+    out_grad : array_like
+        The gradient with respect to the forward's result, in exactly its shape.
+    x_shape : tuple of int
+        The shape of the forward's ``x``.
+    axis : int or tuple of int, optional
+        The forward's axes.
+    keepdims : bool, default False
+        The forward's flag.
+    out : array, optional
+        Receives the result, and is returned. It has exactly the result's shape and dtype.
+
+    Returns
+    -------
+    x_grad : array
+        Of shape ``x_shape``, in the dtype of ``out_grad``.
+
+    Raises
+    ------
+    TypeError
+        If ``out_grad`` is integer or bool.
+
+    See Also
+    --------
+    mean : The forward operation.
+
+    Examples
+    --------
+    >>> import gradops
+    >>> gradops.mean_grad([1.0, 2.0], (2, 4), 1)
+    array([[0.25, 0.25, 0.25, 0.25],
+           [0.5 , 0.5 , 0.5 , 0.5 ]])
+    """
     return _reduce_grad("mean_grad", out_grad, x_shape, axis, keepdims, out, True)
 
 
 def mean_all(x: ArrayLike, *, out: Any = None) -> Any:
-    """Return the mean of all elements."""
+    """Return the mean of all elements.
+
+    Parameters
+    ----------
+    x : array_like
+        The terms.
+    out : array, optional
+        Receives the result, and is returned. It has exactly the result's shape and dtype.
+
+    Returns
+    -------
+    mean : array
+        0-d, in the dtype of ``x``, or float64 for bools and integers. It is NaN if ``x`` is empty.
+
+    See Also
+    --------
+    mean_all_grad : Its gradient.
+    mean : The mean over some axes.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import gradops
+    >>> gradops.mean_all([[1, 2], [3, 4]])
+    array(2.5)
+
+    The sum is carried in float64, so it does not overflow here:
+
+    >>> gradops.mean_all(np.array([3e38, 3e38], np.float32))
+    array(3.e+38, dtype=float32)
+    """
     return _reduce("mean_all", x, None, False, None, out, True)
 
 
 def mean_all_grad(out_grad: ArrayLike, x_shape: ShapeLike, *, out: Any = None) -> Any:
-    """Return the gradient of :func:`mean_all`."""
+    """Return the gradient of :func:`mean_all`: an array filled with ``out_grad / n``.
+
+    ``n`` is the exact number of elements in ``x_shape``. The division is done in float64, so it is
+    right even where ``n`` does not fit in the result's dtype.
+
+    Parameters
+    ----------
+    out_grad : array_like
+        The gradient with respect to the forward's result: one element, in any shape.
+    x_shape : tuple of int
+        The shape of the forward's ``x``.
+    out : array, optional
+        Receives the result, and is returned. It has exactly the result's shape and dtype.
+
+    Returns
+    -------
+    x_grad : array
+        Of shape ``x_shape``, in the dtype of ``out_grad``.
+
+    Raises
+    ------
+    TypeError
+        If ``out_grad`` is integer or bool.
+
+    See Also
+    --------
+    mean_all : The forward operation.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import gradops
+    >>> gradops.mean_all_grad(np.float32(1), (2, 2))
+    array([[0.25, 0.25],
+           [0.25, 0.25]], dtype=float32)
+    """
     call = Call("mean_all_grad", out_grad, out)
     grad = call.array("out_grad", out_grad)
     shape = check_shape(call.op, "x_shape", x_shape)
@@ -191,7 +393,34 @@ def _check_broadcasts(op: str, name: str, shape: Shape, target: Shape) -> Shape:
 
 
 def expand(x: ArrayLike, shape: ShapeLike, *, out: Any = None) -> Any:
-    """Return a copy of ``x`` broadcast to a shape."""
+    """Return a copy of ``x`` broadcast to a shape.
+
+    Parameters
+    ----------
+    x : array_like
+        The array to repeat.
+    shape : tuple of int
+        The result's shape, aligned with that of ``x`` on the right. -1 keeps the length of an axis
+        that ``x`` has.
+    out : array, optional
+        Receives the result, and is returned. It has exactly the result's shape and dtype.
+
+    Returns
+    -------
+    expanded : array
+        A contiguous, writable copy, not a view.
+
+    See Also
+    --------
+    expand_grad : Its gradient.
+
+    Examples
+    --------
+    >>> import gradops
+    >>> gradops.expand([[1], [2]], (-1, 3))
+    array([[1, 1, 1],
+           [2, 2, 2]])
+    """
     call = Call("expand", x, out)
     array = call.array("x", x)
     target = check_integers(call.op, "shape", shape)
@@ -209,7 +438,38 @@ def expand(x: ArrayLike, shape: ShapeLike, *, out: Any = None) -> Any:
 
 
 def expand_grad(out_grad: ArrayLike, x_shape: ShapeLike, *, out: Any = None) -> Any:
-    """Return the gradient of :func:`expand`."""
+    """Return the gradient of :func:`expand`: the sum over the new and the stretched axes.
+
+    It also undoes the broadcasting of any elementwise operation, as for the gradient of a bias.
+
+    Parameters
+    ----------
+    out_grad : array_like
+        The gradient with respect to the forward's result.
+    x_shape : tuple of int
+        The shape of the forward's ``x``. It must broadcast to the shape of ``out_grad``.
+    out : array, optional
+        Receives the result, and is returned. It has exactly the result's shape and dtype.
+
+    Returns
+    -------
+    x_grad : array
+        Of shape ``x_shape``, in the dtype of ``out_grad``.
+
+    See Also
+    --------
+    expand : The forward operation.
+
+    Examples
+    --------
+    >>> import gradops
+    >>> out_grad = [[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]]
+    >>> gradops.expand_grad(out_grad, (3,))
+    array([5., 7., 9.])
+    >>> gradops.expand_grad(out_grad, (2, 1))
+    array([[ 6.],
+           [15.]])
+    """
     call = Call("expand_grad", out_grad, out)
     grad = call.array("out_grad", out_grad)
     shape = check_shape(call.op, "x_shape", x_shape)

@@ -46,7 +46,54 @@ def cumsum(
     dtype: DTypeLike | None = None,
     out: Any = None,
 ) -> Any:
-    """Return the cumulative sum along an axis."""
+    """Return the cumulative sum along an axis.
+
+    Parameters
+    ----------
+    x : array_like
+        The terms.
+    axis : int, optional
+        The axis to scan. By default ``x`` is flattened in C order.
+    exclusive : bool, default False
+        Leave each element out of its own sum: the result is shifted by one place, and starts at +0.
+    reverse : bool, default False
+        Scan from the last element to the first.
+    dtype : dtype, optional
+        The result's dtype, to which ``x`` is first cast under the ``same_kind`` rule. By default
+        that of ``x``, except that bools and integers widen to 64 bits.
+    out : array, optional
+        Receives the result, and is returned. It has exactly the result's shape and dtype.
+        It may be ``x`` itself.
+
+    Returns
+    -------
+    sums : array
+        Of the shape of ``x``, or 1-D if ``axis`` is ``None`` or ``x`` is 0-d.
+
+    See Also
+    --------
+    cumsum_grad : Its gradient.
+
+    Notes
+    -----
+    Floating sums are carried in float64, in :ref:`one fixed order <scan-order>`, and rounded once.
+    Over non-negative values the result never decreases, and a zero leaves it unchanged.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import gradops
+    >>> gradops.cumsum([1, 2, 3])
+    array([1, 3, 6])
+    >>> gradops.cumsum([[1, 2, 3], [4, 5, 6]], 1, exclusive=True, reverse=True)
+    array([[ 5,  3,  0],
+           [11,  6,  0]])
+
+    A long float32 sum does not drift:
+
+    >>> float(gradops.cumsum(np.full(10**6, 0.1, np.float32))[-1])
+    100000.0
+    """
     call = Call("cumsum", x, out)
     requested = call.dtype(dtype)
     array = call.array("x", x, requested)
@@ -65,7 +112,42 @@ def cumsum_grad(
     x_shape: ShapeLike | None = None,
     out: Any = None,
 ) -> Any:
-    """Return the gradient of :func:`cumsum`."""
+    """Return the gradient of :func:`cumsum`: the same scan in the other direction.
+
+    Parameters
+    ----------
+    out_grad : array_like
+        The gradient with respect to the forward's result.
+    axis : int or None
+        The forward's axis. ``None`` needs ``x_shape``.
+    exclusive, reverse : bool, default False
+        The forward's flags, unchanged.
+    x_shape : tuple of int, optional
+        The shape of the forward's ``x``. It is checked against ``out_grad``, and the result has it.
+    out : array, optional
+        Receives the result, and is returned. It has exactly the result's shape and dtype.
+        It may be ``out_grad`` itself.
+
+    Returns
+    -------
+    x_grad : array
+        In the dtype of ``out_grad``, and in its shape unless ``x_shape`` is given.
+
+    See Also
+    --------
+    cumsum : The forward operation.
+
+    Examples
+    --------
+    >>> import gradops
+    >>> gradops.cumsum_grad([1.0, 2.0, 3.0], 0)
+    array([6., 5., 3.])
+    >>> gradops.cumsum_grad([1.0, 2.0, 3.0], 0, exclusive=True)
+    array([5., 3., 0.])
+    >>> gradops.cumsum_grad([1.0, 1.0, 1.0, 1.0], None, x_shape=(2, 2))
+    array([[4., 3.],
+           [2., 1.]])
+    """
     call = Call("cumsum_grad", out_grad, out)
     grad = call.array("out_grad", out_grad)
     if x_shape is not None:

@@ -83,7 +83,41 @@ def _stack(
 def unstack(
     x: ArrayLike, axis: int = 0, *, num: int | None = None, out: Sequence[Any] | None = None
 ) -> tuple[Any, ...]:
-    """Split an array into its slices along an axis."""
+    """Split an array into its slices along an axis.
+
+    Parameters
+    ----------
+    x : array_like
+        An array of one or more axes.
+    axis : int, default 0
+        The axis to remove.
+    num : int, optional
+        The number of pieces that the caller expects.
+    out : sequence of arrays or None, optional
+        Receives the pieces, one entry each. A ``None`` entry is allocated as usual.
+
+    Returns
+    -------
+    pieces : tuple of arrays
+        Contiguous copies, not views of ``x``. They do not overlap, but may share one allocation,
+        which lives for as long as any of them does.
+
+    Raises
+    ------
+    ValueError
+        If ``num`` is not the length of the axis.
+
+    See Also
+    --------
+    unstack_grad : Its gradient.
+    stack : Its inverse.
+
+    Examples
+    --------
+    >>> import gradops
+    >>> gradops.unstack([[1, 2, 3], [4, 5, 6]], 1)
+    (array([1, 4]), array([2, 5]), array([3, 6]))
+    """
     return _unstack("unstack", "x", x, axis, num, out)
 
 
@@ -95,7 +129,41 @@ def unstack_grad(
     dtype: DTypeLike | None = None,
     out: Any = None,
 ) -> Any:
-    """Return the gradient of :func:`unstack`."""
+    """Return the gradient of :func:`unstack`: the pieces' gradients, stacked.
+
+    Parameters
+    ----------
+    out_grads : sequence of array_like or None
+        The gradient with respect to each piece. ``None``, for an unused piece, counts as zeros.
+    axis : int, default 0
+        The forward's axis.
+    x_shape : tuple of int, optional
+        The shape of the forward's ``x``. It is needed if ``out_grads`` holds no array, and checked
+        otherwise.
+    dtype : dtype, optional
+        The result's dtype, to which the entries are cast under the ``same_kind`` rule. It is needed
+        if ``out_grads`` holds no array. By default, the entries' common type.
+    out : array, optional
+        Receives the result, and is returned. It has exactly the result's shape and dtype.
+
+    Returns
+    -------
+    x_grad : array
+        Of the shape of the forward's ``x``.
+
+    See Also
+    --------
+    unstack : The forward operation.
+
+    Examples
+    --------
+    >>> import gradops
+    >>> gradops.unstack_grad([[1.0, 2.0], None, [3.0, 4.0]], 1)
+    array([[1., 0., 3.],
+           [2., 0., 4.]])
+    >>> gradops.unstack_grad([None, None], x_shape=(2,), dtype="float32")
+    array([0., 0.], dtype=float32)
+    """
     op = "unstack_grad"
     grads = check_sequence(op, "out_grads", out_grads)
     call = Call(op, *grads, out)
@@ -118,7 +186,35 @@ def unstack_grad(
 
 
 def stack(xs: Sequence[ArrayLike], axis: int = 0, *, out: Any = None) -> Any:
-    """Join arrays of one shape along a new axis."""
+    """Join arrays of one shape along a new axis.
+
+    Parameters
+    ----------
+    xs : sequence of array_like
+        One or more arrays of the same shape.
+    axis : int, default 0
+        The place of the new axis in the result.
+    out : array, optional
+        Receives the result, and is returned. It has exactly the result's shape and dtype.
+
+    Returns
+    -------
+    stacked : array
+        In the dtype that ``numpy.result_type`` gives for the arrays.
+
+    See Also
+    --------
+    stack_grad : Its gradient.
+    unstack : Its inverse.
+
+    Examples
+    --------
+    >>> import gradops
+    >>> gradops.stack([[1, 2, 3], [4, 5, 6]], 1)
+    array([[1, 4],
+           [2, 5],
+           [3, 6]])
+    """
     entries = check_sequence("stack", "xs", xs)
     call = Call("stack", *entries, out)
     arrays = [call.array(f"xs[{i}]", x) for i, x in enumerate(entries)]
@@ -131,5 +227,30 @@ def stack(xs: Sequence[ArrayLike], axis: int = 0, *, out: Any = None) -> Any:
 def stack_grad(
     out_grad: ArrayLike, axis: int = 0, *, out: Sequence[Any] | None = None
 ) -> tuple[Any, ...]:
-    """Return the gradient of :func:`stack`."""
+    """Return the gradients of :func:`stack`: the slices of ``out_grad``.
+
+    Parameters
+    ----------
+    out_grad : array_like
+        The gradient with respect to the forward's result.
+    axis : int, default 0
+        The forward's axis.
+    out : sequence of arrays or None, optional
+        Receives the pieces, one entry each. A ``None`` entry is allocated as usual.
+
+    Returns
+    -------
+    x_grads : tuple of arrays
+        One for each stacked array. They are contiguous copies, as from :func:`unstack`.
+
+    See Also
+    --------
+    stack : The forward operation.
+
+    Examples
+    --------
+    >>> import gradops
+    >>> gradops.stack_grad([[1.0, 4.0], [2.0, 5.0], [3.0, 6.0]], 1)
+    (array([1., 2., 3.]), array([4., 5., 6.]))
+    """
     return _unstack("stack_grad", "out_grad", out_grad, axis, None, out)
