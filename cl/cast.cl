@@ -1,5 +1,7 @@
 // A copy that casts under same_kind and may divide. The dtypes are arguments and not defines, or
 // there would be over a hundred programs; every lane takes the same branches. Strides are in bytes.
+//
+// real_t  the device's widest floating type
 
 enum { BOOL, UNSIGNED, SIGNED, FLOAT, COMPLEX, BFLOAT };
 

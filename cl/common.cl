@@ -2,13 +2,9 @@
 //
 // GROUP    work-items in a work-group: any power of two up to 256
 // AXES     the capacity of a walk_t
-// FLOAT64  whether the device has float64; real_t is its widest floating type
 // UNROLL   whether to unroll: on a GPU that keeps arrays in registers, elsewhere it slows the build
 
 #pragma OPENCL FP_CONTRACT OFF
-#if FLOAT64
-#pragma OPENCL EXTENSION cl_khr_fp64 : enable
-#endif
 
 #define KERNEL kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
 #define INLINE static inline __attribute__((always_inline))

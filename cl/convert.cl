@@ -1,5 +1,11 @@
 // Between the way a dtype is stored and a value to compute with. The half types are stored as
 // ushort, and every conversion to them starts from float.
+//
+// FLOAT64  whether the program computes in float64
+
+#if FLOAT64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
 
 #define as_is(x) (x)
 #define from_bool(x) ((x) != 0)

@@ -1,5 +1,7 @@
 """Runs each test that takes `backend` on every back end, and with `dtype` on each of its dtypes."""
 
+from collections import Counter, defaultdict
+
 import numpy as np
 import pytest
 from arrays import DTYPES, NEED_FLOAT64
@@ -25,6 +27,11 @@ def pytest_addoption(parser):
         "--require-opencl",
         action="store_true",
         help="fail the OpenCL tests, rather than skip them, when there is no device",
+    )
+    parser.addoption(
+        "--exhaustive",
+        action="store_true",
+        help="run every case on every OpenCL variant: quick on a GPU, very slow on PoCL",
     )
 
 
@@ -60,6 +67,33 @@ def pytest_generate_tests(metafunc):
         if dtype in backend.dtypes
     ]
     metafunc.parametrize(("backend", "dtype"), pairs, indirect=["backend"])
+
+
+def _deal(cases):
+    """One of each case's items, such that the back ends take turns and none is left out."""
+    turns, chosen = Counter(), []
+    for items in cases:
+        chosen.append(min(items, key=lambda item: turns[item.callspec.params["backend"]]))
+        turns[chosen[-1].callspec.params["backend"]] += 1
+    unused = {item.callspec.params["backend"]: item for items in cases[::-1] for item in items}
+    return chosen + [item for backend, item in unused.items() if not turns[backend]]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """PoCL takes long to build a kernel, so the OpenCL variants share out each test's cases."""
+    if config.getoption("--exhaustive"):
+        return
+    tests = defaultdict(lambda: defaultdict(list))
+    for item in items:
+        backend = item.callspec.params.get("backend") if hasattr(item, "callspec") else None
+        if backend and not backend.on_cpu:
+            tests[item.function][item.name.replace(backend.name, "", 1)].append(item)
+    dropped = set()
+    for cases in tests.values():
+        dropped.update(*cases.values())
+        dropped.difference_update(_deal(list(cases.values())))
+    items[:] = [item for item in items if item not in dropped]
 
 
 @pytest.fixture

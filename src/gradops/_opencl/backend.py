@@ -9,6 +9,7 @@ import pyopencl as cl
 
 from gradops._core import dtypes
 from gradops._core.backend import DType, HostArray, Shape
+from gradops._core.checks import MAX_RANK
 from gradops._core.errors import DeviceError
 from gradops._core.layout import memory_order, unbroadcast
 from gradops._opencl import copy, index, mask, reduce, scan
@@ -94,7 +95,7 @@ class OpenCLBackend(Stream):
 
     def empty(self, shape: Shape, dtype: DType) -> View:
         self.check_dtype(dtype)
-        if 0 in shape:
+        if 0 in shape or len(shape) > MAX_RANK:
             np.empty(shape, dtype)  # refuses the shapes that the host would
         return self.scratch(shape, dtype, self.allocator)
 

@@ -124,18 +124,24 @@ def _plan_cast(
     source: DType,
     result: DType,
     divisor: int,
-    group: int,
+    limits: Limits,
 ) -> Launch:
     axes, size = plan.merge_axes(_axes(*layout)), math.prod(layout[0])
     capacity = plan.walk_capacity(axes)
-    program = plan.program("convert cast", AXES=capacity, BATCH=CAST_BATCH)
+    program = plan.program(
+        "convert cast",
+        AXES=capacity,
+        BATCH=CAST_BATCH,
+        FLOAT64=limits.float64,
+        real_t="double" if limits.float64 else "float",
+    )
     scalars = (plan.walk(axes, capacity), size, _describe(source), _describe(result), divisor)
-    return Launch(program, "cast", ceil_div(size, group * CAST_BATCH), scalars)
+    return Launch(program, "cast", ceil_div(size, limits.group * CAST_BATCH), scalars)
 
 
 def _cast(stream: Stream, src: View, dst: View, divisor: int) -> None:
     layout = (dst.shape, src.shape, src.strides, dst.strides)
-    stream.launch(_plan_cast(layout, src.dtype, dst.dtype, divisor, stream.limits.group), src, dst)
+    stream.launch(_plan_cast(layout, src.dtype, dst.dtype, divisor, stream.limits), src, dst)
 
 
 def copy(stream: Stream, src: View, dst: View) -> None:

@@ -44,5 +44,6 @@ def sum_defines(source: DType, result: DType, limits: Limits) -> Defines:
         "DECODE": f"from_{_HALVES[source]}" if source in _HALVES else decode,
         "ENCODE": f"to_{_HALVES[result]}" if result in _HALVES else "as_is",
         "FLOATING": floating,
+        "FLOAT64": floating and limits.float64,
         "LOGICAL": result.kind == "b",
     }

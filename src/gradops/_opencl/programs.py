@@ -20,13 +20,7 @@ class GroupTooLargeError(Exception):
 
 
 def source_of(program: Program, limits: Limits) -> str:
-    defines = {
-        "GROUP": limits.group,
-        "AXES": 1,
-        "FLOAT64": limits.float64,
-        "real_t": "double" if limits.float64 else "float",
-        **dict(program.defines),
-    }
+    defines = {"GROUP": limits.group, "AXES": 1, **dict(program.defines)}
     lines = [f"#define {name} {v if isinstance(v, str) else int(v)}" for name, v in defines.items()]
     for name in ("common", *program.files):
         lines += [f'#line 1 "{name}.cl"', (files("gradops.cl") / f"{name}.cl").read_text()]
@@ -67,12 +61,12 @@ class Programs:
         self._context, self._device = context, device
         self._on_processor = bool(device.type & cl.device_type.CPU)
         self._built: dict[tuple[str, bool], cl.Program] = {}
-        self._kernels: dict[tuple[Program, str, int, bool, bool], Kernel] = {}
+        self._kernels: dict[tuple[Program, str, int, bool], Kernel] = {}
         self._lock = threading.Lock()
 
     def kernel(self, launch: Launch, limits: Limits) -> Kernel:
         optimise = not self._on_processor or launch.groups * limits.group > FEW_LANES
-        key = (launch.program, launch.kernel, limits.group, limits.float64, optimise)
+        key = (launch.program, launch.kernel, limits.group, optimise)
         kernel = self._kernels.get(key)
         if kernel is None:
             with self._lock:
