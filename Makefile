@@ -6,10 +6,13 @@ BIN := $(VENV)/bin
 # cython-lint and auditwheel start other tools by name.
 export PATH := $(abspath $(BIN)):$(PATH)
 INSTALL := $(BIN)/python -m pip install --quiet
+SPHINX := $(BIN)/python -m sphinx --fail-on-warning --fresh-env --quiet
+# The lower bounds in pyproject.toml.
+OLDEST := numpy==2.0.0 ml_dtypes==0.5.0 pyopencl==2025.1
 SOURCES := setup.py pyproject.toml $(shell find src cl -type f \
 	\( -name '*.py' -o -name '*.py[ix]' -o -name '*.pxd' -o -name '*.h' -o -name '*.cl' \))
 
-.PHONY: demo test test-peers lint bench clean
+.PHONY: demo test test-peers lint docs dist test-dist bench clean
 .PRECIOUS: $(VENV)/has-%
 
 demo: $(VENV)/built $(VENV)/has-examples
@@ -28,6 +31,22 @@ lint: $(VENV)/has-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/cython-lint src/gradops/_ext/*.pyx src/gradops/_ext/*.pxd
 	$(BIN)/mypy
+
+docs: $(VENV)/built $(VENV)/has-docs
+	$(SPHINX) --builder html docs docs/_build/html
+	$(SPHINX) --builder doctest docs docs/_build/doctest
+
+# The wheel is built from the sdist, and auditwheel adds the OpenMP runtime to it.
+dist: $(VENV)/has-build $(VENV)/has-dist
+	rm -rf dist build/dist
+	$(BIN)/python -m build --quiet --no-isolation --outdir build/dist
+	$(BIN)/auditwheel repair --wheel-dir dist build/dist/*.whl
+	cp build/dist/*.tar.gz dist
+
+test-dist: dist
+	$(BIN)/python -m zipfile --list dist/*.whl | grep 'gradops.libs/libg\?omp'
+	PYTHON=$(PYTHON) .ci/check-install "$$(ls dist/*.whl)[opencl]"
+	PYTHON=$(PYTHON) .ci/check-install "$$(ls dist/*.whl)[opencl]" $(OLDEST)
 
 bench: $(VENV)/built $(VENV)/has-bench
 	$(BIN)/python -m benchmarks $(ARGS)
