@@ -132,9 +132,8 @@ class CpuBackend:
     def scan(self, src: HostArray, dst: HostArray, exclusive: bool, reverse: bool) -> None:
         reals, size = _reals(src), dst.nbytes
         item_size = size // reals.size
-        kernels.scan_for[src.dtype](
-            reals, dst, item_size, exclusive, reverse, threads_for(2 * size), size >= STREAM_BYTES
-        )
+        threads, stream = threads_for(2 * size), size >= STREAM_BYTES
+        kernels.scan_for[src.dtype](reals, dst, item_size, None, exclusive, reverse, threads, stream)
 
     def reduce(self, src: HostArray, dst: HostArray, divisor: int) -> None:
         _sum(src, src.shape, dst, divisor, None)
@@ -144,7 +143,7 @@ class CpuBackend:
             index = index.astype(_INT32)
         dtype = _UINT32 if max(length, index.size) < 1 << 32 else dtypes.UINT64
         positions = cache.empty(index.shape, dtype)
-        resolve = kernels.resolve_for[index.dtype, dtype]
+        resolve = kernels.resolve_for[index.dtype]
         if resolve(index, positions, length, threads_for(index.nbytes)):
             return positions, None
         return positions, int(index[np.argmax((index < -length) | (index >= length))])
@@ -154,8 +153,8 @@ class CpuBackend:
     ) -> None:
         size = dst.nbytes
         threads = threads_for(2 * size + (0 if duplicate is None else 2 * src.nbytes))
-        gather = kernels.gather_for[positions.dtype]
-        duplicated = gather(src, positions, dst, duplicate, threads, size >= STREAM_BYTES)
+        stream = size >= STREAM_BYTES
+        duplicated = kernels.gather.gather(src, positions, dst, duplicate, threads, stream)
         if duplicate is not None and not duplicated:
             self.copy(src, duplicate)
 
@@ -165,13 +164,14 @@ class CpuBackend:
         reals = _reals(values)
         length, (_, count, row) = dst.shape[1], reals.shape
         threads = threads_for(values.nbytes + (values.nbytes if base is dst else 2 * dst.nbytes))
+        stream = base is not dst and dst.nbytes >= STREAM_BYTES
         has_small_table = row <= _NARROW_ROW or (row <= _SHORT_ROW and length * row <= _CACHED_SUMS)
         if has_small_table and length <= _SPARSE * count:
-            kernels.scatter_direct_for[dst.dtype](reals, base, positions, dst, threads)
+            kernels.scatter_direct_for[dst.dtype](reals, base, positions, dst, threads, stream)
         else:
             sorter = _SORT_FOR[positions.dtype]
             pairs = sorter(positions, positions.dtype, length, threads_for(8 * positions.nbytes))
-            kernels.scatter_grouped_for[dst.dtype](reals, base, pairs, dst, threads)
+            kernels.scatter_grouped_for[dst.dtype](reals, base, pairs, dst, threads, stream)
 
     def select(self, mask: HostArray, shape: Shape) -> CountedMask:
         counts, count = kernels.mask.count(mask, threads_for(mask.size))

@@ -45,8 +45,7 @@ reduce_for: dict[DType, Callable[..., None]]
 divide_for: dict[DType, Callable[..., None]]
 scatter_direct_for: dict[DType, Callable[..., None]]
 scatter_grouped_for: dict[DType, Callable[..., None]]
-resolve_for: dict[tuple[DType, DType], Callable[..., bool]]
-gather_for: dict[DType, Callable[..., bool]]
+resolve_for: dict[DType, Callable[..., bool]]
 
 
 def available_levels() -> list[str]:
@@ -60,19 +59,14 @@ def _by_number(function: Any) -> dict[DType, Any]:
 def use(name: str) -> None:
     """Switch the whole process to one of the ``available_levels``."""
     global level, scan_for, reduce_for, divide_for, scatter_direct_for, scatter_grouped_for
-    global resolve_for, gather_for
+    global resolve_for
     globals().update({each: import_module(f"gradops._ext.{each}_{name}") for each in _FAMILIES})
     level = name
     scan_for = _by_number(scan.scan)
     reduce_for, divide_for = _by_number(reduce.reduce), _by_number(reduce.divide)
     scatter_direct_for, scatter_grouped_for = map(_by_number, (scatter.direct, scatter.grouped))
-    positions = ("uint32", "uint64")
-    gather_for = {np.dtype(each): gather.gather[f"{each}_t"] for each in positions}
-    resolve_for = {
-        (np.dtype(index), np.dtype(each)): gather.resolve[f"{index}_t", f"{each}_t"]
-        for index in ("int32", "int64", *positions)
-        for each in positions
-    }
+    indices = ("int32", "int64", "uint32", "uint64")
+    resolve_for = {np.dtype(each): gather.resolve[f"{each}_t"] for each in indices}
 
 
 def _initial_level() -> str:

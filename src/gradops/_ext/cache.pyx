@@ -5,6 +5,7 @@ their data like any other. The GIL guards the cache.
 """
 
 from cpython.pycapsule cimport PyCapsule_New
+from cpython.ref cimport Py_INCREF
 from libc.stdint cimport SIZE_MAX, uint8_t
 from libc.string cimport memcpy, memmove, memset, strcpy
 
@@ -24,6 +25,7 @@ cdef extern from "numpy/arrayobject.h":
         uint8_t version
         PyDataMemAllocator allocator
 
+    object PyArray_Empty(int rank, const Py_ssize_t* shape, void* dtype, int fortran)
     object PyDataMem_SetHandler(object handler)
     int _import_array() except -1
 
@@ -116,6 +118,12 @@ handler.version = 1
 handler.allocator = PyDataMemAllocator(NULL, allocate, allocate_zeros, reallocate, retire)
 cdef object capsule = PyCapsule_New(&handler, b"mem_handler", NULL)
 cdef object numpy_empty = np.empty
+
+
+cdef object new_array(int rank, const Py_ssize_t* shape, dtype):
+    """``numpy.empty`` for a small array, at a fraction of its cost."""
+    Py_INCREF(dtype)  # NumPy keeps this reference
+    return PyArray_Empty(rank, shape, <void*>dtype, False)
 
 
 def empty(tuple shape, dtype):

@@ -1,20 +1,18 @@
 """Copies between any strides, and between an array and a list of its slices.
 
-These take raw buffers, not typed memoryviews, whose rank is fixed at compile time and whose
-acquisition would cost more than copying a small piece.
+These read the arrays' own fields, not typed memoryviews, whose rank is fixed at compile time and
+whose acquisition would cost more than copying a small piece.
 """
 
-from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
-from cython.parallel cimport prange
 from libc.stdint cimport intptr_t
 from libc.stdlib cimport llabs
 
-from gradops._ext.bytes cimport (
-    AHEAD, address, finish_streaming, move_bytes, rows_ahead, zero_bytes,
-)
+from gradops._ext.bytes cimport AHEAD, move_bytes, rows_ahead, zero_bytes
+from gradops._ext.cache cimport new_vector
+from gradops._ext.ndarray cimport Layout, address, layout_of
+from gradops._ext.parallel cimport Work, share_out
 from gradops._ext.tasks cimport (
-    Axis, Cursor, Grid, add_axis, advance, align_to_line, ceil_div, clear_grid, seek, share,
-    task_count,
+    Axis, Cursor, Grid, add_axis, advance, align_to_line, ceil_div, clear_grid, seek,
 )
 from gradops._ext.tiles cimport LONG_RUN, TILE_BYTES, move_tile, shape_tile
 
@@ -23,6 +21,8 @@ import numpy as np
 
 cdef enum:
     RUN_TILE_BYTES = 64 << 10  # for tiles that are walked in order and need not fit in cache
+
+cdef object POINTER_DTYPE = np.dtype(np.intp)
 
 
 cdef struct Copy:
@@ -42,12 +42,12 @@ cdef void copy_tile(
     move_tile(dst, src, rows, columns, size, stream)
 
 
-cdef void order_axes(Grid* axes, Copy* self, const Py_buffer* src, const Py_buffer* dst) noexcept:
+cdef void order_axes(Grid* axes, Copy* self, Layout src, Layout dst) noexcept:
     """The fewest axes that describe the copy, in the order of the destination's memory."""
     cdef int k, place, source, rank = 0
     cdef Axis axis
-    for k in range(dst.ndim):
-        source = k - (dst.ndim - src.ndim)
+    for k in range(dst.rank):
+        source = k - (dst.rank - src.rank)
         axis = Axis(dst.shape[k], 0, dst.strides[k])
         if axis.length == 1:
             continue
@@ -77,9 +77,9 @@ cdef void order_axes(Grid* axes, Copy* self, const Py_buffer* src, const Py_buff
             last = &axes.axes[axes.rank - 1]
 
 
-cdef void plan_copy(Copy* self, const Py_buffer* src, const Py_buffer* dst) noexcept:
+cdef void plan_copy(Copy* self, Layout src, Layout dst) noexcept:
     cdef Grid grid
-    self.src, self.dst, self.size = <char*>src.buf, <char*>dst.buf, dst.itemsize
+    self.src, self.dst, self.size = src.data, dst.data, dst.item_size
     order_axes(&grid, self, src, dst)
     cdef Axis* axes = grid.axes
     cdef int k, rank = grid.rank
@@ -129,7 +129,9 @@ cdef void plan_copy(Copy* self, const Py_buffer* src, const Py_buffer* dst) noex
             add_axis(&self.tiles, axes[k].length, axes[k].src_step, axes[k].dst_step)
 
 
-cdef void copy_tiles(const Copy* self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+cdef void copy_tiles(
+    const Copy* self, const char* src, Py_ssize_t start, Py_ssize_t stop
+) noexcept nogil:
     cdef char memory[TILE_BYTES + 64]
     cdef char* stage = <char*>align_to_line(memory)
     cdef Axis rows = self.rows, columns = self.columns
@@ -144,7 +146,7 @@ cdef void copy_tiles(const Copy* self, Py_ssize_t start, Py_ssize_t stop) noexce
         if self.staged:
             run = columns.length * size
             copy_tile(
-                stage, self.src + tile.src, Axis(rows.length, rows.src_step, run), columns, size,
+                stage, src + tile.src, Axis(rows.length, rows.src_step, run), columns, size,
                 False,
             )
             copy_tile(
@@ -152,31 +154,20 @@ cdef void copy_tiles(const Copy* self, Py_ssize_t start, Py_ssize_t stop) noexce
                 Axis(run, 1, 1), 1, self.stream,
             )
         else:
-            copy_tile(self.dst + tile.dst, self.src + tile.src, rows, columns, size, self.stream)
+            copy_tile(self.dst + tile.dst, src + tile.src, rows, columns, size, self.stream)
         advance(&tile, &self.tiles)
-    finish_streaming()
 
 
 def copy(src, dst, int threads, bint stream):
     """``dst[...] = src``, byte for byte, with broadcasting."""
-    cdef Py_buffer source, target
     cdef Copy plan
-    PyObject_GetBuffer(src, &source, PyBUF_STRIDES)
-    try:
-        PyObject_GetBuffer(dst, &target, PyBUF_STRIDES)
-        plan_copy(&plan, &source, &target)
-        PyBuffer_Release(&target)
-    finally:
-        PyBuffer_Release(&source)
+    plan_copy(&plan, layout_of(src), layout_of(dst))
     plan.stream = stream
-    cdef Py_ssize_t task, tiles = plan.tiles.size, tasks = task_count(tiles, threads)
-    for task in prange(tasks, nogil=True, num_threads=threads, schedule="dynamic"):
-        copy_tiles(&plan, share(tiles, task, tasks), share(tiles, task + 1, tasks))
+    share_out(<Work>copy_tiles, &plan, plan.src, plan.tiles.size, threads)
 
 
 # A stack is (outer, count, size bytes); piece i is its [:, i, :].
 cdef struct Stack:
-    char* whole
     char** pieces  # NULL stands for zeros
     Py_ssize_t outer, count, size
     Py_ssize_t tile_outer, tile_count, tile_size
@@ -206,7 +197,9 @@ cdef inline void move_piece(
         move_bytes(there + offset, here, n, AHEAD, there_ahead, stream)
 
 
-cdef void move_stack_tiles(const Stack* self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+cdef void move_stack_tiles(
+    const Stack* self, char* stack, Py_ssize_t start, Py_ssize_t stop
+) noexcept nogil:
     cdef char memory[TILE_BYTES + 64]
     cdef char* stage = <char*>align_to_line(memory)
     cdef Py_ssize_t _, i, first, count, outer, run, size = self.size, row = self.count * size
@@ -217,7 +210,7 @@ cdef void move_stack_tiles(const Stack* self, Py_ssize_t start, Py_ssize_t stop)
     for _ in range(start, stop):
         first = tile.index[1] * self.tile_count
         count = min(self.tile_count, self.count - first)
-        whole = self.whole + tile.src
+        whole = stack + tile.src
         if size >= LONG_RUN or self.outer == 1:
             run = min(self.tile_size, size - tile.index[0] * self.tile_size)
             for i in range(count):
@@ -235,20 +228,19 @@ cdef void move_stack_tiles(const Stack* self, Py_ssize_t start, Py_ssize_t stop)
             if self.joins:
                 copy_tile(whole, stage, Axis(outer, size, row), Axis(count, run, size), size, False)
         advance(&tile, &self.tiles)
-    finish_streaming()
 
 
 def move_stack(whole, pieces, bint joins, int threads, bint stream):
     """Copy the packed ``pieces`` into the packed, 3-D ``whole`` if it ``joins``, else out of it."""
     cdef Stack plan
-    plan.outer, plan.count, plan.size = whole.shape
-    plan.size *= whole.itemsize
-    cdef intptr_t[::1] addresses = np.zeros(plan.count, np.intp)
+    cdef Layout layout = layout_of(whole)
+    plan.outer, plan.count = layout.shape[0], layout.shape[1]
+    plan.size = layout.shape[2] * layout.item_size
+    addresses = new_vector(plan.count, POINTER_DTYPE)
+    plan.pieces = <char**>address(addresses)
     cdef Py_ssize_t i
     for i, piece in enumerate(pieces):
-        if piece is not None:
-            addresses[i] = <intptr_t>address(piece)
-    plan.whole, plan.pieces = address(whole), <char**>&addresses[0]
+        plan.pieces[i] = NULL if piece is None else address(piece)
     plan.joins, plan.stream = joins, stream
     if plan.size >= LONG_RUN or plan.outer == 1:
         plan.tile_size = min(plan.size, <Py_ssize_t>RUN_TILE_BYTES)
@@ -263,6 +255,4 @@ def move_stack(whole, pieces, bint joins, int threads, bint stream):
         &plan.tiles, ceil_div(plan.outer, plan.tile_outer),
         plan.tile_outer * plan.count * plan.size, plan.tile_outer * plan.size,
     )
-    cdef Py_ssize_t task, tiles = plan.tiles.size, tasks = task_count(tiles, threads)
-    for task in prange(tasks, nogil=True, num_threads=threads, schedule="dynamic"):
-        move_stack_tiles(&plan, share(tiles, task, tasks), share(tiles, task + 1, tasks))
+    share_out(<Work>move_stack_tiles, &plan, layout.data, plan.tiles.size, threads)

@@ -1,4 +1,13 @@
+from gradops._core.backend import HostArray
 from gradops._ext import Fused
 
 resolve: Fused[bool]
-gather: Fused[bool]
+
+def gather(
+    src: HostArray,
+    positions: HostArray,
+    dst: HostArray,
+    duplicate: HostArray | None,
+    threads: int,
+    stream: bool,
+) -> bool: ...

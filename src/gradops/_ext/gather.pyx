@@ -1,13 +1,12 @@
 """Checking an index, and gathering by it."""
 
-from cython.parallel cimport prange
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
-from gradops._ext.bytes cimport (
-    AHEAD, LINE, address, finish_streaming, move_bytes, prefetch, prefetch_far, rows_ahead,
-)
+from gradops._ext.bytes cimport AHEAD, LINE, move_bytes, prefetch, prefetch_far, rows_ahead
+from gradops._ext.ndarray cimport Layout, address, layout_of
+from gradops._ext.parallel cimport Work, share_out
 from gradops._ext.positions cimport position
-from gradops._ext.tasks cimport ceil_div, share, task_count
+from gradops._ext.tasks cimport ceil_div
 from gradops._ext.tiles cimport move_item
 
 ctypedef fused index_value:
@@ -22,12 +21,19 @@ cdef enum:
     RUN_BYTES = 64 << 10  # longer items are cut up, so that a few of them can be shared out
 
 
-cdef int resolve_range(
-    const index_value* index, position* positions, Py_ssize_t start, Py_ssize_t stop,
-    uint64_t length,
+cdef struct Resolution:
+    void* positions
+    bint are_long
+    uint64_t length
+    bint is_valid
+
+
+cdef inline void resolve_as(
+    Resolution* self, const index_value* index, position* positions, Py_ssize_t start,
+    Py_ssize_t stop,
 ) noexcept nogil:
     cdef Py_ssize_t i, line
-    cdef uint64_t wrapped, invalid = 0
+    cdef uint64_t wrapped, length = self.length, invalid = 0
     for line in range(start, stop, 64):
         for i in range(0, 64 * <Py_ssize_t>sizeof(index_value), 64):
             prefetch(index + line, AHEAD + i)
@@ -37,18 +43,25 @@ cdef int resolve_range(
                 wrapped += length if <int64_t>wrapped < 0 else 0
             invalid |= wrapped >= length
             positions[i] = <position>wrapped
-    return invalid != 0
+    if invalid:
+        self.is_valid = False
 
 
-def resolve(const index_value[::1] index, position[::1] positions, uint64_t length, int threads):
+cdef void resolve_range(
+    Resolution* self, const index_value* index, Py_ssize_t start, Py_ssize_t stop
+) noexcept nogil:
+    if self.are_long:
+        resolve_as(self, index, <uint64_t*>self.positions, start, stop)
+    else:
+        resolve_as(self, index, <uint32_t*>self.positions, start, stop)
+
+
+def resolve(const index_value[::1] index, positions, uint64_t length, int threads):
     """Fill ``positions``, and tell whether every value was within ``[-length, length)``."""
-    cdef Py_ssize_t task, n = index.shape[0], tasks = task_count(n, threads)
-    cdef int invalid = 0
-    for task in prange(tasks, nogil=True, num_threads=threads, schedule="dynamic"):
-        invalid += resolve_range(
-            &index[0], &positions[0], share(n, task, tasks), share(n, task + 1, tasks), length
-        )
-    return invalid == 0
+    cdef Layout layout = layout_of(positions)
+    cdef Resolution plan = Resolution(layout.data, layout.item_size == 8, length, True)
+    share_out(<Work>resolve_range[index_value], &plan, &index[0], index.shape[0], threads)
+    return plan.is_valid
 
 
 # The source is (outer, length, size bytes); a *slab* is one outer index of it.
@@ -158,26 +171,22 @@ cdef void gather_range(
         gather_slabs(self, positions, start, stop, 16, True)
     else:
         gather_slabs(self, positions, start, stop, self.size, False)
-    finish_streaming()
 
 
-def gather(src, const position[::1] positions, dst, duplicate, int threads, bint stream):
+def gather(src, positions, dst, duplicate, int threads, bint stream):
     """Tells whether it has also copied ``src`` to ``duplicate``.
 
     It does so if the copy leaves each slab in cache for the gather.
     """
     cdef Gather plan
-    cdef Py_ssize_t outer
-    outer, plan.length, plan.size = src.shape
-    plan.size *= src.itemsize
-    plan.src, plan.dst, plan.count = address(src), address(dst), positions.shape[0]
+    cdef Layout source = layout_of(src), index = layout_of(positions)
+    plan.length, plan.size = source.shape[1], source.shape[2] * source.item_size
+    plan.src, plan.dst, plan.count = source.data, address(dst), index.shape[0]
     plan.runs, plan.stream, plan.duplicate = ceil_div(plan.size, RUN_BYTES), stream, NULL
     if duplicate is not None and plan.runs == 1 and plan.length * plan.size <= CACHED_SLAB:
         plan.duplicate = address(duplicate)
-    cdef Py_ssize_t units = outer * plan.count * plan.runs
-    cdef Py_ssize_t task, tasks = task_count(units, threads)
-    for task in prange(tasks, nogil=True, num_threads=threads, schedule="dynamic"):
-        gather_range(
-            &plan, &positions[0], share(units, task, tasks), share(units, task + 1, tasks)
-        )
+    cdef Work work = <Work>gather_range[uint32_t]
+    if index.item_size == 8:
+        work = <Work>gather_range[uint64_t]
+    share_out(work, &plan, index.data, source.shape[0] * plan.count * plan.runs, threads)
     return plan.duplicate != NULL

@@ -4,7 +4,7 @@ from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
 )
 
-from gradops._ext.bytes cimport prefetch
+from gradops._ext.bytes cimport move_bytes, prefetch
 
 
 cdef extern from "simd/lanes.h" nogil:
@@ -24,17 +24,14 @@ cdef extern from "simd/lanes.h" nogil:
     void wide_add(wide* total, wide term, int kind)
     lanes lanes_load(const void* p, Py_ssize_t n, int kind)
     void lanes_store(void* p, lanes v, Py_ssize_t n, int kind)
-    void lanes_stream(void* p, lanes v, int kind)
     lanes lanes_splat(wide value)
     lanes lanes_zero()
     lanes lanes_identity(int kind)
     lanes lanes_add(lanes a, lanes b, int kind)
     lanes lanes_divide(lanes v, double divisor)
-    lanes lanes_prefix(lanes v, int kind)
+    lanes lanes_prefix(lanes v, int kind, bint reverse)
     wide lanes_total(lanes v, int kind)
-    lanes lanes_last(lanes v)
-    lanes lanes_flip(lanes v, Py_ssize_t n)
-    lanes lanes_shift(lanes v, lanes first)
+    lanes lanes_last(lanes v, bint reverse)
 
 
 # Types that C lacks arrive as unsigned integers. As structs they get their own specialisations.
@@ -143,3 +140,18 @@ cdef inline void narrow(
     prefetch(p + n * item_size(kind) - 1, ahead)
     if whole < n:
         lanes_store(p + whole * item_size(kind), load_wide(sums + whole, kind), n - whole, kind)
+
+
+cdef inline void narrow_past_cache(
+    char* dst, const wide* sums, Py_ssize_t n, int kind, Py_ssize_t ahead
+) noexcept nogil:
+    cdef wide stage[128]
+    cdef Py_ssize_t i, count, size = item_size(kind)
+    while n:  # each piece but the last ends on a line
+        count = min(n, (<Py_ssize_t>sizeof(stage) - <Py_ssize_t>(<size_t>dst & 63)) // size)
+        for i in range(0, count, 8):
+            lanes_store(<char*>stage + i * size, load_wide(sums + i, kind), 8, kind)
+        move_bytes(dst, <char*>stage, count * size, 0, ahead, True)
+        dst += count * size
+        sums += count
+        n -= count

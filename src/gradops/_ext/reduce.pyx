@@ -5,18 +5,21 @@ The last axes are taken as ``(rows, width, length)``: summed, kept, summed. They
 few tiles to share out, the runs of each are cut into *chunks*, whose sums are reduced in turn.
 """
 
-from cython.parallel cimport prange
 from libc.stdint cimport int64_t, uint64_t
 
-from gradops._ext.bytes cimport AHEAD, address, prefetch
+from gradops._ext.bytes cimport AHEAD, prefetch
 from gradops._ext.lanes cimport (
     FLOAT64, INT64, add_wide, fill_wide, is_float, item_size, kind_of, lanes, lanes_add,
     lanes_divide, lanes_load, lanes_store, lanes_total, lanes_zero, load_wide, narrow, number,
     store_wide, wide, wide_add, wide_kind, widen,
 )
-from gradops._ext.selection cimport Selection, Walk, open_selection, spread_items, start_walk
+from gradops._ext.ndarray cimport address
+from gradops._ext.parallel cimport Work, share_out
+from gradops._ext.selection cimport (
+    STAGE_SLACK, Selection, Walk, open_selection, spread_items, start_walk,
+)
 from gradops._ext.tasks cimport (
-    Cursor, Grid, add_axis, advance, align_to_line, ceil_div, clear_grid, seek, share, task_count,
+    Cursor, Grid, add_axis, advance, align_to_line, ceil_div, clear_grid, seek, share,
 )
 
 import numpy as np
@@ -46,6 +49,10 @@ cdef struct Reduction:
     bint is_unsigned
     const Selection* selection  # if not NULL, the terms are its dense array, spread out
     Py_ssize_t parts  # reals to an item of the selection
+
+cdef struct RunWalk:
+    Walk walk
+    Py_ssize_t mask_start, dense_start  # of the last run, in bytes
 
 
 cdef int plan_reduction(Reduction* self, tuple shape, tuple kept) except -1:
@@ -197,7 +204,7 @@ cdef void store_sums(
 cdef void reduce_tiles(
     const Reduction* self, const number* src, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t chunk
 ) noexcept nogil:
-    cdef wide memory[2 * RUN + 8]
+    cdef wide memory[2 * RUN + 8 + STAGE_SLACK // 8]
     cdef wide* sums = <wide*>align_to_line(memory)
     cdef wide* stage = sums + RUN
     cdef Py_ssize_t first_run = share(self.runs.size, chunk, self.chunks)
@@ -210,8 +217,8 @@ cdef void reduce_tiles(
         ahead = max(ahead, self.run_rows * self.width * <Py_ssize_t>sizeof(number))
     cdef const number* terms
     cdef Cursor tile, run
-    cdef Walk walk
-    walk.position = -1
+    cdef RunWalk run_walk
+    run_walk.walk.position = run_walk.mask_start = -1
     seek(&tile, &self.tiles, start)
     seek(&run, &self.runs, first_run)
     for _tile in range(start, stop):
@@ -224,10 +231,7 @@ cdef void reduce_tiles(
             if self.selection == NULL:
                 terms = src + at
             else:
-                at >>= self.parts - 1
-                if walk.position != at:
-                    start_walk(self.selection, &walk, at)
-                spread_run(self.selection, &walk, stage, count >> (self.parts - 1))
+                spread_run(self.selection, &run_walk, stage, at, count, self.parts)
                 terms = <const number*>stage
             if not is_float(kind_of(src)) and is_float(self.dst_kind):
                 integers_to_reals(stage, terms, count, self.is_unsigned, ahead)
@@ -240,18 +244,38 @@ cdef void reduce_tiles(
 
 
 cdef void spread_run(
-    const Selection* selection, Walk* walk, wide* stage, Py_ssize_t count
+    const Selection* selection, RunWalk* self, wide* stage, Py_ssize_t at, Py_ssize_t count,
+    Py_ssize_t parts,
 ) noexcept nogil:
     """Not inlined, or every number type would get its own copy."""
-    spread_items(selection, walk, <char*>stage, count, False)
+    cdef Walk* walk = &self.walk
+    cdef Py_ssize_t mask_start, dense_start
+    if walk.position != at >> (parts - 1):
+        start_walk(selection, walk, at >> (parts - 1))
+        mask_start, dense_start = walk.row.src + walk.column, walk.rank * selection.item_size
+        if self.mask_start >= 0:  # the next jump is likely to be as long as this one
+            walk.mask_ahead = mask_start - self.mask_start
+            walk.items_ahead = dense_start - self.dense_start
+        self.mask_start, self.dense_start = mask_start, dense_start
+    spread_items(selection, walk, <char*>stage, count >> (parts - 1), False)
+
+
+cdef void reduce_units(
+    const Reduction* self, const number* src, Py_ssize_t start, Py_ssize_t stop
+) noexcept nogil:
+    """A unit is one chunk of one tile."""
+    cdef Py_ssize_t unit, chunks = self.chunks
+    if chunks == 1:
+        reduce_tiles(self, src, start, stop, 0)
+    else:
+        for unit in range(start, stop):
+            reduce_tiles(self, src, unit // chunks, unit // chunks + 1, unit % chunks)
 
 
 cdef int run_reduction(Reduction* self, const number* src, int threads) except -1:
-    cdef Py_ssize_t task, tiles = self.tiles.size, chunks = self.chunks
-    cdef Py_ssize_t tasks = task_count(tiles, threads)
+    cdef Py_ssize_t chunks = self.chunks
     if chunks == 1:
-        for task in prange(tasks, nogil=True, num_threads=threads, schedule="dynamic"):
-            reduce_tiles(self, src, share(tiles, task, tasks), share(tiles, task + 1, tasks), 0)
+        share_out(<Work>reduce_units[number], self, src, self.tiles.size, threads)
         return 0
 
     partial_sums = cache.empty((chunks * self.outputs + 8,), FLOAT64_DTYPE)
@@ -259,8 +283,7 @@ cdef int run_reduction(Reduction* self, const number* src, int threads) except -
     cdef int dst_kind = self.dst_kind
     cdef double divisor = self.divisor
     self.dst, self.dst_kind, self.divisor = address(partial_sums), wide_kind(dst_kind), 1
-    for task in prange(tiles * chunks, nogil=True, num_threads=threads, schedule="guided"):
-        reduce_tiles(self, src, task // chunks, task // chunks + 1, task % chunks)
+    share_out(<Work>reduce_units[number], self, src, self.tiles.size * chunks, threads)
 
     cdef wide* sums = <wide*>self.dst
     cdef Py_ssize_t outputs = self.outputs
@@ -310,23 +333,26 @@ def reduce(
     run_reduction(&plan, &src[0], threads)
 
 
+cdef struct Division:
+    void* dst
+    double divisor
+
+
 cdef void divide_range(
-    const number* src, number* dst, Py_ssize_t start, Py_ssize_t stop, double divisor
+    const Division* self, const number* src, Py_ssize_t start, Py_ssize_t stop
 ) noexcept nogil:
+    cdef number* dst = <number*>self.dst
+    cdef double divisor = self.divisor
+    cdef int kind = kind_of(src)
     cdef Py_ssize_t i, n
-    for i in range(start, stop, 8):
-        n = min(stop - i, 8)
-        prefetch(src + i, AHEAD)
-        lanes_store(
-            dst + i, lanes_divide(lanes_load(src + i, n, kind_of(src)), divisor), n, kind_of(src)
-        )
+    if is_float(kind):
+        for i in range(start, stop, 8):
+            n = min(stop - i, 8)
+            prefetch(src + i, AHEAD)
+            lanes_store(dst + i, lanes_divide(lanes_load(src + i, n, kind), divisor), n, kind)
 
 
 def divide(const number[::1] src, dst, double divisor, int threads):
     """For floating types."""
-    cdef number* quotients = <number*>address(dst)
-    cdef Py_ssize_t task, n = src.shape[0], tasks = task_count(n, threads)
-    for task in prange(tasks, nogil=True, num_threads=threads, schedule="dynamic"):
-        divide_range(
-            &src[0], quotients, share(n, task, tasks), share(n, task + 1, tasks), divisor
-        )
+    cdef Division plan = Division(address(dst), divisor)
+    share_out(<Work>divide_range[number], &plan, &src[0], src.shape[0], threads)

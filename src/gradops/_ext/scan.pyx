@@ -1,372 +1,222 @@
-"""Cumulative sums, in one order of additions that depends only on the position along the axis.
+"""Cumulative sums, a tile at a time.
 
-A *group* of 8 is scanned Sklansky's way. The carry c1 chains 16 groups, c2 chains 16 of those
-(a *block* of 2048), c3 chains 32 blocks, and c4 chains without limit. An output is
-``c4 + (c3 + (c2 + (c1 + local)))``. Carries start at -0.0, and each total is the last prefix of
-what it covers, never a separate sum: that keeps the result monotone.
+Each tile is scanned into a *stage* in the first-level cache and then copied out. So the loops need
+no partial vectors, the source may be the destination, and any result can be streamed.
 """
 
-from cython.parallel cimport prange
 from libc.string cimport memcpy
 
-from gradops._ext.bytes cimport AHEAD, address, finish_streaming, prefetch, prefetch_far
-from gradops._ext.lanes cimport (
-    INT64, add_wide, fill_wide, is_float, item_size, kind_of, lanes, lanes_add,
-    lanes_flip, lanes_identity, lanes_last, lanes_load, lanes_prefix, lanes_shift, lanes_splat,
-    lanes_store, lanes_stream, lanes_zero, load_wide, number, store_wide, wide,
+from gradops._ext.bytes cimport finish_streaming, move_bytes, prefetch_ragged_ends
+from gradops._ext.lanes cimport is_float, kind_of, number
+from gradops._ext.ndarray cimport address
+from gradops._ext.scan_order cimport (
+    BACKWARD_ROWS, EIGHT_COLUMNS, FORWARD_ROWS, FOUR_COLUMNS, Carries, SavedCarries, Shape, Track,
+    close_block, load_carries, save_carries, scan_track, width_of,
 )
-from gradops._ext.tasks cimport align_to_line, ceil_div, round_up, share, task_count
-
-
-cdef extern from "system/turns.h" nogil:
-    void await_turn(const void* turn, Py_ssize_t mine)
-    void pass_turn(void* turn)
+from gradops._ext.scan_plan cimport (
+    BLOCK, Line, Lines, Scan, Sweep, cut_columns, next_line, open_scan, run_scan,
+)
+from gradops._ext.tasks cimport ceil_div
 
 
 cdef enum:
-    GROUPS_PER_C1 = 16
-    BLOCK = 8 * GROUPS_PER_C1 * 16
-    BLOCKS_PER_C3 = 32
-
-    # Columns are scanned in strips: wide enough to read memory in long runs, and narrow enough
-    # for their carries to stay in the first-level cache.
-    WIDEST_STRIP = 512
-    NARROWEST_STRIP = 128
-    # A span of an axis that threads share is read twice, so it must stay in the second-level cache.
-    SPAN_BYTES = 256 << 10
+    TILE_BYTES = 4 << 10  # of the result, unless a group of rows is more
+    RUN_BYTES = 1 << 10  # wider rows are cut into tiles
+    # Room for a group of the widest rows, one more if exclusive, and vectors that run over.
+    MARGIN = 2 * RUN_BYTES
+    STAGE_BYTES = 8 * 2 * RUN_BYTES + 2 * MARGIN
 
 
-cdef struct Scan:
+cdef struct Tile:
+    Track track
+    Line line
+    Py_ssize_t row, stop, room, width
+    SavedCarries* saved
+
+cdef struct Sum:
+    Scan scan
+    const char* src  # row 0
     char* dst
-    Py_ssize_t length
-    Py_ssize_t inner
-    Py_ssize_t strips
-    Py_ssize_t strip_width
-    int dst_size
+    Py_ssize_t src_size
     bint exclusive
-    bint reverse
     bint stream
-
-# Up to WIDEST_STRIP columns of one outer index: offset is that of the first element scanned.
-cdef struct Strip:
-    Py_ssize_t offset
-    Py_ssize_t width
-
-cdef struct Carries:
-    wide c1[WIDEST_STRIP]
-    wide c2[WIDEST_STRIP]
-    wide c3[WIDEST_STRIP]
-    wide c4[WIDEST_STRIP]
+    Shape shape
+    int kind
+    void (*scan_tile)(const Sum* self, Tile* tile, const void* typed) noexcept nogil
 
 
-cdef inline Py_ssize_t result_size(const Scan* scan, int kind) noexcept nogil:
-    return item_size(kind) if is_float(kind) else scan.dst_size
-
-
-cdef inline void put(const Scan* scan, char* dst, lanes v, Py_ssize_t n, int kind) noexcept nogil:
-    if not is_float(kind) and scan.dst_size == 8:
-        lanes_store(dst, v, n, INT64)
-    else:
-        lanes_store(dst, v, n, kind)
-
-
-cdef inline lanes add_carries(lanes v, const lanes* carries, int levels, int kind) noexcept nogil:
-    """Levels that hold nothing yet are left out, which changes no bit."""
-    if levels > 0:
-        v = lanes_add(carries[0], v, kind)
-    if levels > 1:
-        v = lanes_add(carries[1], v, kind)
-    if levels > 2:
-        v = lanes_add(carries[3], lanes_add(carries[2], v, kind), kind)
-    return v
-
-
-cdef inline lanes scan_row_group(
-    const Scan* scan, const number* src, Py_ssize_t at, Py_ssize_t n, const lanes* carries,
-    int levels, lanes before, bint write,
+cdef inline void scan_tile_as(
+    const Sum* self, Tile* tile, Shape shape, Py_ssize_t size, int kind
 ) noexcept nogil:
-    """Scan ``n`` neighbours from the element ``at``, and return their total if ``n`` is 8."""
-    cdef int kind = kind_of(src)
-    cdef Py_ssize_t ahead = -AHEAD if scan.reverse else AHEAD
-    if scan.reverse:
-        at -= n - 1
-    prefetch(src + at, ahead)
-    cdef lanes v = lanes_load(src + at, n, kind)
-    v = lanes_prefix(lanes_flip(v, n) if scan.reverse else v, kind)
-    cdef lanes total = lanes_last(v)
-    cdef char* dst = scan.dst + at * result_size(scan, kind)
-    if write:
-        v = add_carries(lanes_shift(v, before) if scan.exclusive else v, carries, levels, kind)
-        if scan.reverse:
-            v = lanes_flip(v, n)
-        if is_float(kind) and scan.stream and n == 8:
-            lanes_stream(dst, v, kind)
-        else:
-            prefetch(dst, ahead)
-            put(scan, dst, v, n, kind)
-    return total
-
-
-cdef inline void scan_row_block(
-    const Scan* shared, const number* src, Py_ssize_t at, Py_ssize_t count, bint first,
-    Carries* saved, bint write,
-) noexcept nogil:
-    cdef Scan scan = shared[0]  # a copy that no store can alias, so it lives in registers
-    cdef int kind = kind_of(src)
-    cdef Py_ssize_t step = -8 if scan.reverse else 8
-    cdef Py_ssize_t group, groups = count >> 3
-    cdef lanes total, identity = lanes_identity(kind)
-    cdef lanes before = lanes_zero() if first else identity
-    cdef lanes carries[4]
-    carries[0] = carries[1] = carries[2] = carries[3] = identity
-    if write and not first:
-        carries[2] = lanes_splat(saved.c3[0])
-        carries[3] = lanes_splat(saved.c4[0])
-    for group in range(1, groups + 1):
-        total = scan_row_group(&scan, src, at, 8, carries, 4, before, write)
-        carries[0] = lanes_add(carries[0], total, kind)
-        if group & (GROUPS_PER_C1 - 1) == 0:
-            carries[1] = lanes_add(carries[1], carries[0], kind)
-            carries[0] = identity
-        before = identity
-        at += step
-    if count & 7:
-        scan_row_group(&scan, src, at, count & 7, carries, 4, before, write)
-    store_wide(saved.c2, carries[1], kind)
-
-
-cdef inline lanes take(
-    const number* src, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t step, Py_ssize_t n,
-    Py_ssize_t ahead,
-) noexcept nogil:
-    if row >= rows:
-        return lanes_zero()
-    prefetch_far(src + row * step, ahead * <Py_ssize_t>sizeof(number))
-    return lanes_load(src + row * step, n, kind_of(src))
-
-
-cdef struct Emitter:
-    char* dst
-    Py_ssize_t step
-    Py_ssize_t ahead
-    Py_ssize_t rows_left
-    int levels
-    lanes carries[4]
-
-
-cdef inline void emit(const Scan* scan, Emitter* to, lanes v, Py_ssize_t n, int kind) noexcept nogil:
-    if to.rows_left > 0:
-        prefetch_far(to.dst, to.ahead)
-        put(scan, to.dst, add_carries(v, to.carries, to.levels, kind), n, kind)
-        to.dst += to.step
-        to.rows_left -= 1
-
-
-cdef inline void scan_column_group(
-    const Scan* scan, const number* src, Py_ssize_t at, Py_ssize_t rows, Py_ssize_t column,
-    Py_ssize_t n, Py_ssize_t group, Py_ssize_t ahead, bint first, Carries* saved, bint write,
-) noexcept nogil:
-    """Scan up to 8 rows of ``n`` columns, one row to a vector."""
-    cdef int kind = kind_of(src)
-    cdef Py_ssize_t step = -scan.inner if scan.reverse else scan.inner
-    cdef Py_ssize_t size = result_size(scan, kind)
-    src += at + column
-    cdef lanes p0 = take(src, 0, rows, step, n, ahead)
-    cdef lanes p1 = lanes_add(p0, take(src, 1, rows, step, n, ahead), kind)
-    cdef lanes p2 = take(src, 2, rows, step, n, ahead)
-    cdef lanes p3 = lanes_add(p1, lanes_add(p2, take(src, 3, rows, step, n, ahead), kind), kind)
-    cdef lanes p4 = take(src, 4, rows, step, n, ahead)
-    cdef lanes p5 = lanes_add(p4, take(src, 5, rows, step, n, ahead), kind)
-    cdef lanes p6 = take(src, 6, rows, step, n, ahead)
-    cdef lanes p7 = lanes_add(p6, take(src, 7, rows, step, n, ahead), kind)
-    p7 = lanes_add(p3, lanes_add(p5, p7, kind), kind)
-
-    cdef Emitter to
-    cdef lanes identity = lanes_identity(kind)
-    cdef Py_ssize_t place = group & (GROUPS_PER_C1 - 1)
-    to.carries[0] = load_wide(&saved.c1[column], kind) if place else identity
-    to.carries[1] = load_wide(&saved.c2[column], kind) if group >= GROUPS_PER_C1 else identity
-    if rows == 8:
-        store_wide(&saved.c1[column], lanes_add(to.carries[0], p7, kind), kind)
-        if place == GROUPS_PER_C1 - 1:
-            store_wide(&saved.c2[column], to.carries[1], kind)
-            add_wide(&saved.c2[column], load_wide(&saved.c1[column], kind), kind)
-    if not write:
-        return
-    to.carries[2] = identity if first else load_wide(&saved.c3[column], kind)
-    to.carries[3] = identity if first else load_wide(&saved.c4[column], kind)
-    to.dst = scan.dst + (at + column) * size
-    to.step, to.ahead, to.rows_left, to.levels = step * size, ahead * size, rows, 4
-    if scan.exclusive:
-        emit(scan, &to, lanes_zero() if first and group == 0 else identity, n, kind)
-    emit(scan, &to, p0, n, kind)
-    emit(scan, &to, p1, n, kind)
-    emit(scan, &to, lanes_add(p1, p2, kind), n, kind)
-    emit(scan, &to, p3, n, kind)
-    emit(scan, &to, lanes_add(p3, p4, kind), n, kind)
-    emit(scan, &to, lanes_add(p3, p5, kind), n, kind)
-    emit(scan, &to, lanes_add(p3, lanes_add(p5, p6, kind), kind), n, kind)
-    emit(scan, &to, p7, n, kind)
-
-
-cdef void scan_column_block(
-    const Scan* shared, const number* src, Py_ssize_t at, Py_ssize_t count, Py_ssize_t width,
-    bint first, Carries* saved, bint write,
-) noexcept nogil:
-    cdef Scan scan = shared[0]
-    cdef Py_ssize_t direction = -1 if scan.reverse else 1
-    cdef Py_ssize_t group, column, rows, n
-    # What comes next is the next group of rows, or after the last of those the next strip.
-    cdef Py_ssize_t ahead = direction * max(8 * scan.inner, AHEAD // <Py_ssize_t>sizeof(number))
-    for group in range((count + 7) >> 3):
-        rows = count - 8 * group
-        if rows <= 8 and scan.strips > 1 and scan.length <= 8:
-            ahead = direction * scan.strip_width
+    """Scan as many rows as there is room for, up to the end of a group, and move past them."""
+    cdef Lines lines = self.scan.lines
+    cdef Line line = tile.line
+    cdef Track vector, track = tile.track
+    cdef Py_ssize_t dst_size = size if is_float(kind) else self.scan.item_size
+    cdef Py_ssize_t rows, column, shift, width = tile.width, row = tile.row
+    cdef Py_ssize_t stop = min(tile.stop, row + tile.room)
+    cdef bint exclusive = self.exclusive, is_last = stop == tile.stop
+    if shape <= BACKWARD_ROWS:
+        width = 1
+        track.src_step = size if shape == FORWARD_ROWS else -size
+        track.dst_step = dst_size if shape == FORWARD_ROWS else -dst_size
+    while row < stop:
+        rows = line.end - row
+        if line.end > stop:
+            rows = stop - row if is_last else (stop - row) & -8
+            stop = row + rows
+            if rows == 0:
+                break
         for column in range(0, width, 8):
-            n = min(width - column, 8)
-            if rows >= 8:
-                scan_column_group(&scan, src, at, 8, column, n, group, ahead, first, saved, write)
-            else:
-                scan_column_group(
-                    &scan, src, at, rows, column, n, group, ahead, first, saved, write
-                )
-        at += direction * 8 * scan.inner
+            # A last, partial vector overlaps the one before it. If there is none, it runs over
+            # in the direction of the scan, into rows that are written later.
+            shift = min(column, width - width_of(shape))
+            if shape == FORWARD_ROWS or (shift < 0 and not lines.reverse):
+                shift = 0
+            vector = track
+            vector.src += shift * size
+            if track.dst != NULL:
+                vector.dst += shift * dst_size
+            scan_track(
+                vector, row - line.start, rows, tile.saved + (column >> 3), row + rows < line.end,
+                exclusive, shape, kind,
+            )
+        row += rows
+        track.src += rows * track.src_step
+        if track.dst != NULL:
+            track.dst += rows * track.dst_step
+        if row == line.end:
+            next_line(&lines, &line)
+    tile.line, tile.row = line, row
 
 
-cdef void scan_block(
-    const Scan* scan, const number* src, Strip strip, Py_ssize_t block, Carries* saved, bint write
-) noexcept nogil:
-    """Scan one block from ``saved.c3`` and ``c4``. A whole block leaves its totals in ``c2``."""
-    cdef Py_ssize_t skipped = block * BLOCK * scan.inner
-    cdef Py_ssize_t at = strip.offset + (-skipped if scan.reverse else skipped)
-    cdef Py_ssize_t count = min(scan.length - block * BLOCK, <Py_ssize_t>BLOCK)
-    if scan.inner > 1:
-        scan_column_block(scan, src, at, count, strip.width, block == 0, saved, write)
-    elif write:
-        scan_row_block(scan, src, at, count, block == 0, saved, True)
+cdef void scan_tile(const Sum* self, Tile* tile, const number* typed) noexcept nogil:
+    if self.shape == FORWARD_ROWS:
+        scan_tile_as(self, tile, FORWARD_ROWS, sizeof(number), kind_of(typed))
+    elif self.shape == BACKWARD_ROWS:
+        scan_tile_as(self, tile, BACKWARD_ROWS, sizeof(number), kind_of(typed))
+    elif self.shape == FOUR_COLUMNS:
+        scan_tile_as(self, tile, FOUR_COLUMNS, sizeof(number), kind_of(typed))
     else:
-        scan_row_block(scan, src, at, count, block == 0, saved, False)
+        scan_tile_as(self, tile, EIGHT_COLUMNS, sizeof(number), kind_of(typed))
 
 
-cdef inline void close_block(
-    Carries* saved, const wide* totals, Py_ssize_t width, Py_ssize_t block, int kind
+cdef inline const char* lowest(const char* first, Py_ssize_t rows, Py_ssize_t step) noexcept nogil:
+    return first if step > 0 else first + (rows - 1) * step
+
+
+cdef inline char* place_on_stage(char* stage, Py_ssize_t rows, Py_ssize_t step) noexcept nogil:
+    return stage + MARGIN + (0 if step > 0 else (1 - rows) * step)
+
+
+cdef void sweep_tile(const Sum* self, Tile* tile, char* dst, char* scratch) noexcept nogil:
+    """``dst`` is where the tile's first row goes, or NULL."""
+    cdef Track* track = &tile.track
+    cdef Py_ssize_t i, size = self.scan.item_size, row = tile.row, run = tile.width * size
+    cdef Py_ssize_t step = -self.scan.inner if self.scan.lines.reverse else self.scan.inner
+    cdef Py_ssize_t rows = min(tile.room, tile.stop - row)
+    cdef char* padded
+    if tile.width < 8 and row + rows + 8 > self.scan.rows:  # vectors must not run over the array
+        padded = place_on_stage(scratch + STAGE_BYTES, rows, track.src_step)
+        memcpy(
+            <char*>lowest(padded, rows, track.src_step), lowest(track.src, rows, track.src_step),
+            rows * tile.width * self.src_size,
+        )
+        track.src = padded
+    if dst == NULL:
+        self.scan_tile(self, tile, NULL)
+        return
+
+    cdef bint is_whole = tile.width == self.scan.inner
+    track.dst_step = run if step > 0 else -run
+    track.dst = place_on_stage(scratch, rows, track.dst_step)
+    step *= size
+    if self.stream and is_whole:
+        prefetch_ragged_ends(lowest(dst, rows, step), rows * run)
+    elif self.stream:
+        for i in range(rows):
+            prefetch_ragged_ends(dst + i * step, run)
+    self.scan_tile(self, tile, NULL)
+    rows = tile.row - row
+    if is_whole:
+        move_bytes(
+            <char*>lowest(dst, rows, step), lowest(track.dst, rows, step), rows * run, 0,
+            rows * step, self.stream,
+        )
+    else:
+        for i in range(rows):
+            move_bytes(
+                dst + i * step, track.dst + i * track.dst_step, run, 0,
+                track.ahead // self.src_size * size, self.stream,
+            )
+
+
+cdef void sweep(const Scan* scan, Sweep part, char* carries, char* scratch) noexcept nogil:
+    cdef const Sum* self = <const Sum*>scan
+    cdef Py_ssize_t k, column, at, size = scan.item_size
+    cdef Py_ssize_t step = -scan.inner if scan.lines.reverse else scan.inner
+    cdef Py_ssize_t tiles = ceil_div(part.width * size, RUN_BYTES)
+    cdef Tile tile
+    tile.stop, tile.room = part.stop, 8
+    while 2 * tile.room * part.width * size <= TILE_BYTES:
+        tile.room *= 2
+    while part.row < part.stop:
+        for k in range(tiles):
+            column = cut_columns(part.width, k, tiles)
+            tile.width = cut_columns(part.width, k + 1, tiles) - column
+            tile.line, tile.row = part.line, part.row
+            tile.saved = <SavedCarries*>carries + (column >> 3)
+            at = part.row * step + part.column + column
+            tile.track = Track(
+                self.src + at * self.src_size, NULL, step * self.src_size, 0, 0,
+                size > self.src_size,
+            )
+            if part.next_rows:
+                tile.track.ahead = part.next_rows * step * self.src_size
+            elif k + 1 < tiles:
+                tile.track.ahead = tile.width * self.src_size
+            else:
+                tile.track.ahead = (tile.room * step - column) * self.src_size
+            sweep_tile(self, &tile, self.dst + at * size if part.write else NULL, scratch)
+        part.line, part.row = tile.line, tile.row
+    finish_streaming()
+
+
+cdef void fold(
+    const Scan* scan, char* carries, const char* alone, Py_ssize_t width, Py_ssize_t block
 ) noexcept nogil:
-    """Fold a block's totals into the upper carries."""
+    cdef int kind = (<const Sum*>scan).kind
     cdef Py_ssize_t i
-    if block == 0:
-        fill_wide(saved.c3, lanes_identity(kind), width, kind)
-        fill_wide(saved.c4, lanes_identity(kind), width, kind)
-    for i in range(0, width, 8):
-        add_wide(&saved.c3[i], load_wide(totals + i, kind), kind)
-        if (block + 1) % BLOCKS_PER_C3 == 0:
-            add_wide(&saved.c4[i], load_wide(&saved.c3[i], kind), kind)
-            store_wide(&saved.c3[i], lanes_identity(kind), kind)
+    cdef Carries c
+    for i in range(ceil_div(width, 8)):
+        c = load_carries(<SavedCarries*>carries + i, 8, kind)
+        close_block(
+            &c, load_carries(<const SavedCarries*>alone + i, 8, kind).c3, (block + 1) * BLOCK, kind
+        )
+        save_carries(<SavedCarries*>carries + i, c, 8, kind)
 
 
-cdef inline void scan_blocks(
-    const Scan* scan, const number* src, Strip strip, Py_ssize_t start, Py_ssize_t stop,
-    Carries* saved,
-) noexcept nogil:
-    cdef Py_ssize_t block
-    for block in range(start, stop):
-        scan_block(scan, src, strip, block, saved, True)
-        if block + 1 < stop:
-            close_block(saved, saved.c2, strip.width, block, kind_of(src))
-
-
-cdef inline Strip locate(const Scan* scan, Py_ssize_t unit) noexcept nogil:
-    cdef Py_ssize_t outer = unit, column = 0
-    if scan.strips > 1:
-        outer, column = unit // scan.strips, unit % scan.strips * scan.strip_width
-    cdef Py_ssize_t row = outer * scan.length + (scan.length - 1 if scan.reverse else 0)
-    return Strip(row * scan.inner + column, min(scan.inner - column, scan.strip_width))
-
-
-cdef void scan_strips(
-    const Scan* shared, const number* src, Py_ssize_t start, Py_ssize_t stop
-) noexcept nogil:
-    """Whole strips, last first if the scan is reversed, so that memory is walked one way."""
-    cdef wide memory[4 * WIDEST_STRIP + 8]
-    cdef Carries* saved = <Carries*>align_to_line(memory)
-    cdef Scan scan = shared[0]
-    cdef Py_ssize_t i, blocks = ceil_div(scan.length, BLOCK)
-    cdef Strip strip
-    for i in range(stop - start):
-        strip = locate(&scan, stop - 1 - i if scan.reverse else start + i)
-        if scan.inner == 1 and scan.length <= 8:
-            scan_row_group(&scan, src, strip.offset, scan.length, NULL, 0, lanes_zero(), True)
-        else:
-            scan_blocks(shared, src, strip, 0, blocks, saved)
-    finish_streaming()
-
-
-cdef void scan_span(
-    const Scan* scan, const number* src, Py_ssize_t task, Py_ssize_t spans, Py_ssize_t span_blocks,
-    Carries* relay, Py_ssize_t* turn,
-) noexcept nogil:
-    """Part of a strip: total its blocks, take the carries from the span before, then scan."""
-    cdef wide memory[4 * WIDEST_STRIP + 8]
-    cdef Carries* saved = <Carries*>align_to_line(memory)
-    cdef wide totals[WIDEST_STRIP]
-    cdef Strip strip = locate(scan, task // spans)
-    cdef Py_ssize_t padded = round_up(strip.width, 8)
-    cdef Py_ssize_t block, start = task % spans * span_blocks
-    cdef Py_ssize_t stop = min(start + span_blocks, ceil_div(scan.length, BLOCK))
-    cdef Py_ssize_t totalled = start if task % spans == spans - 1 else stop
-    for block in range(start, totalled):
-        scan_block(scan, src, strip, block, saved, False)
-        memcpy(&totals[(block - start) * padded], saved.c2, padded * sizeof(wide))
-    await_turn(turn, task)
-    memcpy(saved.c3, relay.c3, padded * sizeof(wide))
-    memcpy(saved.c4, relay.c4, padded * sizeof(wide))
-    for block in range(start, totalled):
-        close_block(relay, &totals[(block - start) * padded], strip.width, block, kind_of(src))
-    pass_turn(turn)
-    scan_blocks(scan, src, strip, start, stop, saved)
-    finish_streaming()
-
-
-cdef inline bint shares_evenly(Py_ssize_t units, int threads) noexcept nogil:
-    """Whether whole units keep the threads busier than reading everything twice would."""
-    return 4 * units >= 3 * round_up(units, threads)
-
-
-cdef void cut_strips(Scan* scan, Py_ssize_t outer, int threads) noexcept nogil:
-    cdef Py_ssize_t strips = ceil_div(scan.inner, WIDEST_STRIP)
-    while not shares_evenly(outer * strips, threads) and scan.inner > strips * NARROWEST_STRIP:
-        strips += 1
-    scan.strip_width = round_up(ceil_div(scan.inner, strips), 16)
-    scan.strips = ceil_div(scan.inner, scan.strip_width)
+ctypedef void (*TileScanner)(const Sum*, Tile*, const void*) noexcept nogil
 
 
 def scan(
-    const number[:, :, ::1] src, dst, int dst_size, bint exclusive, bint reverse, int threads,
-    bint stream,
+    const number[:, :, ::1] src, dst, int dst_size, offsets, bint exclusive, bint reverse,
+    int threads, bint stream,
 ):
     """``dst`` has the type of ``src``, or with integers may be 8 bytes wide. It may be ``src``."""
-    cdef const number* first = &src[0, 0, 0]
-    cdef Scan plan = Scan(
-        address(dst), src.shape[1], src.shape[2], 0, 0, dst_size, exclusive, reverse, False
-    )
-    # Every store must be a whole, aligned group. In place, the lines are in cache already.
-    plan.stream = (
-        stream and plan.length % 8 == 0 and <size_t>plan.dst % 16 == 0 and plan.dst != <char*>first
-    )
-    cut_strips(&plan, src.shape[0], threads)
-    cdef Py_ssize_t task, tasks, units = src.shape[0] * plan.strips
-    cdef Py_ssize_t width = min(plan.inner, plan.strip_width)
-    cdef Py_ssize_t span_blocks = max(1, min(
-        SPAN_BYTES // (BLOCK * width * dst_size), WIDEST_STRIP // round_up(width, 8)
-    ))
-    cdef Py_ssize_t spans = ceil_div(plan.length, span_blocks * BLOCK), turn = 0
-    cdef Carries relay
-    if spans == 1 or shares_evenly(units, threads):
-        tasks = task_count(units, threads)
-        for task in prange(tasks, nogil=True, num_threads=threads, schedule="dynamic"):
-            scan_strips(&plan, first, share(units, task, tasks), share(units, task + 1, tasks))
+    cdef Sum plan
+    cdef Py_ssize_t inner = src.shape[2]
+    open_scan(&plan.scan, src.shape[0], src.shape[1], inner, offsets, reverse)
+    plan.scan.item_size, plan.src_size = dst_size, sizeof(number)
+    plan.scan.carry_bytes, plan.scan.scratch_bytes = sizeof(SavedCarries), 2 * STAGE_BYTES
+    plan.scan.sweep, plan.scan.fold = sweep, fold
+    cdef Py_ssize_t first = (plan.scan.rows - 1) * inner if reverse else 0
+    plan.src, plan.dst = <const char*>(&src[0, 0, 0] + first), address(dst) + first * dst_size
+    plan.exclusive, plan.kind = exclusive, kind_of(&src[0, 0, 0])
+    plan.stream = stream and plan.dst != plan.src  # in place, the lines are in cache already
+    if inner == 1:
+        plan.shape = BACKWARD_ROWS if reverse else FORWARD_ROWS
     else:
-        # Dealt out in order, so that the span whose turn it is is always being worked on.
-        for task in prange(
-            units * spans, nogil=True, num_threads=threads, schedule="static", chunksize=1
-        ):
-            scan_span(&plan, first, task, spans, span_blocks, &relay, &turn)
+        plan.shape = FOUR_COLUMNS if inner <= 4 else EIGHT_COLUMNS
+    plan.scan_tile = <TileScanner>scan_tile[number]
+    run_scan(&plan.scan, threads)

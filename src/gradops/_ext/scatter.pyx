@@ -9,12 +9,14 @@ from cython.parallel cimport prange, threadid
 from libc.stdint cimport uint32_t, uint64_t
 
 from gradops._ext.bytes cimport (
-    AHEAD, address, move_bytes, prefetch, prefetch_bytes, rows_ahead, zero_bytes,
+    AHEAD, finish_streaming, move_bytes, prefetch, prefetch_far, rows_ahead, zero_bytes,
 )
 from gradops._ext.lanes cimport (
-    FLOAT64, INT64, fill_wide, is_float, kind_of, lanes_zero, narrow, number, wide, wide_add,
-    wide_kind, widen,
+    FLOAT64, INT64, fill_wide, is_float, kind_of, lanes_zero, narrow, narrow_past_cache, number,
+    wide, wide_add, widen,
 )
+from gradops._ext.ndarray cimport address, layout_of
+from gradops._ext.parallel cimport Work, share_out
 from gradops._ext.positions cimport position
 from gradops._ext.tasks cimport align_to_line, ceil_div, share, task_count
 
@@ -40,24 +42,31 @@ cdef struct Scatter:
     Py_ssize_t length, count, inner
     Py_ssize_t parts  # ranges of destinations
     Py_ssize_t strips, strip_width
+    bint stream
 
 
-cdef void open_scatter(Scatter* self, base, index, dst) except *:
+cdef void open_scatter(Scatter* self, base, index, dst, bint stream) noexcept:
     self.base = NULL if base is None else address(base)
-    self.dst, self.index, self.long_index = address(dst), address(index), index.itemsize == 8
-    self.length = dst.shape[1]
+    self.index, self.long_index = address(index), layout_of(index).item_size == 8
+    self.dst, self.length, self.stream = address(dst), layout_of(dst).shape[1], stream
+
+
+cdef inline void put_sums(
+    const Scatter* self, number* dst, const wide* sums, Py_ssize_t n, Py_ssize_t ahead
+) noexcept nogil:
+    if self.stream:
+        narrow_past_cache(<char*>dst, sums, n, kind_of(dst), ahead)
+    else:
+        narrow(dst, sums, n, kind_of(dst), ahead)
 
 
 cdef inline void add_entries(
     wide* sums, const position* positions, const wide* terms, Py_ssize_t count, Py_ssize_t inner,
-    Py_ssize_t ahead, int kind,
+    int kind,
 ) noexcept nogil:
-    """Prefetches for the entry ``ahead`` of each, which must exist."""
     cdef Py_ssize_t j, i
     cdef wide* row
     for j in range(count):
-        if ahead:
-            prefetch(sums + positions[j + ahead] * inner, 0)
         row = sums + positions[j] * inner
         for i in range(inner):
             wide_add(row + i, terms[j * inner + i], kind)
@@ -94,11 +103,11 @@ cdef inline void add_batch_as(
         else:
             add_entries_within(sums, positions, terms, count, self.inner, first, length, kind)
     elif self.inner == 1:
-        add_entries(sums, positions, terms, count, 1, 0, kind)
+        add_entries(sums, positions, terms, count, 1, kind)
     elif self.inner == 2:
-        add_entries(sums, positions, terms, count, 2, 0, kind)
+        add_entries(sums, positions, terms, count, 2, kind)
     else:
-        add_entries(sums, positions, terms, count, self.inner, 0, kind)
+        add_entries(sums, positions, terms, count, self.inner, kind)
 
 
 cdef void add_batch(
@@ -119,7 +128,8 @@ cdef void scatter_direct(
     cdef wide* terms = <wide*>align_to_line(memory)
     cdef int kind = kind_of(values)
     cdef Py_ssize_t unit, outer, j, n, at, inner = self.inner, batch = BATCH // inner
-    cdef Py_ssize_t first = 0, length = self.length
+    cdef Py_ssize_t i, first = 0, length = self.length
+    cdef const number* following
     for unit in range(start, stop):
         outer = unit
         if self.parts > 1:
@@ -133,6 +143,11 @@ cdef void scatter_direct(
         j = 0
         while j < self.count:
             n = min(batch, self.count - j)
+            if self.base != NULL and j < length and length * inner <= CACHED_SUMS:
+                # Adding leaves memory idle, so the next unit's base is fetched meanwhile.
+                following = <const number*>self.base + at + (length + j) * inner
+                for i in range(0, n * inner * <Py_ssize_t>sizeof(number), 64):
+                    prefetch_far(following, i)
             widen(terms, values + (outer * self.count + j) * inner, n * inner, kind, AHEAD, False)
             if self.long_index:
                 add_batch(
@@ -145,13 +160,14 @@ cdef void scatter_direct(
                     is_float(kind),
                 )
             j += n
-        narrow(<number*>self.dst + at, sums, length * inner, kind, AHEAD)
+        put_sums(self, <number*>self.dst + at, sums, length * inner, AHEAD)
+    finish_streaming()
 
 
-def direct(const number[:, :, ::1] values, base, positions, dst, int threads):
+def direct(const number[:, :, ::1] values, base, positions, dst, int threads, bint stream):
     """For rows of a few elements. ``base`` may be ``dst``, or ``None`` for zeros."""
     cdef Scatter plan
-    open_scatter(&plan, base, positions, dst)
+    open_scatter(&plan, base, positions, dst, stream)
     plan.count, plan.inner = values.shape[1], values.shape[2]
     # Parts each read the whole index. They pay only when there are too few outer indices to share
     # out, and are needed when each thread's sums would otherwise add up to more than one table.
@@ -164,6 +180,10 @@ def direct(const number[:, :, ::1] values, base, positions, dst, int threads):
     cdef Py_ssize_t table = (ceil_div(plan.length, plan.parts) * plan.inner + 15) & -8
     memory = cache.empty((threads * table + 8,), WIDE_DTYPE)
     cdef wide* sums = <wide*>align_to_line(address(memory))
+    if threads == 1:
+        with nogil:
+            scatter_direct(&plan, &values[0, 0, 0], sums, 0, units)
+        return
     for task in prange(tasks, nogil=True, num_threads=threads, schedule="dynamic"):
         scatter_direct(
             &plan, &values[0, 0, 0], sums + threadid() * table, share(units, task, tasks),
@@ -221,9 +241,9 @@ cdef void pass_over(
         rows, run = 1, rows * run
     for _ in range(rows):
         if self.base == NULL:
-            zero_bytes(self.dst + at, run, False)
+            zero_bytes(self.dst + at, run, self.stream)
         else:
-            move_bytes(self.dst + at, self.base + at, run, ahead, ahead, False)
+            move_bytes(self.dst + at, self.base + at, run, ahead, ahead, self.stream)
         at += step
 
 
@@ -255,7 +275,7 @@ cdef void scatter_strip(
             later = place(&self, min(entry + ahead, self.count - 1)) - place(&self, entry)
             widen(sums, values + place(&self, entry) * self.inner, width, kind, later * step, True)
             entry += 1
-        narrow(self.dst + at * size + target * step, sums, width, kind, row_ahead)
+        put_sums(&self, <number*>(self.dst + at * size + target * step), sums, width, row_ahead)
         row = target + 1
     if row < last_row and not in_place:
         pass_over(&self, at * size + row * step, last_row - row, run, step)
@@ -284,10 +304,10 @@ cdef void scatter_grouped(
         )
 
 
-def grouped(const number[:, :, ::1] values, base, pairs, dst, int threads):
+def grouped(const number[:, :, ::1] values, base, pairs, dst, int threads, bint stream):
     """For any rows, given the sorted index. ``base`` may be ``dst``, or ``None`` for zeros."""
     cdef Scatter plan
-    open_scatter(&plan, base, pairs, dst)
+    open_scatter(&plan, base, pairs, dst, stream)
     plan.count, plan.inner = values.shape[1], values.shape[2]
     plan.strips = ceil_div(plan.inner, BATCH)
     # If one destination has most of the entries, only its columns can be shared out.
@@ -298,8 +318,4 @@ def grouped(const number[:, :, ::1] values, base, pairs, dst, int threads):
     plan.strips = ceil_div(plan.inner, plan.strip_width)
     cdef Py_ssize_t strips = values.shape[0] * plan.strips
     plan.parts = ceil_div(task_count(strips * plan.length, threads), strips)
-    cdef Py_ssize_t task, units = strips * plan.parts, tasks = task_count(units, threads)
-    for task in prange(tasks, nogil=True, num_threads=threads, schedule="dynamic"):
-        scatter_grouped(
-            &plan, &values[0, 0, 0], share(units, task, tasks), share(units, task + 1, tasks)
-        )
+    share_out(<Work>scatter_grouped[number], &plan, &values[0, 0, 0], strips * plan.parts, threads)

@@ -2,20 +2,25 @@
 
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
-from gradops._ext.bytes cimport (
-    AHEAD, address, fill_bytes, move_bytes, prefetch, zero_bytes,
-)
-from gradops._ext.tasks cimport Cursor, Grid, add_axis, advance, clear_grid, seek
+from gradops._ext.bytes cimport AHEAD, fill_bytes, move_bytes, prefetch, zero_bytes
+from gradops._ext.ndarray cimport address
+from gradops._ext.tasks cimport Axis, Cursor, Grid, add_axis, advance, clear_grid, seek
 
 
 cdef extern from "simd/mask.h" nogil:
+    enum:
+        OVERRUN
+
     uint64_t mask_bits(const uint8_t* mask, Py_ssize_t n)
     int count_bits(uint64_t bits)
-    void move_selected(char* sparse, char* dense, uint64_t bits, Py_ssize_t n, int size, bint spread)
+    void move_selected(
+        char* sparse, char* dense, uint64_t bits, Py_ssize_t n, int size, bint spread, bint roomy
+    )
 
 
 cdef enum:
     COUNTED_BLOCK = 512  # mask bytes to an entry of the table of counts
+    STAGE_SLACK = 16 * 16  # bytes beyond the items on a stage that vectors may run over
 
 # The *dense* array holds the selected items, in order. In the grids, src_step walks the mask and
 # dst_step walks x; either is 0 on an axis where it is broadcast.
@@ -26,14 +31,17 @@ cdef struct Selection:
     Py_ssize_t width
     bint mask_varies  # along a row
     bint x_varies
+    Py_ssize_t mask_length, x_length
     char* dense
     Py_ssize_t dense_length
     Py_ssize_t item_size
+    bint stream
 
 cdef struct Walk:
     Py_ssize_t position
     Py_ssize_t column
     Py_ssize_t rank  # the items selected before this position, but no more than dense_length
+    Py_ssize_t mask_ahead, items_ahead  # bytes by which to prefetch
     Cursor row
 
 
@@ -44,16 +52,27 @@ cdef inline int open_selection(Selection* self, selection, tuple x_shape, dense)
     self.mask = <const uint8_t*>address(mask)
     self.counts = <const int64_t*>address(counts)
     self.dense, self.dense_length, self.item_size = address(dense), len(dense), dense.itemsize
-    cdef Py_ssize_t axis = len(mask_shape) - 1
-    cdef Py_ssize_t mask_step = mask_shape[axis], x_step = x_shape[axis], mask_length, x_length
-    self.width = shape[axis]
-    self.mask_varies, self.x_varies = mask_step == self.width, x_step == self.width
+    self.mask_length = self.x_length = 1
+    cdef Axis axis, row = Axis(1, 1, 1)
+    cdef Axis* last = &row
+    cdef Py_ssize_t k, mask_length, x_length
     clear_grid(&self.rows)
-    for axis in range(axis - 1, -1, -1):
-        mask_length, x_length = mask_shape[axis], x_shape[axis]
-        add_axis(&self.rows, shape[axis], mask_step * (mask_length > 1), x_step * (x_length > 1))
-        mask_step *= mask_length
-        x_step *= x_length
+    for k in range(len(mask_shape) - 1, -1, -1):
+        mask_length, x_length = mask_shape[k], x_shape[k]
+        axis = Axis(shape[k], self.mask_length * (mask_length > 1), self.x_length * (x_length > 1))
+        self.mask_length *= mask_length
+        self.x_length *= x_length
+        if axis.length == 1:
+            continue
+        if last.length == 1:
+            last[0] = axis
+        elif (axis.src_step > 0, axis.dst_step > 0) == (last.src_step > 0, last.dst_step > 0):
+            last.length *= axis.length
+            self.rows.size *= 1 if last == &row else axis.length
+        else:
+            add_axis(&self.rows, axis.length, axis.src_step, axis.dst_step)
+            last = &self.rows.axes[self.rows.rank - 1]
+    self.width, self.mask_varies, self.x_varies = row.length, row.src_step, row.dst_step
     return 0
 
 
@@ -94,6 +113,7 @@ cdef inline void start_walk(const Selection* self, Walk* walk, Py_ssize_t positi
             repeats *= self.rows.axes[k].length
     # Bounded on both sides, in case another thread writes to the mask meanwhile.
     walk.rank = max(0, min(rank, self.dense_length))
+    walk.mask_ahead, walk.items_ahead = AHEAD // 2, AHEAD
 
 
 cdef inline void step_walk(const Selection* self, Walk* walk, Py_ssize_t n) noexcept nogil:
@@ -104,68 +124,67 @@ cdef inline void step_walk(const Selection* self, Walk* walk, Py_ssize_t n) noex
         advance(&walk.row, &self.rows)
 
 
+cdef inline uint64_t first_set_bits(uint64_t bits, Py_ssize_t count) noexcept nogil:
+    cdef uint64_t rest = bits
+    cdef Py_ssize_t _
+    for _ in range(count):
+        rest &= rest - 1
+    return bits ^ rest
+
+
 cdef inline Py_ssize_t move_word(
-    const uint8_t* mask, char* sparse, char* dense, Py_ssize_t n, Py_ssize_t room, int size,
-    bint spread,
+    const uint8_t* mask, Py_ssize_t mask_left, char* sparse, char* dense, Py_ssize_t n,
+    Py_ssize_t room, bint roomy, int size, bint spread,
 ) noexcept nogil:
-    cdef uint64_t rest, bits = mask_bits(mask, n)
-    cdef Py_ssize_t i, count = count_bits(bits)
+    cdef uint64_t bits
+    if n < 64 and mask_left >= 64:
+        bits = mask_bits(mask, 64) & ((<uint64_t>1 << n) - 1)
+    else:
+        bits = mask_bits(mask, n)
+    cdef Py_ssize_t count = count_bits(bits)
     if count > room:
-        rest = bits
-        for i in range(room):
-            rest &= rest - 1
-        bits, count = bits ^ rest, room
-    prefetch(mask, AHEAD // 2)
-    for i in range(0, n * size, 64):
-        prefetch(sparse + i, AHEAD)
-        prefetch(dense + i, AHEAD)
-    move_selected(sparse, dense, bits, n, size, spread)
+        bits, count = first_set_bits(bits, room), room
+    move_selected(sparse, dense, bits, n, size, spread, roomy)
     return count
 
 
-cdef inline void move_words(
-    const Selection* self, Walk* walk, char* sparse, Py_ssize_t n, int size, bint spread
+cdef inline char* move_run(
+    const Selection* self, Walk* walk, char* sparse, char* dense, Py_ssize_t n, int size,
+    bint spread,
 ) noexcept nogil:
-    cdef const uint8_t* mask = self.mask + walk.row.src + walk.column
-    cdef char* dense = self.dense
-    cdef Py_ssize_t i, rank = walk.rank, limit = self.dense_length, whole = n & -64
-    for i in range(0, whole, 64):
-        rank += move_word(
-            mask + i, sparse + i * size, dense + rank * size, 64, limit - rank, size, spread
-        )
-    if whole < n:
-        rank += move_word(
-            mask + whole, sparse + whole * size, dense + rank * size, n - whole, limit - rank,
-            size, spread,
-        )
-    walk.rank = rank
+    """``n`` items of a row along which the mask varies. Returns the new end of ``dense``."""
+    cdef Py_ssize_t i, count, start = walk.row.src + walk.column
+    cdef const uint8_t* mask = self.mask + start
+    cdef Py_ssize_t mask_left = self.mask_length - start, room = self.dense_length - walk.rank
+    # The side that is written is a stage, so only the other can lack room for whole vectors.
+    cdef Py_ssize_t x_left = self.x_length - walk.row.dst - walk.column
+    cdef Py_ssize_t k, mask_ahead = walk.mask_ahead, items_ahead = walk.items_ahead
+    for i in range(0, n, 64):
+        prefetch(mask + i, mask_ahead)
+        for k in range(0, min(n, 64) * size, 64):
+            prefetch((dense if spread else sparse + i * size) + k, items_ahead)
+        if n - i >= 64 and (room if spread else x_left - i) >= 64 + OVERRUN:
+            count = move_word(mask + i, 64, sparse + i * size, dense, 64, room, True, size, spread)
+        else:
+            count = min(n - i, 64)
+            count = move_word(
+                mask + i, mask_left - i, sparse + i * size, dense, count, room,
+                (room if spread else x_left - i) >= count + OVERRUN, size, spread,
+            )
+        dense += count * size
+        room -= count
+    walk.rank = self.dense_length - room
+    return dense
 
 
-cdef inline void move_masked(
-    const Selection* self, Walk* walk, char* sparse, Py_ssize_t n, bint spread
+cdef inline void spread_as(
+    const Selection* self, Walk* walk, char* dst, Py_ssize_t count, int size, bint stream
 ) noexcept nogil:
-    """Compress or spread ``n`` items of a row along which the mask varies."""
-    if self.item_size == 4:
-        move_words(self, walk, sparse, n, 4, spread)
-    elif self.item_size == 8:
-        move_words(self, walk, sparse, n, 8, spread)
-    elif self.item_size == 2:
-        move_words(self, walk, sparse, n, 2, spread)
-    elif self.item_size == 1:
-        move_words(self, walk, sparse, n, 1, spread)
-    else:
-        move_words(self, walk, sparse, n, 16, spread)
-
-
-cdef inline void spread_items(
-    const Selection* self, Walk* walk, char* dst, Py_ssize_t count, bint stream
-) noexcept nogil:
-    """Write the next ``count`` items of the full-size array: dense ones where selected, else 0."""
-    cdef Py_ssize_t n, taken, size = self.item_size
+    cdef Py_ssize_t n, taken
     while count:
         n = min(count, self.width - walk.column)
         if self.mask_varies:
-            move_masked(self, walk, dst, n, True)
+            move_run(self, walk, dst, self.dense + walk.rank * size, n, size, True)
         else:
             taken = min(n, self.dense_length - walk.rank) if self.mask[walk.row.src] else 0
             if taken:
@@ -178,29 +197,63 @@ cdef inline void spread_items(
         count -= n
 
 
-cdef inline void compress_items(
-    const Selection* self, Walk* walk, const char* x, Py_ssize_t count, bint stream
+cdef inline char* compress_as(
+    const Selection* self, Walk* walk, const char* x, char* dst, Py_ssize_t count, int size,
+    bint stream,
 ) noexcept nogil:
-    """Append those of the next ``count`` items of ``x`` that are selected to the dense array."""
-    cdef Py_ssize_t n, taken, size = self.item_size
+    cdef Py_ssize_t n, taken
     cdef const char* src
-    cdef char* dst
     while count and walk.rank < self.dense_length:
         n = min(count, self.width - walk.column)
         src = x + (walk.row.dst + walk.column * self.x_varies) * size
         if self.mask_varies and self.x_varies:
-            move_masked(self, walk, <char*>src, n, False)
+            dst = move_run(self, walk, <char*>src, dst, n, size, False)
         else:
             if self.mask_varies:
                 taken = count_true(self.mask + walk.row.src + walk.column, n)
             else:
                 taken = n if self.mask[walk.row.src] else 0
             taken = min(taken, self.dense_length - walk.rank)
-            dst = self.dense + walk.rank * size
             if not self.x_varies:
                 fill_bytes(dst, src, size, taken * size, stream)
             elif taken:
                 move_bytes(dst, src, taken * size, AHEAD, AHEAD, stream)
             walk.rank += taken
+            dst += taken * size
         step_walk(self, walk, n)
         count -= n
+    return dst
+
+
+cdef inline void spread_items(
+    const Selection* self, Walk* walk, char* dst, Py_ssize_t count, bint stream
+) noexcept nogil:
+    """Write the next ``count`` items of the full-size array: dense ones where selected, else 0.
+
+    If the mask varies along a row, ``dst`` must be a stage.
+    """
+    if self.item_size == 4:
+        spread_as(self, walk, dst, count, 4, stream)
+    elif self.item_size == 8:
+        spread_as(self, walk, dst, count, 8, stream)
+    elif self.item_size == 2:
+        spread_as(self, walk, dst, count, 2, stream)
+    elif self.item_size == 1:
+        spread_as(self, walk, dst, count, 1, stream)
+    else:
+        spread_as(self, walk, dst, count, 16, stream)
+
+
+cdef inline char* compress_items(
+    const Selection* self, Walk* walk, const char* x, char* dst, Py_ssize_t count, bint stream
+) noexcept nogil:
+    """The inverse: write those of the next items of ``x`` that are selected. Returns their end."""
+    if self.item_size == 4:
+        return compress_as(self, walk, x, dst, count, 4, stream)
+    elif self.item_size == 8:
+        return compress_as(self, walk, x, dst, count, 8, stream)
+    elif self.item_size == 2:
+        return compress_as(self, walk, x, dst, count, 2, stream)
+    elif self.item_size == 1:
+        return compress_as(self, walk, x, dst, count, 1, stream)
+    return compress_as(self, walk, x, dst, count, 16, stream)

@@ -102,7 +102,7 @@ cdef inline void move_tile(
                 dst + row * rows.dst_step, src + row * rows.src_step, run, src_ahead, dst_ahead,
                 stream,
             )
-    elif columns.dst_step == size and columns.src_step == 0 and size <= 16 and size & (size - 1) == 0:
+    elif columns.dst_step == size and columns.src_step == 0 and size in (1, 2, 4, 8, 16):
         for row in range(rows.length):
             fill_bytes(dst + row * rows.dst_step, src + row * rows.src_step, size, run, stream)
     elif size == 4:

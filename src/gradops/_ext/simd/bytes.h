@@ -75,12 +75,23 @@ LEAF void put_line(char *dst, const char *src, ptrdiff_t dst_ahead, int stream) 
 
 LEAF ptrdiff_t bytes_to_line(const void *p) { return (ptrdiff_t)(-(uintptr_t)p % LINE); }
 
+/* Partial lines cannot be streamed, so they are read before they are written. */
+LEAF void prefetch_ragged_ends(const char *dst, ptrdiff_t n) {
+    if (bytes_to_line(dst)) prefetch(dst, 0);
+    if (bytes_to_line(dst + n)) prefetch(dst, n);
+}
+
+LEAF int is_worth_streaming(const char *dst, ptrdiff_t n) {
+    return n >= 8 * LINE || ((uintptr_t)dst | (uintptr_t)n) % LINE == 0;
+}
+
 /* memcpy that prefetches what lies `src_ahead` and `dst_ahead` bytes beyond each line. */
 LEAF void move_bytes(char *dst, const char *src, ptrdiff_t n, ptrdiff_t src_ahead,
                      ptrdiff_t dst_ahead, int stream) {
+    stream = stream && is_worth_streaming(dst, n);
     prefetch(src, src_ahead);
     if (!stream) prefetch(dst, dst_ahead);
-    if (n <= LINE) {
+    if (n <= LINE - stream) {
         move_short(dst, src, n);
         return;
     }
@@ -130,8 +141,8 @@ LEAF void fill_bytes(char *dst, const void *item, ptrdiff_t size, ptrdiff_t n, i
     }
     ptrdiff_t i = bytes_to_line(dst);
     if (i & (size - 1)) i = 0, stream = 0; /* lines would start inside items */
-    prefetch(dst, AHEAD);
-    move_line(dst, &line);
+    stream = stream && is_worth_streaming(dst, n);
+    if (i) prefetch(dst, AHEAD), move_line(dst, &line);
     for (; i + LINE <= n; i += LINE) put_line(dst + i, (const char *)&line, AHEAD, stream);
     if (i < n) move_line(dst + n - LINE, &line);
 }

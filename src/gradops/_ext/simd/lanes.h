@@ -7,11 +7,9 @@
  *   lanes_store(p, v, n, kind)  the first n lanes, narrowed (to half types by way of float32)
  *   lanes_splat(w)              one value in every lane
  *   lanes_add(a, b, kind), lanes_divide(v, divisor)
- *   lanes_prefix(v, kind)       running sums, in Sklansky's three steps
+ *   lanes_prefix(v, kind, reverse)  running sums in Sklansky's three steps, from lane 0 or lane 7
+ *   lanes_last(v, reverse)      the lane where those end, in every lane
  *   lanes_total(v, kind)        ((0 + 4) + (2 + 6)) + ((1 + 5) + (3 + 7))
- *   lanes_last(v)               lane 7 in every lane
- *   lanes_flip(v, n)            the first n lanes reversed; the others are unspecified
- *   lanes_shift(v, first)       moved up one lane, with the splat `first` in lane 0
  */
 #pragma once
 
@@ -54,11 +52,4 @@ LEAF lanes lanes_zero(void) { return lanes_splat((wide){.integer = 0}); }
 /* Adding this changes no bit: for floats it is -0.0, since +0.0 would turn -0.0 into +0.0. */
 LEAF lanes lanes_identity(int kind) {
     return lanes_splat((wide){.integer = is_float(kind) ? (uint64_t)1 << 63 : 0});
-}
-
-/* lanes_store of all eight, past the caches. For items of 2 bytes or more at a multiple of 16. */
-LEAF void lanes_stream(void *p, lanes v, int kind) {
-    wide narrowed[8];
-    lanes_store(narrowed, v, 8, kind);
-    for (int i = 0; i < 8 * item_size(kind); i += 16) stream_16((char *)p + i, (char *)narrowed + i);
 }

@@ -21,32 +21,48 @@ LEAF __m256i to_dwords(lanes v) {
     return _mm256_permute4x64_epi64(_mm256_castps_si256(mixed), 0xD8);
 }
 
+#define IS_CONSTANT(n, value) (__builtin_constant_p(n) && (n) == (value))
+
 /* AVX2 masks only 4-byte units, so narrower items take a trip through the stack. */
 LEAF __m128i load_narrow(const void *p, ptrdiff_t n, int size) {
     if (n == 8) return size == 2 ? _mm_loadu_si128(p) : _mm_loadl_epi64(p);
+    if (IS_CONSTANT(n, 4)) return size == 2 ? _mm_loadl_epi64(p) : _mm_loadu_si32(p);
     __m128i raw = _mm_setzero_si128();
-    move_short(&raw, p, n * size);
+    move_short(&raw, p, n * size & 15);
     return raw;
 }
 
-LEAF __m256i load_dwords(const void *p, ptrdiff_t n, int whole) {
-    return whole ? _mm256_loadu_si256(p) : _mm256_maskload_epi32(p, first_dwords(n));
+LEAF __m256i load_dwords(const void *p, ptrdiff_t n) {
+    if (IS_CONSTANT(n, 0)) return _mm256_setzero_si256();
+    if (IS_CONSTANT(n, 4)) return _mm256_zextsi128_si256(_mm_loadu_si128(p));
+    return n >= 8 ? _mm256_loadu_si256(p) : _mm256_maskload_epi32(p, first_dwords(n));
 }
 
-LEAF void store_dwords(void *p, __m256i v, ptrdiff_t n, int whole) {
-    if (whole) _mm256_storeu_si256(p, v);
-    else _mm256_maskstore_epi32(p, first_dwords(n), v);
+/* Not the masked store: AMD's processors run that in microcode. */
+LEAF void store_dwords(void *p, __m256i v, ptrdiff_t n) {
+    if (n >= 8) {
+        _mm256_storeu_si256(p, v);
+        return;
+    }
+    char *next = p;
+    __m128i rest = _mm256_castsi256_si128(v);
+    if (n <= 0) return;
+    if (n & 4) _mm_storeu_si128(p, rest), rest = _mm256_extracti128_si256(v, 1), next += 16;
+    if (n & 2) _mm_storel_epi64((__m128i *)next, rest), rest = _mm_srli_si128(rest, 8), next += 8;
+    if (n & 1) _mm_storeu_si32(next, rest);
 }
 
 LEAF lanes lanes_load(const void *p, ptrdiff_t n, int kind) {
     __m256i dwords;
     switch (kind) {
     case INT64: case FLOAT64:
-        return (lanes){load_dwords(p, 2 * n, n == 8),
-                       load_dwords((const char *)p + 32, 2 * n - 8, n == 8)};
-    case FLOAT32: return from_floats(_mm256_castsi256_ps(load_dwords(p, n, n == 8)));
+        return (lanes){load_dwords(p, 2 * n), load_dwords((const char *)p + 32, 2 * n - 8)};
+    case FLOAT32:
+        if (!IS_CONSTANT(n, 8)) return from_floats(_mm256_castsi256_ps(load_dwords(p, n)));
+        return (lanes){_mm256_castpd_si256(_mm256_cvtps_pd(_mm_loadu_ps(p))),
+                       _mm256_castpd_si256(_mm256_cvtps_pd(_mm_loadu_ps((const float *)p + 4)))};
     case FLOAT16: case BFLOAT16: return from_floats(halves_to_floats(load_narrow(p, n, 2), kind));
-    case INT32: case UINT32: dwords = load_dwords(p, n, n == 8); break;
+    case INT32: case UINT32: dwords = load_dwords(p, n); break;
     case INT16: dwords = _mm256_cvtepi16_epi32(load_narrow(p, n, 2)); break;
     case UINT16: dwords = _mm256_cvtepu16_epi32(load_narrow(p, n, 2)); break;
     case INT8: dwords = _mm256_cvtepi8_epi32(load_narrow(p, n, 1)); break;
@@ -60,13 +76,19 @@ LEAF lanes lanes_load(const void *p, ptrdiff_t n, int kind) {
 
 LEAF void lanes_store(void *p, lanes v, ptrdiff_t n, int kind) {
     int size = item_size(kind);
+    if (IS_CONSTANT(n, 4)) v.high = v.low; /* so that nothing need compute the upper half */
+    if (kind == FLOAT32 && (IS_CONSTANT(n, 4) || IS_CONSTANT(n, 8))) {
+        _mm_storeu_ps(p, _mm256_cvtpd_ps(_mm256_castsi256_pd(v.low)));
+        if (n == 8) _mm_storeu_ps((float *)p + 4, _mm256_cvtpd_ps(_mm256_castsi256_pd(v.high)));
+        return;
+    }
     if (size == 8) {
-        store_dwords(p, v.low, 2 * n, n == 8);
-        store_dwords((char *)p + 32, v.high, 2 * n - 8, n == 8);
+        store_dwords(p, v.low, 2 * n);
+        store_dwords((char *)p + 32, v.high, 2 * n - 8);
         return;
     }
     if (size == 4) {
-        store_dwords(p, kind == FLOAT32 ? _mm256_castps_si256(to_floats(v)) : to_dwords(v), n, n == 8);
+        store_dwords(p, kind == FLOAT32 ? _mm256_castps_si256(to_floats(v)) : to_dwords(v), n);
         return;
     }
     if (kind == BOOL) {
@@ -78,8 +100,8 @@ LEAF void lanes_store(void *p, lanes v, ptrdiff_t n, int kind) {
     __m128i raw = is_float(kind) ? floats_to_halves(to_floats(v), kind)
                                  : low_words(_mm256_and_si256(to_dwords(v), item_bits));
     if (size == 1) raw = _mm_packus_epi16(raw, raw);
-    if (n == 8) memcpy(p, &raw, 8 * size);
-    else move_short(p, &raw, n * size);
+    if (n == 8 || IS_CONSTANT(n, 4)) memcpy(p, &raw, n * size);
+    else move_short(p, &raw, n * size & 15);
 }
 
 LEAF lanes lanes_splat(wide w) {
@@ -97,38 +119,31 @@ LEAF lanes lanes_divide(lanes v, double divisor) {
                    _mm256_castpd_si256(_mm256_div_pd(_mm256_castsi256_pd(v.high), by))};
 }
 
-LEAF __m256i quad_prefix(__m256i v, int kind) {
-    v = _mm256_blend_epi32(v, quad_add(v, _mm256_unpacklo_epi64(v, v), kind), 0xCC);
-    return _mm256_blend_epi32(v, quad_add(v, _mm256_permute4x64_epi64(v, 0x55), kind), 0xF0);
+/* Lanes with nothing to add get the identity, which is cheaper than blending the sum. */
+LEAF __m256i quad_prefix(__m256i v, int kind, int reverse) {
+    __m256i none = _mm256_set1_epi64x(is_float(kind) ? INT64_MIN : 0);
+    if (reverse) {
+        v = quad_add(v, _mm256_unpackhi_epi64(v, none), kind);
+        return quad_add(v, _mm256_permute2x128_si256(_mm256_unpacklo_epi64(v, v), none, 0x21), kind);
+    }
+    v = quad_add(v, _mm256_unpacklo_epi64(none, v), kind);
+    __m128i pair = _mm256_castsi256_si128(v);
+    return quad_add(v, _mm256_inserti128_si256(none, _mm_unpackhi_epi64(pair, pair), 1), kind);
 }
 
-LEAF lanes lanes_prefix(lanes v, int kind) {
-    __m256i low = quad_prefix(v.low, kind);
-    return (lanes){low, quad_add(quad_prefix(v.high, kind), _mm256_permute4x64_epi64(low, 0xFF), kind)};
+LEAF __m256i quad_last(__m256i v, int reverse) {
+    return reverse ? _mm256_broadcastq_epi64(_mm256_castsi256_si128(v)) : _mm256_permute4x64_epi64(v, 0xFF);
 }
 
-LEAF wide lanes_total(lanes v, int kind) { return quad_total(quad_add(v.low, v.high, kind), kind); }
+LEAF lanes lanes_prefix(lanes v, int kind, int reverse) {
+    __m256i low = quad_prefix(v.low, kind, reverse), high = quad_prefix(v.high, kind, reverse);
+    if (reverse) return (lanes){quad_add(low, quad_last(high, 1), kind), high};
+    return (lanes){low, quad_add(high, quad_last(low, 0), kind)};
+}
 
-LEAF lanes lanes_last(lanes v) {
-    __m256i quad = _mm256_permute4x64_epi64(v.high, 0xFF);
+LEAF lanes lanes_last(lanes v, int reverse) {
+    __m256i quad = quad_last(reverse ? v.low : v.high, reverse);
     return (lanes){quad, quad};
 }
 
-/* Lanes top, top - 1, top - 2 and top - 3. */
-LEAF __m256i descending_from(lanes v, ptrdiff_t top) {
-    __m256i index = _mm256_add_epi32(_mm256_set1_epi32((int)(2 * top)),
-                                     _mm256_setr_epi32(0, 1, -2, -1, -4, -3, -6, -5));
-    return _mm256_blendv_epi8(_mm256_permutevar8x32_epi32(v.low, index),
-                              _mm256_permutevar8x32_epi32(v.high, index),
-                              _mm256_cmpgt_epi32(index, _mm256_set1_epi32(7)));
-}
-
-LEAF lanes lanes_flip(lanes v, ptrdiff_t n) {
-    if (n < 8) return (lanes){descending_from(v, n - 1), descending_from(v, n - 5)};
-    return (lanes){_mm256_permute4x64_epi64(v.high, 0x1B), _mm256_permute4x64_epi64(v.low, 0x1B)};
-}
-
-LEAF lanes lanes_shift(lanes v, lanes first) {
-    __m256i low = _mm256_permute4x64_epi64(v.low, 0x93), high = _mm256_permute4x64_epi64(v.high, 0x93);
-    return (lanes){_mm256_blend_epi32(low, first.low, 0x03), _mm256_blend_epi32(high, low, 0x03)};
-}
+LEAF wide lanes_total(lanes v, int kind) { return quad_total(quad_add(v.low, v.high, kind), kind); }

@@ -65,7 +65,12 @@ LEAF lanes add_where(lanes v, __mmask8 k, lanes term, int kind) {
                           : _mm512_mask_add_epi64(v, k, v, term);
 }
 
-LEAF lanes lanes_prefix(lanes v, int kind) {
+LEAF lanes lanes_prefix(lanes v, int kind, int reverse) {
+    if (reverse) {
+        v = add_where(v, 0x55, _mm512_unpackhi_epi64(v, v), kind);
+        v = add_where(v, 0x33, _mm512_permutex_epi64(v, 0xAA), kind);
+        return add_where(v, 0x0F, _mm512_permutexvar_epi64(_mm512_set1_epi64(4), v), kind);
+    }
     v = add_where(v, 0xAA, _mm512_unpacklo_epi64(v, v), kind);
     v = add_where(v, 0xCC, _mm512_permutex_epi64(v, 0x55), kind);
     return add_where(v, 0xF0, _mm512_permutexvar_epi64(_mm512_set1_epi64(3), v), kind);
@@ -75,11 +80,6 @@ LEAF wide lanes_total(lanes v, int kind) {
     return quad_total(quad_add(_mm512_castsi512_si256(v), _mm512_extracti64x4_epi64(v, 1), kind), kind);
 }
 
-LEAF lanes lanes_last(lanes v) { return _mm512_permutexvar_epi64(_mm512_set1_epi64(7), v); }
-
-LEAF lanes lanes_flip(lanes v, ptrdiff_t n) {
-    __m512i ascending = _mm512_setr_epi64(1, 2, 3, 4, 5, 6, 7, 8);
-    return _mm512_permutexvar_epi64(_mm512_sub_epi64(_mm512_set1_epi64(n), ascending), v);
+LEAF lanes lanes_last(lanes v, int reverse) {
+    return _mm512_permutexvar_epi64(_mm512_set1_epi64(reverse ? 0 : 7), v);
 }
-
-LEAF lanes lanes_shift(lanes v, lanes first) { return _mm512_alignr_epi64(v, first, 7); }

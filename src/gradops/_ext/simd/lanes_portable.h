@@ -82,10 +82,15 @@ LEAF lanes lanes_divide(lanes v, double divisor) {
 }
 
 #define ADD_LANE(to, from) v.real[to] += v.real[from], v.integer[to] += v.integer[from]
-#define ADD_LEFT_HALF(half) EACH_LANE(if (i & half) ADD_LANE(i, (i & -2 * half) + half - 1))
+#define ADD_LEFT_HALF(half, mirror) \
+    EACH_LANE(if (i & half) ADD_LANE(i ^ mirror, ((i & -2 * half) + half - 1) ^ mirror))
 
-LEAF lanes lanes_prefix(lanes v, int kind) {
-    ADD_LEFT_HALF(1) ADD_LEFT_HALF(2) ADD_LEFT_HALF(4)
+LEAF lanes lanes_prefix(lanes v, int kind, int reverse) {
+    if (reverse) {
+        ADD_LEFT_HALF(1, 7) ADD_LEFT_HALF(2, 7) ADD_LEFT_HALF(4, 7)
+    } else {
+        ADD_LEFT_HALF(1, 0) ADD_LEFT_HALF(2, 0) ADD_LEFT_HALF(4, 0)
+    }
     return v;
 }
 
@@ -95,24 +100,8 @@ LEAF wide lanes_total(lanes v, int kind) {
     return is_float(kind) ? (wide){.real = v.real[0]} : (wide){.integer = v.integer[0]};
 }
 
-LEAF lanes lanes_last(lanes v) {
+LEAF lanes lanes_last(lanes v, int reverse) {
     lanes result;
-    EACH_LANE(SET_LANE(i, v, 7))
-    return result;
-}
-
-LEAF lanes lanes_shift(lanes v, lanes first) {
-    lanes result;
-    EACH_LANE(SET_LANE(i, v, (i + 7) % 8))
-    SET_LANE(0, first, 0);
-    return result;
-}
-
-LEAF lanes lanes_flip(lanes v, ptrdiff_t n) {
-    lanes result;
-    EACH_LANE(SET_LANE(i, v, 7 - i))
-    for (; n < 8; n++) {
-        EACH_LANE(if (i < 7) SET_LANE(i, result, (i + 1) % 8))
-    }
+    EACH_LANE(if (reverse) SET_LANE(i, v, 0); else SET_LANE(i, v, 7))
     return result;
 }

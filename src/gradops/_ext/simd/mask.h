@@ -1,4 +1,4 @@
-/* Up to 64 items at a time, chosen by the bits of a word. No byte beyond them is touched. */
+/* Up to 64 items at a time, chosen by the bits of a word. */
 #pragma once
 
 #include "bytes.h"
@@ -34,75 +34,72 @@ LEAF uint64_t mask_bits(const uint8_t *mask, ptrdiff_t n) {
 #endif
 }
 
+/* move_vector(to, from, chosen, size, spread) reads and writes VECTOR_ITEMS(size) items. It packs
+ * the chosen ones together, or with `spread` does the inverse and zeroes the others. */
 #if defined(__AVX512F__)
-/* Items narrower than 4 bytes are widened to that, and wider ones count as several units. */
-#define HAS_VECTOR_MASKING(size) 1
-#define UNITS 16
-
-LEAF __m512i load_units(const char *p, __mmask16 k, int size) {
-    if (size == 1) return _mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8(k, p));
-    if (size == 2) return _mm512_cvtepu16_epi32(_mm256_maskz_loadu_epi16(k, p));
-    return _mm512_maskz_loadu_epi32(k, p);
-}
-
-LEAF void store_units(char *p, __m512i v, __mmask16 k, int size) {
-    if (size == 1) _mm_mask_storeu_epi8(p, k, _mm512_cvtepi32_epi8(v));
-    else if (size == 2) _mm256_mask_storeu_epi16(p, k, _mm512_cvtepi32_epi16(v));
-    else _mm512_mask_storeu_epi32(p, k, v);
-}
-
-LEAF void spread_units(char *dst, const char *src, unsigned k, ptrdiff_t n, int size) {
-    __m512i v = load_units(src, (__mmask16)low_bits(count_bits(k)), size);
-    store_units(dst, _mm512_maskz_expand_epi32((__mmask16)k, v), (__mmask16)low_bits(n), size);
-}
+#define VECTOR_ITEMS(size) ((size) <= 4 ? 16 : 64 / (size))
 
 /* Not the compressing store: some processors run that in microcode. */
-LEAF void compress_units(char *dst, const char *src, unsigned k, ptrdiff_t n, int size) {
-    __m512i v = _mm512_maskz_compress_epi32((__mmask16)k, load_units(src, (__mmask16)low_bits(n), size));
-    store_units(dst, v, (__mmask16)low_bits(count_bits(k)), size);
+LEAF void move_vector(char *to, const char *from, unsigned chosen, int size, int spread) {
+    __m512i v = size == 1 ? _mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)from))
+              : size == 2 ? _mm512_cvtepu16_epi32(_mm256_loadu_si256((const __m256i *)from))
+                          : _mm512_loadu_si512(from);
+    if (size == 16) chosen = _pdep_u32(chosen, 0x55) * 3;
+    if (size >= 8)
+        v = spread ? _mm512_maskz_expand_epi64((__mmask8)chosen, v) : _mm512_maskz_compress_epi64((__mmask8)chosen, v);
+    else
+        v = spread ? _mm512_maskz_expand_epi32((__mmask16)chosen, v) : _mm512_maskz_compress_epi32((__mmask16)chosen, v);
+    if (size == 1) _mm_storeu_si128((__m128i *)to, _mm512_cvtepi32_epi8(v));
+    else if (size == 2) _mm256_storeu_si256((__m256i *)to, _mm512_cvtepi32_epi16(v));
+    else _mm512_storeu_si512(to, v);
 }
 #elif defined(__AVX2__)
-#define HAS_VECTOR_MASKING(size) ((size) >= 4)
-#define UNITS 8
-#define ONES 0x0101010101010101u
+#define VECTOR_ITEMS(size) ((size) <= 4 ? 8 : 32 / (size))
 
-LEAF __m256i widen_bytes(uint64_t bytes) { return _mm256_cvtepu8_epi32(_mm_cvtsi64_si128((int64_t)bytes)); }
+/* For each choice among 8 units, a byte for each: the unit it comes from, negative for none. */
+static int8_t SOURCES[2][256][8];
 
-LEAF void spread_units(char *dst, const char *src, unsigned k, ptrdiff_t n, int size) {
-    /* The product holds, in each byte, the number of set bits below it. An unselected unit takes
-     * lane 7, which the masked load has then left zero. */
-    uint64_t flags = _pdep_u64(k, ONES), sources = flags * (ONES << 8) | (flags ^ ONES) * 7;
-    __m256i v = _mm256_maskload_epi32((const int *)src, first_dwords(count_bits(k)));
-    v = _mm256_permutevar8x32_epi32(v, widen_bytes(sources));
-    if (n == UNITS) _mm256_storeu_si256((__m256i *)dst, v);
-    else _mm256_maskstore_epi32((int *)dst, first_dwords(n), v);
+__attribute__((constructor)) static void tabulate_sources(void) {
+    memset(SOURCES, -64, sizeof SOURCES);
+    for (int chosen = 0; chosen < 256; chosen++)
+        for (int8_t unit = 0, rank = 0; unit < 8; unit++)
+            if (chosen >> unit & 1) SOURCES[0][chosen][rank] = unit, SOURCES[1][chosen][unit] = rank++;
 }
 
-LEAF void compress_units(char *dst, const char *src, unsigned k, ptrdiff_t n, int size) {
-    uint64_t sources = _pext_u64(0x0706050403020100u, _pdep_u64(k, ONES) * 0xff);
-    __m256i v = n == UNITS ? _mm256_loadu_si256((const __m256i *)src)
-                           : _mm256_maskload_epi32((const int *)src, first_dwords(n));
-    v = _mm256_permutevar8x32_epi32(v, widen_bytes(sources));
-    _mm256_maskstore_epi32((int *)dst, first_dwords(count_bits(k)), v);
+LEAF void move_vector(char *to, const char *from, unsigned chosen, int size, int spread) {
+    static const uint8_t doubled[16] = {0, 3, 12, 15, 48, 51, 60, 63, 192, 195, 204, 207, 240, 243, 252, 255};
+    if (size >= 8) chosen = doubled[size == 8 ? chosen : doubled[chosen]];
+    __m128i sources = _mm_loadl_epi64((const __m128i *)SOURCES[spread][chosen]);
+    if (size == 1) {
+        _mm_storel_epi64((__m128i *)to, _mm_shuffle_epi8(_mm_loadl_epi64((const __m128i *)from), sources));
+    } else if (size == 2) {
+        sources = _mm_add_epi8(sources, sources);
+        sources = _mm_unpacklo_epi8(sources, _mm_add_epi8(sources, _mm_set1_epi8(1)));
+        _mm_storeu_si128((__m128i *)to, _mm_shuffle_epi8(_mm_loadu_si128((const __m128i *)from), sources));
+    } else {
+        __m256i wide = _mm256_cvtepi8_epi32(sources);
+        __m256i v = _mm256_permutevar8x32_epi32(_mm256_loadu_si256((const __m256i *)from), wide);
+        _mm256_storeu_si256((__m256i *)to, spread ? _mm256_andnot_si256(_mm256_srai_epi32(wide, 31), v) : v);
+    }
 }
 #endif
 
-/* At this many set bits or fewer, visiting them one by one beats moving whole vectors. */
-enum { FEW_BITS = 4 };
+enum {
+    /* At this many set bits or fewer, visiting them one by one beats moving whole vectors. */
+    FEW_BITS = 3,
+    OVERRUN = 16, /* items */
+};
 
 /* Move the chosen ones among n items of `sparse` to consecutive items of `dense`, or with `spread`
- * the other way, zeroing the rest. `size` and `spread` are constants. */
-LEAF void move_selected(char *sparse, char *dense, uint64_t bits, ptrdiff_t n, int size, int spread) {
-#ifdef UNITS
-    if (HAS_VECTOR_MASKING(size) && (count_bits(bits) > FEW_BITS || n < 64 || (spread && UNITS == 16))) {
-        const int units = size > 4 ? size / 4 : 1, items = UNITS / units;
-        for (ptrdiff_t i = 0; i < n; i += items, bits >>= items) {
-            unsigned chosen = (unsigned)(bits & low_bits(items));
-            unsigned k = units == 1 ? chosen
-                       : units == 2 ? _pdep_u32(chosen, 0x5555) * 3 : _pdep_u32(chosen, 0x1111) * 15;
-            ptrdiff_t present = (n - i < items ? n - i : items) * units;
-            if (spread) spread_units(sparse + i * size, dense, k, present, size);
-            else compress_units(dense, sparse + i * size, k, present, size);
+ * the other way, zeroing the rest. With `roomy`, OVERRUN more items of both may be touched.
+ * `size` and `spread` are constants. */
+LEAF void move_selected(char *sparse, char *dense, uint64_t bits, ptrdiff_t n, int size, int spread,
+                        int roomy) {
+#ifdef VECTOR_ITEMS
+    if (roomy && (n < 64 || count_bits(bits) > FEW_BITS * (size > 4 ? size / 4 : 1))) {
+        for (ptrdiff_t i = 0; i < n; i += VECTOR_ITEMS(size), bits >>= VECTOR_ITEMS(size)) {
+            unsigned chosen = (unsigned)bits & ((1u << VECTOR_ITEMS(size)) - 1);
+            move_vector(spread ? sparse + i * size : dense, spread ? dense : sparse + i * size, chosen, size, spread);
             dense += count_bits(chosen) * size;
         }
         return;

@@ -1,0 +1,5 @@
+cdef object new_array(int rank, const Py_ssize_t* shape, dtype)
+
+
+cdef inline object new_vector(Py_ssize_t length, dtype):
+    return new_array(1, &length, dtype)

@@ -1,0 +1,187 @@
+"""The one order of additions of a cumulative sum. It depends only on the position in the line.
+
+A *group* of 8 is scanned Sklansky's way. The carry c1 chains 16 groups, c2 chains 16 of those
+(a block), c3 chains 32 blocks, and c4 chains without limit. An output is
+``c4 + (c3 + (c2 + (c1 + local)))``. Carries start at -0.0, and each total is the last prefix of
+what it covers, never a separate sum: that keeps the result monotone.
+"""
+
+from gradops._ext.bytes cimport prefetch_far
+from gradops._ext.lanes cimport (
+    INT64, is_float, item_size, lanes, lanes_add, lanes_identity, lanes_last, lanes_load,
+    lanes_prefix, lanes_store, lanes_zero, wide, wide_kind,
+)
+from gradops._ext.scan_plan cimport BLOCK
+
+
+cdef enum:
+    C1_ROWS = 128
+    C3_ROWS = 32 * BLOCK
+
+# What a vector holds: 8 rows of the only column, in either direction, or one row of 4 or 8 columns.
+cdef enum Shape:
+    FORWARD_ROWS
+    BACKWARD_ROWS
+    FOUR_COLUMNS
+    EIGHT_COLUMNS
+
+cdef struct Carries:
+    lanes c1, c2, c3, c4
+
+cdef struct SavedCarries:
+    wide c1[8]
+    wide c2[8]
+    wide c3[8]
+    wide c4[8]
+
+# Only whole vectors are read and written, so both run over the end of a line that is ragged.
+cdef struct Track:
+    const char* src
+    char* dst  # NULL if only the carries are wanted
+    Py_ssize_t src_step, dst_step  # bytes from row to row
+    Py_ssize_t ahead  # bytes by which to prefetch
+    bint widens  # integers to 64 bits
+
+
+cdef inline int width_of(Shape shape) noexcept nogil:
+    return 4 if shape == FOUR_COLUMNS else 8
+
+
+cdef inline Carries fresh_carries(int kind) noexcept nogil:
+    cdef lanes identity = lanes_identity(kind)
+    return Carries(identity, identity, identity, identity)
+
+
+cdef inline Carries load_carries(const SavedCarries* saved, int n, int kind) noexcept nogil:
+    kind = wide_kind(kind)
+    return Carries(
+        lanes_load(saved.c1, n, kind), lanes_load(saved.c2, n, kind),
+        lanes_load(saved.c3, n, kind), lanes_load(saved.c4, n, kind),
+    )
+
+
+cdef inline void save_carries(SavedCarries* saved, Carries c, int n, int kind) noexcept nogil:
+    kind = wide_kind(kind)
+    lanes_store(saved.c1, c.c1, n, kind)
+    lanes_store(saved.c2, c.c2, n, kind)
+    lanes_store(saved.c3, c.c3, n, kind)
+    lanes_store(saved.c4, c.c4, n, kind)
+
+
+cdef inline lanes add_carries(const Carries* c, lanes v, int kind) noexcept nogil:
+    v = lanes_add(c.c2, lanes_add(c.c1, v, kind), kind)
+    return lanes_add(c.c4, lanes_add(c.c3, v, kind), kind)
+
+
+cdef inline void close_block(Carries* c, lanes total, Py_ssize_t position, int kind) noexcept nogil:
+    c.c3 = lanes_add(c.c3, total, kind)
+    if position & (C3_ROWS - 1) == 0:
+        c.c4, c.c3 = lanes_add(c.c4, c.c3, kind), lanes_identity(kind)
+
+
+cdef inline void close_group(Carries* c, lanes total, Py_ssize_t position, int kind) noexcept nogil:
+    """``position`` is that of the row after the group."""
+    c.c1 = lanes_add(c.c1, total, kind)
+    if position & (C1_ROWS - 1) == 0:
+        c.c2, c.c1 = lanes_add(c.c2, c.c1, kind), lanes_identity(kind)
+        if position & (BLOCK - 1) == 0:
+            close_block(c, c.c2, position, kind)
+            c.c2 = lanes_identity(kind)
+
+
+cdef inline lanes take(Track* track, int rows, Shape shape, int kind) noexcept nogil:
+    cdef const char* src = track.src
+    track.src += rows * track.src_step
+    prefetch_far(src, track.ahead)
+    return lanes_load(src, width_of(shape), kind)
+
+
+cdef inline void put(Track* track, lanes v, int rows, Shape shape, int kind) noexcept nogil:
+    if not is_float(kind) and item_size(kind) < 8 and track.widens:
+        lanes_store(track.dst, v, width_of(shape), INT64)
+    else:
+        lanes_store(track.dst, v, width_of(shape), kind)
+    track.dst += rows * track.dst_step
+
+
+cdef inline void emit(
+    Track* track, const Carries* c, lanes v, int rows, Shape shape, int kind
+) noexcept nogil:
+    if track.dst != NULL:
+        put(track, add_carries(c, v, kind), rows, shape, kind)
+
+
+cdef inline void scan_row_groups(
+    Track* track, Carries* c, Py_ssize_t position, Py_ssize_t stop, Shape shape, int kind
+) noexcept nogil:
+    """Each group is begun before the last is finished, to hide its long chain of additions."""
+    cdef bint reverse = shape == BACKWARD_ROWS
+    cdef lanes local, following = lanes_prefix(take(track, 8, shape, kind), kind, reverse)
+    position += 8
+    while position < stop:
+        local, following = following, lanes_prefix(take(track, 8, shape, kind), kind, reverse)
+        emit(track, c, local, 8, shape, kind)
+        close_group(c, lanes_last(local, reverse), position, kind)
+        position += 8
+    emit(track, c, following, 8, shape, kind)
+    close_group(c, lanes_last(following, reverse), position, kind)
+
+
+cdef inline lanes scan_column_group(
+    Track* track, const Carries* c, Py_ssize_t rows, Shape shape, int kind
+) noexcept nogil:
+    """The total is right only if there are 8 ``rows`` or more."""
+    cdef lanes one = take(track, 1, shape, kind)
+    emit(track, c, one, 1, shape, kind)
+    if rows == 1:
+        return one
+    cdef lanes two = lanes_add(one, take(track, 1, shape, kind), kind)
+    emit(track, c, two, 1, shape, kind)
+    if rows == 2:
+        return two
+    one = take(track, 1, shape, kind)
+    emit(track, c, lanes_add(two, one, kind), 1, shape, kind)
+    if rows == 3:
+        return two
+    cdef lanes four = lanes_add(two, lanes_add(one, take(track, 1, shape, kind), kind), kind)
+    emit(track, c, four, 1, shape, kind)
+    if rows == 4:
+        return four
+    one = take(track, 1, shape, kind)
+    emit(track, c, lanes_add(four, one, kind), 1, shape, kind)
+    if rows == 5:
+        return four
+    two = lanes_add(one, take(track, 1, shape, kind), kind)
+    emit(track, c, lanes_add(four, two, kind), 1, shape, kind)
+    if rows == 6:
+        return four
+    one = take(track, 1, shape, kind)
+    emit(track, c, lanes_add(four, lanes_add(two, one, kind), kind), 1, shape, kind)
+    if rows == 7:
+        return four
+    two = lanes_add(two, lanes_add(one, take(track, 1, shape, kind), kind), kind)
+    four = lanes_add(four, two, kind)
+    emit(track, c, four, 1, shape, kind)
+    return four
+
+
+cdef inline void scan_track(
+    Track track, Py_ssize_t position, Py_ssize_t rows, SavedCarries* saved, bint continues,
+    bint exclusive, Shape shape, int kind,
+) noexcept nogil:
+    """Scan ``rows`` from a ``position`` in a line that is a multiple of 8."""
+    cdef Carries c = load_carries(saved, width_of(shape), kind) if position else fresh_carries(kind)
+    cdef Py_ssize_t stop = position + rows
+    cdef lanes total
+    if exclusive and track.dst != NULL:  # the rest is the inclusive scan, one row later
+        total = add_carries(&c, lanes_identity(kind), kind) if position else lanes_zero()
+        put(&track, total, 1, shape, kind)
+    if shape <= BACKWARD_ROWS:
+        scan_row_groups(&track, &c, position, stop, shape, kind)
+    else:
+        while position < stop:
+            total = scan_column_group(&track, &c, stop - position, shape, kind)
+            position += 8
+            close_group(&c, total, position, kind)
+    if continues:
+        save_carries(saved, c, width_of(shape), kind)

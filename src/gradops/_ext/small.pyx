@@ -1,0 +1,418 @@
+"""Shortcuts for small, ordinary calls on the CPU, which the front end would take far longer to
+check than a kernel takes to run.
+
+Each function runs the kernels that the front end would, and returns the operation's result. It
+diagnoses nothing: given anything unusual or wrong, it writes nothing and returns ``None``, and the
+call goes the usual way.
+"""
+
+from cpython.ref cimport Py_INCREF
+from libc.stdint cimport uint64_t
+from libc.stdlib cimport llabs
+
+from gradops._ext.cache cimport new_array
+from gradops._ext.ndarray cimport (
+    NPY_ARRAY_ALIGNED, NPY_ARRAY_C_CONTIGUOUS, NPY_ARRAY_WRITEABLE, Layout, address, dtype_of,
+    has_flags, layout_of,
+)
+from gradops._ext.plain cimport (
+    MOST_AXES, Dims, as_tuple, broadcasts, dims_of, fold, has_dims, pad_rank, product, read_axes,
+    read_axis, read_shape, reduced, size_of, splice, vector,
+)
+
+import numpy as np
+
+from gradops._core import dtypes
+from gradops._core.context import current_device
+from gradops._cpu import kernels
+from gradops._cpu.device import CPU
+
+
+cdef extern from "numpy/arrayobject.h":
+    object PyArray_NewFromDescr(
+        void* kind, void* dtype, int rank, const Py_ssize_t* shape, const Py_ssize_t* strides,
+        void* data, int flags, void* parent,
+    )
+    int _import_array() except -1
+
+
+cdef enum:
+    PACKED = NPY_ARRAY_C_CONTIGUOUS | NPY_ARRAY_ALIGNED
+
+_import_array()
+cdef object ndarray = np.ndarray
+cdef object backend = CPU._backend("")
+cdef Py_ssize_t most_bytes = 512 << 10  # of any one array; beyond this, threads begin to pay
+
+
+def set_limit(Py_ssize_t limit):
+    """Returns the previous limit. With 0, no call takes a shortcut."""
+    global most_bytes
+    previous, most_bytes = most_bytes, limit
+    return previous
+
+
+cdef class Number:
+    """What is known of a dtype."""
+
+    cdef object dtype, storage
+    cdef Number sum_type, mean_type
+    cdef Py_ssize_t size
+    cdef int parts
+    cdef bint is_inexact, is_unsigned, is_index
+
+    def __init__(self, dtype):
+        self.dtype, self.storage, self.size = dtype, kernels.STORAGE[dtype], dtype.itemsize
+        self.parts = 2 if dtype.kind == "c" else 1
+        self.is_inexact, self.is_unsigned = dtypes.KIND[dtype] >= dtypes.FLOAT, dtype.kind == "u"
+        self.is_index = dtype in kernels.resolve_for
+
+
+cdef dict tabulate_numbers():
+    cdef dict numbers = {dtype: Number(dtype) for dtype in dtypes.KIND}
+    cdef Number number
+    for number in numbers.values():
+        number.sum_type = numbers[dtypes.SUM_DTYPE[number.dtype]]
+        number.mean_type = number if number.is_inexact else numbers[dtypes.FLOAT64]
+    return numbers
+
+
+cdef dict NUMBERS = tabulate_numbers()
+cdef Number POSITION = NUMBERS[np.dtype(np.uint32)]
+
+
+cdef Number number_of(x):
+    """``None`` unless ``x`` is a small, non-empty NumPy array of a native, supported dtype."""
+    if type(x) is not ndarray:
+        return None
+    cdef Layout layout = layout_of(x)
+    if layout.rank >= MOST_AXES:
+        return None
+    if not 0 < product(layout.shape, layout.rank) * layout.item_size <= most_bytes:
+        return None
+    return NUMBERS.get(dtype_of(x))
+
+
+cdef object view(array, Dims dims, dtype, const Py_ssize_t* strides=NULL):
+    """It does not keep ``array`` alive."""
+    Py_INCREF(dtype)  # NumPy keeps this reference
+    return PyArray_NewFromDescr(
+        <void*>ndarray, <void*>dtype, dims.rank, dims.n, strides, address(array), 0, NULL
+    )
+
+
+cdef object reals(array, Dims dims, Number number):
+    """As a kernel's memoryview takes a packed array."""
+    dims.n[dims.rank - 1] *= number.parts
+    return view(array, dims, number.storage)
+
+
+cdef object permuted(array, Dims order):
+    cdef Layout layout = layout_of(array)
+    cdef Dims dims = order, strides
+    cdef int k
+    for k in range(order.rank):
+        dims.n[k], strides.n[k] = layout.shape[order.n[k]], layout.strides[order.n[k]]
+    return view(array, dims, dtype_of(array), strides.n)
+
+
+cdef object packed(x):
+    if has_flags(x, PACKED):
+        return x
+    cdef Layout layout = layout_of(x)
+    copy = new_array(layout.rank, layout.shape, dtype_of(x))
+    kernels.copy.copy(x, copy, 1, False)
+    return copy
+
+
+cdef bint lies_apart(array, other) noexcept:
+    """Of packed arrays."""
+    cdef Layout a = layout_of(array), b = layout_of(other)
+    return (
+        a.data + product(a.shape, a.rank) * a.item_size <= b.data
+        or b.data + product(b.shape, b.rank) * b.item_size <= a.data
+    )
+
+
+cdef object destination(out, Dims dims, Number number, tuple inputs):
+    """Where the result goes, if the call is still small, ordinary and on the CPU."""
+    if size_of(dims) * number.size > most_bytes or current_device() is not CPU:
+        return None
+    if out is None:
+        return new_array(dims.rank, dims.n, number.dtype)
+    if number_of(out) is not number or not has_flags(out, PACKED | NPY_ARRAY_WRITEABLE):
+        return None
+    for array in inputs:
+        if not has_flags(array, PACKED) or not lies_apart(array, out):
+            return None
+    return out if has_dims(out, dims) else None
+
+
+def scan(x, axis, bint exclusive, bint reverse, bint widens, out, /):
+    cdef Number number = number_of(x)
+    cdef Py_ssize_t k = 0
+    if number is None or not (axis is None or read_axis(axis, layout_of(x).rank, &k)):
+        return None
+    cdef Dims dims = vector(size_of(dims_of(x))) if axis is None else dims_of(x)
+    cdef Number result = number.sum_type if widens else number
+    dst = destination(out, dims, result, (x,))
+    if dst is not None:
+        src = packed(x)
+        kernels.scan_for[number.dtype](
+            reals(src, fold(dims, k), number), dst, result.size // result.parts, None, exclusive,
+            reverse, 1, False,
+        )
+    return dst
+
+
+cdef Dims memory_order(x) noexcept:
+    cdef Layout layout = layout_of(x)
+    cdef Dims order
+    cdef int k, place
+    order.rank = layout.rank
+    for k in range(layout.rank):
+        place = k
+        while place and llabs(layout.strides[order.n[place - 1]]) < llabs(layout.strides[k]):
+            order.n[place] = order.n[place - 1]
+            place -= 1
+        order.n[place] = k
+    return order
+
+
+cdef int run_sum(
+    terms, Number number, Dims dims, Dims kept, dst, Number result, Py_ssize_t divisor, masked
+) except -1:
+    if number.parts == 2:
+        dims, kept = splice(dims, dims.rank, 0, vector(2)), splice(kept, kept.rank, 0, vector(2))
+    kernels.reduce_for[number.dtype](
+        reals(terms, vector(size_of(dims_of(terms))), number), as_tuple(dims), as_tuple(kept), dst,
+        result is not number, result.is_inexact, number.is_unsigned, divisor, masked, 1,
+    )
+    return 0
+
+
+cdef object sum_down(x, Number number, Dims kept, Dims dims, Number result, bint average, out):
+    dst = destination(out, dims, result, (x,))
+    if dst is None:
+        return None
+    cdef Py_ssize_t divisor = size_of(dims_of(x)) // size_of(kept) if average else 1
+    if has_flags(x, PACKED):
+        run_sum(x, number, dims_of(x), kept, dst, result, divisor, None)
+        return dst
+    cdef Dims order = memory_order(x)
+    src, target = packed(permuted(x, order)), permuted(view(dst, kept, result.dtype), order)
+    kept = dims_of(target)
+    sums = target if has_flags(target, PACKED) else new_array(kept.rank, kept.n, result.dtype)
+    run_sum(src, number, dims_of(src), kept, sums, result, divisor, None)
+    if sums is not target:
+        kernels.copy.copy(sums, target, 1, False)
+    return dst
+
+
+def reduce(x, axis, bint keepdims, bint average, out, /):
+    cdef Number number = number_of(x)
+    cdef uint64_t axes = 0 if number is None else read_axes(axis, layout_of(x).rank)
+    if not axes:
+        return None
+    cdef Dims dims = dims_of(x)
+    return sum_down(
+        x, number, reduced(dims, axes, True), reduced(dims, axes, keepdims),
+        number.mean_type if average else number.sum_type, average, out,
+    )
+
+
+def expand_grad(grad, x_shape, out, /):
+    cdef Number number = number_of(grad)
+    cdef Dims dims
+    if number is None or not read_shape(x_shape, most_bytes, &dims):
+        return None
+    if not broadcasts(dims, dims_of(grad)):
+        return None
+    return sum_down(grad, number, pad_rank(dims, layout_of(grad).rank), dims, number, False, out)
+
+
+def expand(x, shape, out, /):
+    cdef Number number = number_of(x)
+    cdef Dims dims
+    if number is None or not read_shape(shape, most_bytes, &dims):
+        return None
+    dst = destination(out, dims, number, (x,)) if broadcasts(dims_of(x), dims) else None
+    if dst is not None:
+        kernels.copy.copy(x, dst, 1, False)
+    return dst
+
+
+def reduce_grad(grad, x_shape, axis, bint keepdims, bint average, out, /):
+    if isinstance(grad, (float, np.inexact)):
+        grad = np.asarray(grad)
+    cdef Number number = number_of(grad)
+    cdef Dims dims
+    if number is None or not read_shape(x_shape, most_bytes, &dims):
+        return None
+    cdef uint64_t axes = read_axes(axis, dims.rank)
+    if not axes or not has_dims(grad, reduced(dims, axes, keepdims)):
+        return None
+    dst = destination(out, dims, number, (grad,)) if number.is_inexact or not average else None
+    if dst is None:
+        return None
+    cdef Dims kept = reduced(dims, axes, True)
+    values = src = packed(grad)
+    if average:
+        values = new_array(kept.rank, kept.n, number.dtype)
+        kernels.divide_for[number.dtype](
+            reals(src, vector(size_of(kept)), number), values, size_of(dims) // size_of(kept), 1
+        )
+    kernels.copy.copy(view(values, kept, number.dtype), dst, 1, False)
+    return dst
+
+
+def unstack(x, axis, /):
+    cdef Number number = number_of(x)
+    cdef Py_ssize_t k, first
+    if number is None or layout_of(x).rank < 2 or not read_axis(axis, layout_of(x).rank, &first):
+        return None
+    cdef Dims order = dims_of(x)
+    for k in range(order.rank):
+        order.n[k] = first if k == 0 else k - (k <= first)
+    src = permuted(x, order)
+    block = destination(None, dims_of(src), number, ())
+    if block is None:
+        return None
+    kernels.copy.copy(src, block, 1, False)
+    return tuple([block[k] for k in range(layout_of(block).shape[0])])
+
+
+def stack(tuple xs, axis, out, /):
+    cdef Number number = number_of(xs[0]) if xs else None
+    cdef Py_ssize_t k
+    if number is None or not read_axis(axis, layout_of(xs[0]).rank + 1, &k):
+        return None
+    cdef Dims dims = dims_of(xs[0])
+    for x in xs:
+        if number_of(x) is not number or not has_dims(x, dims):
+            return None
+    dims = splice(dims, k, 0, vector(len(xs)))
+    dst = destination(out, dims, number, xs)
+    if dst is not None:
+        pieces = [packed(x) for x in xs]
+        kernels.copy.move_stack(view(dst, fold(dims, k), number.dtype), pieces, True, 1, False)
+    return dst
+
+
+cdef struct Indexing:
+    Dims folded, taken, taken_folded
+
+
+cdef object resolve(index, Dims dims, axis, Indexing* self):
+    """The positions, if the index is valid."""
+    cdef Number number = number_of(index)
+    cdef Py_ssize_t k
+    if number is None or not number.is_index or not read_axis(axis, dims.rank, &k):
+        return None
+    cdef Dims index_dims = dims_of(index), flat = vector(size_of(index_dims))
+    if dims.rank + index_dims.rank > MOST_AXES:
+        return None
+    self.folded = self.taken_folded = fold(dims, k)
+    self.taken, self.taken_folded.n[1] = splice(dims, k, 1, index_dims), flat.n[0]
+    positions, src = new_array(1, flat.n, POSITION.dtype), packed(index)
+    is_valid = kernels.resolve_for[number.dtype](
+        src if index_dims.rank == 1 else view(src, flat, number.dtype), positions, dims.n[k], 1
+    )
+    return positions if is_valid else None
+
+
+def gather(x, index, axis, bint duplicates, out, /):
+    """If it ``duplicates``, the result is a copy of ``x`` and what was gathered."""
+    cdef Number number = number_of(x)
+    cdef Indexing at
+    positions = None if number is None else resolve(index, dims_of(x), axis, &at)
+    dst = None if positions is None else destination(out, at.taken, number, (x,))
+    if dst is None:
+        return None
+    src = x
+    if duplicates or not has_flags(x, PACKED):
+        src = new_array(layout_of(x).rank, layout_of(x).shape, number.dtype)
+        kernels.copy.copy(x, src, 1, False)
+    kernels.gather.gather(view(src, at.folded, number.dtype), positions, dst, None, 1, False)
+    return (src, dst) if duplicates else dst
+
+
+def scatter_add(x, x_shape, index, value, axis, out, /):
+    """Into ``x``, or if that is ``None`` into zeros of ``x_shape``."""
+    cdef Number number = number_of(value)
+    cdef Dims dims
+    cdef Indexing at
+    if number is None:
+        return None
+    if number_of(x) is number:
+        dims = dims_of(x)
+    elif x is not None or not read_shape(x_shape, most_bytes, &dims):
+        return None
+    positions = resolve(index, dims, axis, &at)
+    if positions is None or not has_dims(value, at.taken):
+        return None
+    dst = destination(out, dims, number, (value,) if x is None or x is out else (x, value))
+    if dst is None:
+        return None
+    base, values = None if x is None else packed(x), packed(value)
+    target = view(dst, at.folded, number.dtype)
+    backend.scatter_add(
+        target if base is dst else base, positions, view(values, at.taken_folded, number.dtype),
+        target,
+    )
+    return dst
+
+
+cdef tuple select(mask, Dims* x_dims):
+    """As the CPU back end's ``select``. Pads ``x_dims`` to the rank of the result."""
+    cdef Number number = number_of(mask)
+    if number is None or number.size != 1:
+        return None
+    cdef int k, rank = max(layout_of(mask).rank, x_dims.rank)
+    cdef Dims mask_dims = pad_rank(dims_of(mask), rank), dims = mask_dims
+    x_dims[0] = pad_rank(x_dims[0], rank)
+    for k in range(rank):
+        dims.n[k] = max(dims.n[k], x_dims.n[k])
+    if not (broadcasts(mask_dims, dims) and broadcasts(x_dims[0], dims)):
+        return None
+    if size_of(dims) > most_bytes:
+        return None
+    mask, shape = packed(mask), as_tuple(dims)
+    if layout_of(mask).rank < rank:
+        mask = mask.reshape(as_tuple(mask_dims))
+    counts, count = kernels.mask.count(mask, 1)
+    return mask, counts, shape, <Py_ssize_t>count * (size_of(dims) // size_of(mask_dims))
+
+
+def masked_select(x, mask, out, /):
+    cdef Number number = number_of(x)
+    if number is None:
+        return None
+    cdef Dims dims = dims_of(x)
+    cdef tuple selection = select(mask, &dims)
+    dst = selection and destination(out, vector(selection[3]), number, (x, mask))
+    if dst is not None and selection[3]:
+        src = packed(x)
+        kernels.mask.compress(view(src, dims, number.dtype), selection, dst, 1, False)
+    return dst
+
+
+def masked_select_grad(grad, mask, x_shape, out, /):
+    cdef Number number = number_of(grad)
+    cdef Dims dims, padded, full
+    if number is None or not read_shape(x_shape, most_bytes, &dims):
+        return None
+    padded = dims
+    cdef tuple selection = select(mask, &padded)
+    if selection is None or not has_dims(grad, vector(selection[3])):
+        return None
+    dst = destination(out, dims, number, (grad, mask))
+    if dst is None:
+        return None
+    values = packed(grad)
+    read_shape(selection[2], most_bytes, &full)
+    if size_of(full) == size_of(dims):
+        kernels.mask.spread(values, selection, view(dst, padded, number.dtype), 1, False)
+    else:
+        run_sum(values, number, full, padded, dst, number, 1, (selection, values))
+    return dst
