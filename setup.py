@@ -15,7 +15,7 @@ from setuptools.errors import CompileError, LinkError
 
 EXT = Path("src/gradops/_ext")
 FAMILIES = ("scan", "reduce", "scatter", "gather", "copy", "mask")
-PLAIN_MODULES = ("cache", "machine", "parallel", "scan_plan", "sort")
+PLAIN_MODULES = ("cache", "machine", "parallel", "scan_plan", "small", "sort")
 IS_MSVC = sysconfig.get_platform().startswith("win")
 
 AVX2 = ["-mavx2", "-mbmi", "-mbmi2", "-mf16c", "-mpopcnt"]

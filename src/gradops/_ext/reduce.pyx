@@ -204,7 +204,7 @@ cdef void store_sums(
 cdef void reduce_tiles(
     const Reduction* self, const number* src, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t chunk
 ) noexcept nogil:
-    cdef wide memory[2 * RUN + 8 + STAGE_SLACK // 8]
+    cdef wide memory[2 * RUN + 8 + (STAGE_SLACK >> 3)]
     cdef wide* sums = <wide*>align_to_line(memory)
     cdef wide* stage = sums + RUN
     cdef Py_ssize_t first_run = share(self.runs.size, chunk, self.chunks)
@@ -328,7 +328,7 @@ def reduce(
     plan.dst_kind = (FLOAT64 if floating else INT64) if widens else kind_of(&src[0])
     plan.selection = NULL
     if masked is not None:
-        open_selection(&selection, masked[0], masked[0].shape, masked[1])
+        open_selection(&selection, masked[0], masked[0][2], masked[1])
         plan.selection, plan.parts = &selection, selection.item_size // sizeof(number)
     run_reduction(&plan, &src[0], threads)
 

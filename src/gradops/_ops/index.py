@@ -17,6 +17,9 @@ from gradops._core.checks import (
     check_shape,
 )
 from gradops._core.layout import fold
+from gradops._ext import small
+
+_BOTH = (True, True)
 
 
 class _Indexing:
@@ -158,6 +161,8 @@ def index_add(
     array([[0., 0., 1.],
            [0., 0., 2.]])
     """
+    if (quick := small.scatter_add(x, None, index, value, axis, out)) is not None:
+        return quick
     call = Call("index_add", x, index, value, out)
     array = call.array("x", x)
     dtype = dtypes.NATIVE[array.dtype]
@@ -174,7 +179,7 @@ def index_add_grad(
     index: ArrayLike,
     *,
     axis: int = 0,
-    needs: Sequence[bool] = (True, True),
+    needs: Sequence[bool] = _BOTH,
     out: Sequence[Any] | None = None,
 ) -> tuple[Any, Any]:
     """Return the gradients of :func:`index_add`: a copy and a gather.
@@ -217,6 +222,9 @@ def index_add_grad(
     >>> gradops.index_add_grad([1.0, 2.0, 3.0], [0, 2, 0], needs=(False, True))
     (None, array([1., 3., 1.]))
     """
+    plain = out is None and needs is _BOTH
+    if plain and (quick := small.gather(out_grad, index, axis, True, None)) is not None:
+        return quick[0], quick[1]
     op = "index_add_grad"
     outs = (None, None) if out is None else check_sequence(op, "out", out_entries(op, out), 2)
     call = Call(op, out_grad, index, *outs)
@@ -271,6 +279,8 @@ def index_select(x: ArrayLike, index: ArrayLike, *, axis: int = 0, out: Any = No
     >>> gradops.index_select(table, [[0, 1, 1], [2, 2, -1]]).shape
     (2, 3, 2)
     """
+    if (quick := small.gather(x, index, axis, False, out)) is not None:
+        return quick
     call = Call("index_select", x, index, out)
     array = call.array("x", x)
     indexing = _Indexing(call, index, array.shape, axis)
@@ -320,6 +330,8 @@ def index_select_grad(
     >>> gradops.index_select_grad([5.0, 7.0, 1.0], [-1, 0, 0], (4,))
     array([8., 0., 0., 5.])
     """
+    if (quick := small.scatter_add(None, x_shape, index, out_grad, axis, out)) is not None:
+        return quick
     call = Call("index_select_grad", out_grad, index, out)
     grad = call.array("out_grad", out_grad)
     shape = check_shape(call.op, "x_shape", x_shape)

@@ -10,6 +10,7 @@ from gradops._core.backend import Array, DType, HostArray, Selection, Shape
 from gradops._core.call import Call, device_array_type, zero
 from gradops._core.checks import ShapeLike, check_addressable, check_count, check_shape
 from gradops._core.layout import merge_broadcast, pad_rank, unbroadcast
+from gradops._ext import small
 
 
 def _read_mask(call: Call, mask: Any, x_shape: Shape) -> tuple[Array, Shape]:
@@ -103,6 +104,9 @@ def masked_select(
     >>> gradops.masked_select(x, [[False], [True]], size=5, fill_value=-1)
     array([ 4,  5,  6, -1, -1])
     """
+    plain = size is None and type(fill_value) is int and fill_value == 0
+    if plain and (quick := small.masked_select(x, mask, out)) is not None:
+        return quick
     call = Call("masked_select", x, mask, out)
     array = call.array("x", x)
     dtype = dtypes.NATIVE[array.dtype]
@@ -174,6 +178,8 @@ def masked_select_grad(
     >>> gradops.masked_select_grad([1.0, 2.0, 3.0], mask, (3,))
     array([4., 0., 2.])
     """
+    if size is None and (quick := small.masked_select_grad(out_grad, mask, x_shape, out)) is not None:
+        return quick
     call = Call("masked_select_grad", out_grad, mask, out)
     grad = call.array("out_grad", out_grad)
     result_shape = check_shape(call.op, "x_shape", x_shape)

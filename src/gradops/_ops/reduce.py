@@ -17,6 +17,7 @@ from gradops._core.checks import (
     check_shape,
 )
 from gradops._core.layout import memory_order, merge_broadcast, pad_rank, permute
+from gradops._ext import small
 
 Axes = ShapeLike | None
 
@@ -69,6 +70,8 @@ def _reduce(
     out: Any,
     average: bool,
 ) -> Any:
+    if dtype is None and (quick := small.reduce(x, axis, keepdims, average, out)) is not None:
+        return quick
     call = Call(op, x, out)
     result: DType | None = call.dtype(dtype)
     if average and result is not None:
@@ -109,6 +112,8 @@ def _reduce_grad(
     out: Any,
     average: bool,
 ) -> Any:
+    if (quick := small.reduce_grad(out_grad, x_shape, axis, keepdims, average, out)) is not None:
+        return quick
     call = Call(op, out_grad, out)
     grad = call.array("out_grad", out_grad)
     shape = check_shape(op, "x_shape", x_shape)
@@ -374,6 +379,8 @@ def mean_all_grad(out_grad: ArrayLike, x_shape: ShapeLike, *, out: Any = None) -
     array([[0.25, 0.25],
            [0.25, 0.25]], dtype=float32)
     """
+    if (quick := small.reduce_grad(out_grad, x_shape, None, False, True, out)) is not None:
+        return quick
     call = Call("mean_all_grad", out_grad, out)
     grad = call.array("out_grad", out_grad)
     shape = check_shape(call.op, "x_shape", x_shape)
@@ -421,6 +428,8 @@ def expand(x: ArrayLike, shape: ShapeLike, *, out: Any = None) -> Any:
     array([[1, 1, 1],
            [2, 2, 2]])
     """
+    if (quick := small.expand(x, shape, out)) is not None:
+        return quick
     call = Call("expand", x, out)
     array = call.array("x", x)
     target = check_integers(call.op, "shape", shape)
@@ -470,6 +479,8 @@ def expand_grad(out_grad: ArrayLike, x_shape: ShapeLike, *, out: Any = None) -> 
     array([[ 6.],
            [15.]])
     """
+    if (quick := small.expand_grad(out_grad, x_shape, out)) is not None:
+        return quick
     call = Call("expand_grad", out_grad, out)
     grad = call.array("out_grad", out_grad)
     shape = check_shape(call.op, "x_shape", x_shape)

@@ -10,6 +10,7 @@ from gradops._core.backend import Array, DType, Shape
 from gradops._core.call import Call
 from gradops._core.checks import ShapeLike, check_axis, check_same_shape, check_shape
 from gradops._core.layout import fold
+from gradops._ext import small
 
 
 def _scan(
@@ -94,6 +95,8 @@ def cumsum(
     >>> float(gradops.cumsum(np.full(10**6, 0.1, np.float32))[-1])
     100000.0
     """
+    if dtype is None and (quick := small.scan(x, axis, exclusive, reverse, True, out)) is not None:
+        return quick
     call = Call("cumsum", x, out)
     requested = call.dtype(dtype)
     array = call.array("x", x, requested)
@@ -148,6 +151,9 @@ def cumsum_grad(
     array([[4., 3.],
            [2., 1.]])
     """
+    plain = x_shape is None and axis is not None
+    if plain and (quick := small.scan(out_grad, axis, exclusive, not reverse, False, out)) is not None:
+        return quick
     call = Call("cumsum_grad", out_grad, out)
     grad = call.array("out_grad", out_grad)
     if x_shape is not None:

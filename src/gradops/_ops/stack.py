@@ -18,11 +18,14 @@ from gradops._core.checks import (
     check_shape,
 )
 from gradops._core.layout import fold
+from gradops._ext import small
 
 
 def _unstack(
     op: str, name: str, x: ArrayLike, axis: int, num: int | None, out: Any
 ) -> tuple[Any, ...]:
+    if num is None and out is None and (quick := small.unstack(x, axis)) is not None:
+        return quick
     outs = out_entries(op, out)
     call = Call(op, x, *outs)
     array = call.array(name, x)
@@ -166,6 +169,8 @@ def unstack_grad(
     """
     op = "unstack_grad"
     grads = check_sequence(op, "out_grads", out_grads)
+    if x_shape is None and dtype is None and (quick := small.stack(grads, axis, out)) is not None:
+        return quick
     call = Call(op, *grads, out)
     result = call.dtype(dtype)
     arrays = [
@@ -216,6 +221,8 @@ def stack(xs: Sequence[ArrayLike], axis: int = 0, *, out: Any = None) -> Any:
            [3, 6]])
     """
     entries = check_sequence("stack", "xs", xs)
+    if (quick := small.stack(entries, axis, out)) is not None:
+        return quick
     call = Call("stack", *entries, out)
     arrays = [call.array(f"xs[{i}]", x) for i, x in enumerate(entries)]
     shape = _stacked_shape(call.op, "xs", arrays, axis)

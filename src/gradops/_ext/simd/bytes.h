@@ -134,8 +134,8 @@ LEAF void fill_bytes(char *dst, const void *item, ptrdiff_t size, ptrdiff_t n, i
 #ifdef __AVX512F__
         _mm512_mask_storeu_epi8(dst, low_bits(n), line);
 #else
-        for (; n > 16; n -= 16, dst += 16) memcpy(dst, words, 16);
-        move_short(dst, words, n);
+        for (; n >= 16; n -= 16, dst += 16) memcpy(dst, words, 16);
+        move_short(dst, words, n & 15);
 #endif
         return;
     }
