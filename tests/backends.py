@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 from collections.abc import Callable
 from functools import partial
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,7 +13,9 @@ from arrays import DTYPES, INEXACT, NEED_FLOAT64, assert_close, assert_same_bits
 from opencl import variants
 
 import gradops
+from gradops._cpu import backend as cpu_backend
 from gradops._cpu import kernels
+from gradops._ext import small
 
 # The operations that do no arithmetic, and so keep every bit on every device.
 MOVES = {
@@ -153,14 +156,19 @@ class Backend:
 
 
 @contextlib.contextmanager
-def cpu_at(level):
-    previous = kernels.level
+def cpu_at(level, shortcuts=False, streaming=False):
+    """Small arrays take the same way as large ones, unless `shortcuts` are allowed."""
+    previous, limit = kernels.level, small.set_limit(0)
     kernels.use(level)
+    if shortcuts:
+        small.set_limit(limit)
     try:
-        with gradops.device("cpu"):
+        threshold = 0 if streaming else cpu_backend.STREAM_BYTES
+        with gradops.device("cpu"), mock.patch.object(cpu_backend, "STREAM_BYTES", threshold):
             yield
     finally:
         kernels.use(previous)
+        small.set_limit(limit)
 
 
 @contextlib.contextmanager
@@ -183,9 +191,12 @@ def _opencl_backends():
 
 
 LEVELS = list(kernels.available_levels())
+BEST = kernels.level
 THREAD_COUNTS = (1, 2, 3, 8)
 BACKENDS = [
-    *(Backend(f"cpu-{x}", partial(cpu_at, x), main=x == kernels.level) for x in LEVELS),
+    *(Backend(f"cpu-{x}", partial(cpu_at, x), main=x == BEST) for x in LEVELS),
+    Backend(f"cpu-{BEST}-shortcuts", partial(cpu_at, BEST, shortcuts=True), main=True),
+    Backend(f"cpu-{BEST}-streaming", partial(cpu_at, BEST, streaming=True), every_dtype=False),
     *_opencl_backends(),
 ]
 

@@ -44,7 +44,7 @@ def test_show_config(backend, capsys):
         threads = gradops.get_num_threads()
     report = capsys.readouterr().out
     assert gradops.__version__ in report
-    assert re.search(rf"SIMD\D*: {backend.name.removeprefix('cpu-')}\b", report)
+    assert re.search(rf"SIMD\D*: {backend.name.split('-')[1]}\b", report)
     assert re.search(rf"threads: {threads}\b", report)
     assert "OpenMP" in report
     assert all(entry.id in report and entry.name in report for entry in gradops.devices())

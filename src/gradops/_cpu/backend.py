@@ -133,7 +133,9 @@ class CpuBackend:
         reals, size = _reals(src), dst.nbytes
         item_size = size // reals.size
         threads, stream = threads_for(2 * size), size >= STREAM_BYTES
-        kernels.scan_for[src.dtype](reals, dst, item_size, None, exclusive, reverse, threads, stream)
+        kernels.scan_for[src.dtype](
+            reals, dst, item_size, None, exclusive, reverse, threads, stream
+        )
 
     def reduce(self, src: HostArray, dst: HostArray, divisor: int) -> None:
         _sum(src, src.shape, dst, divisor, None)

@@ -7,7 +7,7 @@ from gradops._ext.ndarray cimport Layout, layout_of
 
 
 cdef enum:
-    MOST_AXES = 16
+    MOST_AXES = 8
 
 cdef struct Dims:
     int rank

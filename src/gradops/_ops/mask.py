@@ -40,9 +40,9 @@ def _select(
     if 0 in shape:
         return None, x_shape
     mask = call.packed(unbroadcast(mask))
+    mask_shape: Shape
     if mask.shape == x_shape == shape:
-        x_shape = (mask.size,)
-        shape = mask_shape = x_shape
+        shape = mask_shape = x_shape = (mask.size,)
     else:
         shape, mask_shape, x_shape = merge_broadcast(
             shape, pad_rank(mask.shape, len(shape)), pad_rank(x_shape, len(shape))
@@ -178,7 +178,10 @@ def masked_select_grad(
     >>> gradops.masked_select_grad([1.0, 2.0, 3.0], mask, (3,))
     array([4., 0., 2.])
     """
-    if size is None and (quick := small.masked_select_grad(out_grad, mask, x_shape, out)) is not None:
+    if (
+        size is None
+        and (quick := small.masked_select_grad(out_grad, mask, x_shape, out)) is not None
+    ):
         return quick
     call = Call("masked_select_grad", out_grad, mask, out)
     grad = call.array("out_grad", out_grad)

@@ -152,7 +152,10 @@ def cumsum_grad(
            [2., 1.]])
     """
     plain = x_shape is None and axis is not None
-    if plain and (quick := small.scan(out_grad, axis, exclusive, not reverse, False, out)) is not None:
+    if (
+        plain
+        and (quick := small.scan(out_grad, axis, exclusive, not reverse, False, out)) is not None
+    ):
         return quick
     call = Call("cumsum_grad", out_grad, out)
     grad = call.array("out_grad", out_grad)

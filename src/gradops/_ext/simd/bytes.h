@@ -18,10 +18,10 @@ LEAF __m256i first_dwords(ptrdiff_t n) {
 
 /* Two overlapping moves cover every length from `size` to twice that. */
 #define MOVE_ENDS(size) \
-    (memcpy(dst, src, size), memcpy((char *)dst + n - size, (const char *)src + n - size, size))
+    (memcpy(dst, src, size), memcpy((char *)dst + (n - size), (const char *)src + (n - size), size))
 
 /* For n <= LINE, without the call that memcpy of a variable length would be. */
-LEAF void move_short(void *dst, const void *src, ptrdiff_t n) {
+LEAF void move_short(void *dst, const void *src, size_t n) {
     if (n >= 32) MOVE_ENDS(32);
     else if (n >= 16) MOVE_ENDS(16);
     else if (n >= 8) MOVE_ENDS(8);
