@@ -1,0 +1,82 @@
+"""Makes a primitive of each operation that has a rule."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import autograd.builtins
+import autograd.numpy as anp
+import numpy as np
+from autograd.extend import defvjp_argnums, primitive
+from autograd.tracer import getval, isbox
+
+import gradops
+from gradops._adapters.functions import Arguments, signature
+from gradops._adapters.rules import RULES, Rule
+
+
+def _is_sequence(value: Any) -> bool:
+    return isinstance(getval(value), list | tuple)
+
+
+def _holds_box(value: Any) -> bool:
+    return isbox(value) or (_is_sequence(value) and any(map(_holds_box, value)))
+
+
+def _traceable(value: Any) -> Any:
+    """Autograd does not look inside a list for what it traces."""
+    return anp.array(value) if _is_sequence(value) and _holds_box(value) else value
+
+
+def _fit(grad: Any, value: Any) -> Any:
+    """A gradient in the dtype of the value that it belongs to. ``None`` stands for zeros."""
+    value = getval(value)
+    if isinstance(value, list | tuple):
+        return autograd.builtins.tuple([_fit(*pair) for pair in zip(grad, value, strict=True)])
+    dtype = np.asarray(value).dtype
+    if grad is None:
+        return np.zeros(np.shape(value), dtype)
+    grad = grad if isbox(grad) else np.asarray(grad)
+    if grad.dtype.kind == "c" and dtype.kind != "c":
+        grad = anp.real(grad)
+    return grad if grad.dtype == dtype or dtype.kind in "biu" else grad.astype(dtype)
+
+
+def _define(name: str, rule: Rule) -> Callable[..., Any]:
+    function = getattr(gradops, name)
+    parameters = list(signature(name).parameters)
+
+    # Every argument is positional, since Autograd does not trace a keyword.
+    def kernel(*args: Any) -> Any:
+        return function(**dict(zip(parameters, args, strict=True)))
+
+    def make_vjp(argnums: Sequence[int], result: Any, args: Sequence[Any], _: Any) -> Any:
+        traced = [parameters[i] for i in argnums]
+        for each in traced:
+            if each not in rule.inputs:
+                raise NotImplementedError(f"{name}: there is no derivative with respect to {each}")
+        arguments = dict(zip(parameters, args, strict=True))
+        saved = rule.save(arguments) | {"needs": [each in traced for each in rule.inputs]}
+
+        def vjp(g: Any) -> list[Any]:
+            grads = dict(
+                zip(rule.inputs, rule.backward(apply, _fit(g, result), saved), strict=True)
+            )
+            return [_fit(grads[each], arguments[each]) for each in traced]
+
+        return vjp
+
+    kernel.__name__ = name
+    defined: Callable[..., Any] = primitive(kernel)
+    defvjp_argnums(defined, make_vjp)
+    return defined
+
+
+_PRIMITIVES = {name: _define(name, rule) for name, rule in RULES.items()}
+
+
+def apply(name: str, arguments: Arguments) -> Any:
+    args = [
+        autograd.builtins.tuple(map(_traceable, value)) if key == "xs" else _traceable(value)
+        for key, value in arguments.items()
+    ]
+    return _PRIMITIVES[name](*args)

@@ -1,0 +1,81 @@
+"""From what a caller passes to what an operator's schema takes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.autograd import forward_ad
+
+import gradops
+from gradops.torch._tensors import NUMPY_DTYPES, from_numpy
+
+_EXPECTED_DTYPES = f"expected one of {', '.join(map(str, NUMPY_DTYPES))}"
+_INTEGERS = (int, torch.SymInt, np.integer, np.ndarray, torch.Tensor)
+
+
+def _refuse_transforms(op: str, name: str, tensor: torch.Tensor) -> None:
+    """PyTorch would take a custom operator's forward-mode derivative to be zero, silently.
+
+    The tangent of an outer ``torch.func.jvp`` cannot be seen from within another transform, so
+    every transform is refused.
+    """
+    is_wrapped = not torch.compiler.is_compiling() and torch.func.debug_unwrap(tensor) is not tensor
+    if is_wrapped or forward_ad.unpack_dual(tensor).tangent is not None:
+        raise NotImplementedError(
+            f"{op}: {name} carries a tangent or is inside a torch.func transform, which "
+            "gradops.torch does not support; use reverse mode, through torch.autograd"
+        )
+
+
+def _tensor(op: str, name: str, value: Any) -> torch.Tensor:
+    if not isinstance(value, torch.Tensor):
+        # NumPy's reading, not PyTorch's, which would round a Python float to float32.
+        compiling = torch.compiler.is_compiling()
+        tensor = (
+            torch.as_tensor(np.asarray(value)) if compiling else from_numpy(gradops.to_host(value))
+        )
+        is_empty_list = isinstance(value, list | tuple) and not tensor.numel()
+        return tensor.to(torch.int8) if is_empty_list and name in ("index", "mask") else tensor
+    if value.device.type != "cpu":
+        raise ValueError(f"{op}: {name} is on the device {value.device}, expected a CPU tensor")
+    if value.layout != torch.strided:
+        raise TypeError(f"{op}: {name} has the layout {value.layout}, expected a dense tensor")
+    if value.dtype not in NUMPY_DTYPES:
+        raise TypeError(f"{op}: {name} has the unsupported dtype {value.dtype}, {_EXPECTED_DTYPES}")
+    _refuse_transforms(op, name, value)
+    return value
+
+
+def _integer(op: str, name: str, value: Any) -> Any:
+    if isinstance(value, bool) or not isinstance(value, _INTEGERS):
+        raise TypeError(f"{op}: {name} is {value!r}, expected an integer")
+    return value
+
+
+def convert(op: str, name: str, value: Any, kind: str) -> Any:
+    """``kind`` is the argument's type in the schema, as PyTorch prints it."""
+    if value is None and kind.startswith("Optional"):
+        return None
+    if kind == "List[Tensor]":
+        tensors = [_tensor(op, f"{name}[{i}]", each) for i, each in enumerate(value)]
+        if not tensors:
+            raise ValueError(f"{op}: {name} is empty, expected at least one tensor")
+        return tensors
+    if "Tensor" in kind:
+        return _tensor(op, name, value)
+    if name == "dtype":
+        if value not in NUMPY_DTYPES:
+            raise TypeError(f"{op}: dtype is {value!r}, {_EXPECTED_DTYPES}")
+    elif kind == "bool":
+        return bool(value)
+    elif "List[int]" in kind:
+        entries = value if isinstance(value, Sequence | np.ndarray) else [value]
+        return [_integer(op, f"an entry of {name}", each) for each in entries]
+    elif "int" in kind:
+        return _integer(op, name, value)
+    if isinstance(value, torch.Tensor):  # such as a fill_value, whose value alone is passed on
+        _refuse_transforms(op, name, value)
+        if value.requires_grad:
+            raise NotImplementedError(f"{op}: there is no derivative with respect to {name}")
+    return value

@@ -1,0 +1,72 @@
+"""Registers each operation that has a rule as the custom operator ``torch.ops.gradops.<name>``."""
+
+from typing import Any
+
+import torch
+
+import gradops
+from gradops._adapters.functions import Arguments, signature
+from gradops._adapters.rules import RULES, Rule
+from gradops.torch import _fakes
+from gradops.torch._arguments import convert
+from gradops.torch._tensors import from_numpy, to_numpy
+
+
+def _fit(grad: Any, is_complex: Any) -> Any:
+    """PyTorch casts a gradient to its input's dtype, but not from complex to real."""
+    if isinstance(is_complex, list):
+        return [_fit(*pair) for pair in zip(grad, is_complex, strict=True)]
+    return grad.real if grad.is_complex() and not is_complex else grad
+
+
+def _is_complex(value: Any) -> Any:
+    return [x.is_complex() for x in value] if isinstance(value, list) else value.is_complex()
+
+
+def _register(name: str, rule: Rule) -> dict[str, str]:
+    """Returns the type of each argument."""
+    fake = getattr(_fakes, name)
+    parameters = list(signature(name).parameters)
+
+    def kernel(*args: Any) -> Any:
+        arguments = dict(zip(parameters, map(to_numpy, args), strict=True))
+        if isinstance(axis := arguments.get("axis"), list) and len(axis) == 1:
+            arguments["axis"] = axis[0]  # a 0-d array can be summed over 0, but not over [0]
+        return from_numpy(getattr(gradops, name)(**arguments))
+
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        arguments = dict(zip(parameters, inputs, strict=True))
+        saved = rule.save(arguments)
+        ctx.is_complex = [_is_complex(arguments[each]) for each in rule.inputs]
+        ctx.tensor_names = [key for key in saved if isinstance(saved[key], torch.Tensor)]
+        ctx.save_for_backward(*[saved.pop(key) for key in ctx.tensor_names])
+        ctx.options = saved
+
+    def backward(ctx: Any, g: Any) -> tuple[Any, ...]:
+        needed = dict(zip(parameters, ctx.needs_input_grad, strict=True))
+        saved = ctx.options | dict(zip(ctx.tensor_names, ctx.saved_tensors, strict=True))
+        grads = rule.backward(apply, g, saved | {"needs": [needed[each] for each in rule.inputs]})
+        found = {
+            each: _fit(grad, is_complex)
+            for each, grad, is_complex in zip(rule.inputs, grads, ctx.is_complex, strict=True)
+            if needed[each]
+        }
+        return tuple(found.get(each) for each in parameters)
+
+    schema = torch.library.infer_schema(fake, mutates_args=())
+    operator = torch.library.custom_op(
+        f"gradops::{name}", kernel, mutates_args=(), device_types="cpu", schema=schema
+    )
+    operator.register_fake(fake)
+    operator.register_autograd(backward, setup_context=setup_context)
+    arguments = getattr(torch.ops.gradops, name).default._schema.arguments
+    return {argument.name: str(argument.type) for argument in arguments}
+
+
+_KINDS = {name: _register(name, rule) for name, rule in RULES.items()}
+
+
+def apply(name: str, arguments: Arguments) -> Any:
+    args = [convert(name, key, arguments[key], kind) for key, kind in _KINDS[name].items()]
+    result = getattr(torch.ops.gradops, name).default(*args)
+    return tuple(result) if isinstance(result, list) else result
