@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from . import cases, conditions, memory
+from . import cases, conditions, memory, torch_step
 from .case import Case
 from .contest import Contest
 from .results import Record
@@ -47,6 +47,13 @@ SUITES = {
         "Memory beyond the results, and growth",
         lambda _: memory.CASES,
         memory.measure,
+        devices=("cpu",),
+        has_peers=False,
+    ),
+    "torch": Suite(
+        "A forward and a backward pass in PyTorch, through gradops.torch",
+        lambda _: torch_step.CASES,
+        torch_step.measure,
         devices=("cpu",),
         has_peers=False,
     ),
