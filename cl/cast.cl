@@ -56,7 +56,7 @@ KERNEL cast(ARRAY(const uchar, src), ARRAY(uchar, dst), walk_t walk, long size,
             dtype_t from, dtype_t to, long divisor) {
     OPEN(const uchar, src);
     OPEN(uchar, dst);
-    const long first = GROUP_ID * BATCH * GROUP + LANE;
+    const index_t first = GROUP_ID * BATCH * GROUP + LANE;
     place_t places[BATCH];
     UNROLLED for (int b = 0; b < BATCH; b++) places[b] = locate(&walk, first + b * GROUP);
 
@@ -72,4 +72,23 @@ KERNEL cast(ARRAY(const uchar, src), ARRAY(uchar, dst), walk_t walk, long size,
             store_bits(dst + places[b].dst + part * to.size, to.size, bits);
         }
     }
+}
+
+// Fills `size` bytes with the one element of `src`, divided. A work-group takes `share` of them.
+KERNEL fill_with_quotient(ARRAY(const uchar, src), ARRAY(uchar, dst), long size, long share,
+                          dtype_t type, long divisor) {
+    OPEN(const uchar, src);
+    OPEN(uchar, dst);
+    ulong real = convert(load_bits(src, type.size), type, type, divisor), imaginary = real;
+    if (type.kind == COMPLEX)
+        imaginary = convert(load_bits(src + type.size, type.size), type, type, divisor);
+    if (type.size == 2) imaginary = real |= real << 16;
+    const ulong pair = (uint)real | imaginary << 32;
+    const ulong2 pattern = type.size == 8 ? (ulong2)(real, imaginary) : (ulong2)pair;
+
+    const long start = get_group_id(0) * share;
+    const int count = min(share, size - start), vectors = count / sizeof(pattern);
+    for (int i = LANE; i < vectors; i += GROUP) ((global ulong2 *)(dst + start))[i] = pattern;
+    for (int i = vectors * sizeof(pattern) + LANE; i < count; i += GROUP)
+        dst[start + i] = (i & 8 ? pattern.y : pattern.x) >> i % 8 * 8;
 }

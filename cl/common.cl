@@ -1,7 +1,8 @@
 // What every program starts with.
 //
 // GROUP    work-items in a work-group: any power of two up to 256
-// AXES     the capacity of a walk_t
+// index_t  counts elements: int where that is enough, since GPUs compute in 32 bits, else long
+// AXES     the rank of a walk_t
 // UNROLL   whether to unroll: on a GPU that keeps arrays in registers, elsewhere it slows the build
 
 #pragma OPENCL FP_CONTRACT OFF
@@ -16,16 +17,33 @@
 #endif
 
 #define LANE ((int)get_local_id(0))
-#define GROUP_ID ((long)get_group_id(0))
+#define GROUP_ID ((index_t)get_group_id(0))
 #define SYNC() barrier(CLK_LOCAL_MEM_FENCE)
 
 // An array argument is a buffer and an offset in bytes. OPEN joins the two.
 #define ARRAY(type, name) global uchar *name##_buffer, long name##_offset
 #define OPEN(type, name) global type *name = (global type *)(name##_buffer + name##_offset)
 
-// Neighbouring items that move in one memory access, as a value of `bits_type`.
-#define PACK_OF(type, bits_type) \
-    union { bits_type bits; type item[sizeof(bits_type) / sizeof(type)]; }
+// Neighbouring items that move in one memory access, as a value of `bits_type`. Narrow ones are
+// reached by shifting words, or compilers split the access up and keep the pack in memory.
+#define PACK_OF(type, bits_type)                         \
+    union {                                              \
+        bits_type bits;                                  \
+        type item[sizeof(bits_type) / sizeof(type)];     \
+        uint word[(sizeof(bits_type) + 3) / 4];          \
+    }
+#define IN_WORDS(pack) (sizeof((pack).item[0]) < 4 && sizeof((pack).bits) >= 4)
+#define WORD_OF(pack, k) (pack).word[(k) * sizeof((pack).item[0]) / 4]
+#define SHIFT_OF(pack, k) ((uint)((k) * sizeof((pack).item[0]) % 4 * 8))
+#define ITEM(pack, k) (IN_WORDS(pack) ? WORD_OF(pack, k) >> SHIFT_OF(pack, k) : (pack).item[k])
+// The pack must have started as zeros.
+#define SET_ITEM(type, pack, k, value)                                           \
+    do {                                                                         \
+        union { uint word; type item; } single = {0};                            \
+        single.item = value;                                                     \
+        if (IN_WORDS(pack)) WORD_OF(pack, k) |= single.word << SHIFT_OF(pack, k); \
+        else (pack).item[k] = single.item;                                       \
+    } while (0)
 
 // An index into local memory with a gap after every 32 items, so that accesses at a stride of a
 // power of two fall into different banks.
@@ -33,38 +51,41 @@
 
 INLINE long ceil_div(long n, long d) { return (n + d - 1) / d; }
 
-// A divisor with floor((2^64 - 1) / value), since GPUs have no 64-bit division in hardware.
+// A divisor with floor((2^64 - 1) / value), since GPUs do not divide integers in hardware.
 typedef struct { long value; ulong reciprocal; } divisor_t;
 
-INLINE long divide(long n, divisor_t d, long *remainder) {
-    const long estimate = mul_hi((ulong)n, d.reciprocal);  // exact, or short by one
-    const long rest = n - estimate * d.value;
-    const bool is_short = rest >= d.value;
-    *remainder = is_short ? rest - d.value : rest;
-    return estimate + is_short;
+INLINE index_t divide(index_t n, divisor_t d, index_t *remainder) {
+    // Exact, or short by one.
+    const index_t estimate = sizeof(index_t) == 4 ? mul_hi((uint)n, (uint)(d.reciprocal >> 32))
+                                                  : mul_hi((ulong)n, d.reciprocal);
+    const index_t value = d.value, rest = n - estimate * value;
+    *remainder = rest >= value ? rest - value : rest;
+    return estimate + (rest >= value);
 }
 
-// A shape with the strides of two arrays, innermost axis first.
-typedef struct {
-    long rank;
-    struct { divisor_t length; long src_stride, dst_stride; } axis[AXES];
-} walk_t;
+// A shape, innermost axis first, with its strides: in the source, in the destination, and among
+// the pieces of sides.cl.
+typedef struct { struct { divisor_t length; long src, dst, piece; } axis[AXES]; } walk_t;
 
-// The offsets of an element in both arrays, and its coordinate on the innermost axis.
-typedef struct { long src, dst, column; } place_t;
+// Where an element lies, and its coordinate on the innermost axis.
+typedef struct { index_t src, dst, column; int piece; } place_t;
 
-// Where the element that comes `index`th in C order lies.
-INLINE place_t locate(const walk_t *walk, long index) {
-    place_t place = {0, 0, 0};
+// From `place` to the element that comes `index`th in C order on a walk of `rank` axes.
+INLINE place_t walk_from(place_t place, const walk_t *walk, int rank, index_t index) {
     UNROLLED for (int a = 0; a < AXES; a++) {
-        if (a >= walk->rank) break;
-        long coordinate = index;
-        if (a + 1 < walk->rank) index = divide(index, walk->axis[a].length, &coordinate);
+        if (a == rank) break;
+        index_t coordinate = index;
+        if (a + 1 < rank) index = divide(index, walk->axis[a].length, &coordinate);
         if (a == 0) place.column = coordinate;
-        place.src += coordinate * walk->axis[a].src_stride;
-        place.dst += coordinate * walk->axis[a].dst_stride;
+        place.src += coordinate * (index_t)walk->axis[a].src;
+        place.dst += coordinate * (index_t)walk->axis[a].dst;
+        place.piece += (int)coordinate * (int)walk->axis[a].piece;
     }
     return place;
+}
+
+INLINE place_t locate(const walk_t *walk, index_t index) {
+    return walk_from((place_t){0, 0, 0, 0}, walk, AXES, index);
 }
 
 #define RAKE (GROUP < 16 ? GROUP : 16)

@@ -1,38 +1,47 @@
 // Copies `size` items between any strides, in the order of the destination.
 //
-// PACK   items that a lane writes at once, as a pack_t; more than 1 needs a packed destination
-// BATCH  packs that a lane reads before it writes any
+// PACK     items that a lane writes at once, as a pack_t; more than 1 needs a packed destination
+// REPEATS  the source has one item for a whole row
+// BATCH    packs that a lane reads before it writes any
 
 typedef PACK_OF(item_t, pack_t) items_t;
 
 KERNEL copy(SIDE_PARAMETERS, walk_t walk, long size) {
     OPEN_SIDES;
-    const long first = (GROUP_ID * BATCH * GROUP + LANE) * PACK;
+    const index_t first = (GROUP_ID * BATCH * GROUP + LANE) * PACK, end = size;
+    const index_t row = walk.axis[0].length.value, step = REPEATS ? 0 : walk.axis[0].src;
     items_t batch[BATCH];
-    long targets[BATCH];
+    place_t places[BATCH];
     uint whole = 0;  // bit b: pack b lies within one row
 
     UNROLLED for (int b = 0; b < BATCH; b++) {
-        const long index = first + b * GROUP * PACK;
-        const place_t place = locate(&walk, index);
-        targets[b] = place.dst;
-        if (index < size && (PACK == 1 || place.column + PACK <= walk.axis[0].length.value)) {
-            whole |= 1 << b;
-            UNROLLED for (int k = 0; k < PACK; k++)
-                batch[b].item[k] = SRC(place.src + k * walk.axis[0].src_stride);
-        }
+        const index_t index = first + b * GROUP * PACK;
+        places[b] = locate(&walk, index);
+        const bool fits = index < end && (PACK == 1 || places[b].column + PACK <= row);
+        whole |= fits << b;
+        batch[b].bits = 0;
+        UNROLLED for (int k = 0; k < PACK; k++)
+            SET_ITEM(item_t, batch[b], k, fits ? SRC(places[b], k * step) : (item_t)0);
     }
     UNROLLED for (int b = 0; b < BATCH; b++)
-        if (whole >> b & 1) *(global pack_t *)&DST(targets[b]) = batch[b].bits;
+        if (whole >> b & 1) *(global pack_t *)&DST(places[b], 0) = batch[b].bits;
 
 #if PACK > 1
+    if (whole == (1 << BATCH) - 1) return;
     ROLLED for (int b = 0; b < BATCH; b++) {
-        const long start = first + b * GROUP * PACK;
-        const long end = whole >> b & 1 ? start : min(size, start + PACK);
-        ROLLED for (long index = start; index < end; index++) {
-            const place_t place = locate(&walk, index);
-            DST(place.dst) = SRC(place.src);
+        const index_t start = first + b * GROUP * PACK;
+        if ((whole >> b & 1) || start >= end) continue;
+        // Rows are longer than packs, so this one ends in the next row, if there is one.
+        const place_t place = locate(&walk, start);
+        const int here = row - place.column;
+        const place_t next = locate(&walk, start + here);
+        item_t items[PACK];
+        UNROLLED for (int k = 0; k < PACK; k++) {
+            const index_t row_start = k < here ? place.src : next.src - here * step;
+            items[k] = start + k < end ? src[row_start + k * step] : 0;
         }
+        UNROLLED for (int k = 0; k < PACK; k++)
+            if (start + k < end) dst[start + k] = items[k];
     }
 #endif
 }

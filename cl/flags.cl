@@ -1,12 +1,14 @@
 // Reading a mask that is broadcast to `size` positions, without ever building it at that size.
 //
-// Positions are taken in chunks of 16, one bit each, and counted in tiles. `ends` holds the number
+// Positions are taken in chunks of 32, one bit each, and counted in tiles. `ends` holds the number
 // of true positions up to the end of each tile, so any tile knows its place in the selection.
 //
-// DENSE  the mask has one byte for each position, and starts at a multiple of 16 bytes
+// DENSE   the mask has one byte for each position, and starts at a multiple of 16 bytes
+// PACKED  it has a uint for each chunk instead, as mask_count.cl left them
 
-#define CHUNK 16
-#define TILE 4096
+#define CHUNK 32
+#define TILE 8192
+#define SPAN (GROUP * CHUNK)  // the positions that a work-group ranks at once
 
 // Bit k says whether byte k is non-zero.
 INLINE uint flags_of_word(uint bytes) {
@@ -14,37 +16,43 @@ INLINE uint flags_of_word(uint bytes) {
     return high_bits * 0x00204081 >> 28;
 }
 
-INLINE uint flags_of_chunk(global const uchar *bytes) {
+INLINE uint flags_of_vector(global const uchar *bytes) {
     const uint4 words = *(global const uint4 *)bytes;
     return flags_of_word(words.x) | flags_of_word(words.y) << 4 | flags_of_word(words.z) << 8 |
            flags_of_word(words.w) << 12;
 }
 
 // The flags of the chunk that starts at `position`. Those beyond `size` are false.
-INLINE uint load_flags(global const uchar *mask, const walk_t *walk, long size, long position) {
+INLINE uint load_flags(global const uchar *mask, const walk_t *walk, index_t size,
+                       index_t position) {
+    const int count = clamp(size - position, (index_t)0, (index_t)CHUNK);
     uint flags = 0;
-#if DENSE
-    if (position + CHUNK <= size) return flags_of_chunk(mask + position);
-    ROLLED for (int k = 0; position + k < size; k++) flags |= (mask[position + k] != 0) << k;
+#if PACKED
+    if (count) flags = ((global const uint *)mask)[position / CHUNK];
+#elif DENSE
+    mask += position;
+    if (count == CHUNK) return flags_of_vector(mask) | flags_of_vector(mask + 16) << 16;
+    ROLLED for (int k = 0; k < count; k++) flags |= (uint)(mask[k] != 0) << k;
 #else
-    const int count = clamp(size - position, 0L, (long)CHUNK);
-    ROLLED for (int done = 0; done < count;) {
+    ROLLED for (int done = 0, taken; done < count; done += taken) {
         const place_t place = locate(walk, position + done);
-        const int in_row = min((long)count - done, walk->axis[0].length.value - place.column);
         global const uchar *bytes = mask + place.src;
-        if (walk->axis[0].src_stride == 0) {
-            flags |= (*bytes ? (1 << in_row) - 1 : 0) << done;
-        } else if (in_row == CHUNK && (size_t)bytes % CHUNK == 0) {
-            flags = flags_of_chunk(bytes);
+        taken = min((index_t)count - done, (index_t)walk->axis[0].length.value - place.column);
+        if (walk->axis[0].src == 0) {
+            flags |= (*bytes ? ~0u >> (CHUNK - taken) : 0) << done;
+        } else if (taken >= 16 && (size_t)bytes % 16 == 0) {
+            flags |= flags_of_vector(bytes) << done;
+            taken = 16;
         } else {
-            for (int k = 0; k < in_row; k++) flags |= (bytes[k] != 0) << (done + k);
+            for (int k = 0; k < taken; k++) flags |= (uint)(bytes[k] != 0) << (done + k);
         }
-        done += in_row;
     }
 #endif
     return flags;
 }
 
-INLINE uint true_before(uint flags, int bit) { return popcount(flags & ((1 << bit) - 1)); }
+INLINE uint true_before(uint flags, uint bit) { return popcount(flags & ((1u << bit) - 1)); }
 
-INLINE long tile_start(global const long *ends, long tile) { return tile ? ends[tile - 1] : 0; }
+INLINE index_t tile_start(global const long *ends, index_t tile) {
+    return tile ? ends[tile - 1] : 0;
+}

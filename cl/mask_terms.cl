@@ -7,21 +7,19 @@ typedef PACK_OF(source_t, pack_t) terms_t;
 
 INLINE terms_t load_terms(global const source_t *values, global const uchar *mask,
                           global const long *ends, global const ushort *ranks,
-                          const walk_t *walk, long size, long limit, ulong offset) {
-    const ulong position = offset / PARTS;
-    const int bit = position % CHUNK;
-    const uint flags = load_flags(mask, walk, size, position - bit);
-    long rank = tile_start(ends, position / TILE) + ranks[position / (2 * CHUNK)];
-    if (position & CHUNK) rank += popcount(load_flags(mask, walk, size, position - bit - CHUNK));
-    rank += true_before(flags, bit);
+                          const walk_t *walk, index_t size, index_t limit, index_t offset) {
+    const index_t position = offset >> (PARTS - 1), pair = position & -2 * CHUNK;
+    const uint bit = position & (CHUNK - 1), flags = load_flags(mask, walk, size, position - bit);
+    const uint earlier = load_flags(mask, walk, position - bit, pair);
+    const index_t rank = tile_start(ends, position / TILE) + ranks[pair / (2 * CHUNK)] +
+                         popcount(earlier) + true_before(flags, bit);
 
-    terms_t terms;
-    global const source_t *first = values + rank * PARTS + offset % PARTS;
-    const int available = clamp(limit - rank, 0L, (long)PACK);
+    terms_t terms = {(pack_t)0};
+    index_t next = rank * PARTS + (offset & (PARTS - 1));
     UNROLLED for (int k = 0; k < PACK; k++) {
-        const int taken = true_before(flags >> bit, k / PARTS);
-        const bool selected = (flags >> bit >> k / PARTS & 1) && taken < available;
-        terms.item[k] = selected ? first[taken * PARTS + k % PARTS] : 0;
+        const bool selected = flags >> bit >> k / PARTS & 1;
+        SET_ITEM(source_t, terms, k, selected && next < limit * PARTS ? values[next] : 0);
+        next += selected;
     }
     return terms;
 }

@@ -1,6 +1,6 @@
 // Checks an index against [-length, length), and wraps it into positions.
-
-#define BATCH 4
+//
+// BATCH  entries that a lane reads before it writes any
 
 INLINE long load_index(global const uchar *index, long i, int size, bool is_signed) {
     if (size == 8) {

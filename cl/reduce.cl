@@ -22,14 +22,14 @@ KERNEL reduce(ARRAY(result_t, dst), TERM_ARRAYS, walk_t kept, walk_t summed,
 
     const uint tile = (uint)GROUP_ID % tiles, part = (uint)GROUP_ID / tiles;
     const int level = (uint)LANE / width % depth, row = (uint)LANE / (width * depth);
-    const long output = ((long)tile * rows + row) * width + (uint)LANE % width;
+    const index_t output = ((index_t)tile * rows + row) * width + (uint)LANE % width;
     const bool active = row < rows && output < outputs;
-    const long origin = locate(&kept, output).src;
-    const long end = active ? min(terms, (part + 1) * share) : 0;
+    const index_t origin = locate(&kept, output).src;
+    const index_t end = active ? min(terms, (part + 1) * share) : 0;
 
     tally_t sums[OUTPUTS];
     UNROLLED for (int k = 0; k < OUTPUTS; k++) sums[k] = tally_of(0);
-    for (long term = part * share + level; term < end; term += depth * BATCH) {
+    for (index_t term = part * share + level; term < end; term += depth * BATCH) {
         terms_t batch[BATCH];
         UNROLLED for (int b = 0; b < BATCH; b++) {
             batch[b].bits = 0;
@@ -38,7 +38,7 @@ KERNEL reduce(ARRAY(result_t, dst), TERM_ARRAYS, walk_t kept, walk_t summed,
         }
         UNROLLED for (int b = 0; b < BATCH; b++)
             UNROLLED for (int k = 0; k < PACK; k++)
-                sums[k % OUTPUTS] = tally_add(sums[k % OUTPUTS], widen(batch[b].item[k]));
+                sums[k % OUTPUTS] = tally_add(sums[k % OUTPUTS], widen(ITEM(batch[b], k)));
     }
 
     UNROLLED for (int k = 0; k < OUTPUTS; k++) partial[k][LANE] = tally_value(sums[k]);

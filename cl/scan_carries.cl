@@ -2,7 +2,8 @@
 // `level_3` is (outer, blocks, inner), and `level_4` is (outer, tops, inner).
 
 #define LINKS 32
-#define BATCH 8
+#define BATCH 16
+#define SUPPLY (GROUP < 128 ? BATCH : 8)  // totals that each lane brings at a time
 
 // A lane chains the level-2 blocks of one level-3 block, and leaves their total in `level_4`.
 KERNEL chain_level_3(ARRAY(wide_t, level_3), ARRAY(tally_t, level_4),
@@ -32,22 +33,24 @@ KERNEL chain_level_3(ARRAY(wide_t, level_3), ARRAY(tally_t, level_4),
 // lane, so the others keep it supplied through local memory.
 KERNEL chain_level_4(ARRAY(tally_t, level_4), long tops, long inner) {
     OPEN(tally_t, level_4);
-    local wide_t totals[GROUP * BATCH];
-    local tally_t carries[GROUP * BATCH];
+    local wide_t totals[GROUP * SUPPLY];
+    local tally_t carries[GROUP * SUPPLY];
     global tally_t *links = level_4 + GROUP_ID / inner * tops * inner + GROUP_ID % inner;
 
     tally_t sum = tally_of(NEUTRAL);
-    for (long done = 0; done < tops; done += GROUP * BATCH) {
-        const int count = min((long)GROUP * BATCH, tops - done);
-        UNROLLED for (int k = 0; k < BATCH; k++) {
+    for (long done = 0; done < tops; done += GROUP * SUPPLY) {
+        const int count = min((long)GROUP * SUPPLY, tops - done);
+        UNROLLED for (int k = 0; k < SUPPLY; k++) {
             const int i = k * GROUP + LANE;
             totals[i] = i < count ? tally_value(links[(done + i) * inner]) : NEUTRAL;
         }
         SYNC();
         for (int first = 0; first < (LANE == 0 ? count : 0); first += BATCH) {
+            wide_t batch[BATCH];
+            UNROLLED for (int k = 0; k < BATCH; k++) batch[k] = totals[first + k];
             UNROLLED for (int k = 0; k < BATCH; k++) {
                 carries[first + k] = sum;
-                sum = tally_add(sum, totals[first + k]);
+                sum = tally_add(sum, batch[k]);
             }
         }
         SYNC();

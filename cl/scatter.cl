@@ -1,121 +1,106 @@
 // dst = base, then dst[:, keys[e], :] += values[:, order[e], :] for e in order. No two lanes share
 // an element of dst, so there are no atomics. A null `base` stands for +0.
 //
-// A segment is long if it holds two multiples of `spacing`, a power of two.
+// A segment is long if it holds two multiples of `spacing`, a power of two. scatter_long.cl takes
+// those; here a lane adds up a short one, for one pack of columns. `inner` counts packs.
 //
-// PACK  neighbouring columns that a lane of scatter_short takes, as a pack_t
-
-#define BATCH 4
+// All arithmetic goes through sum.cl: widen, tallies, narrow.
+//
+// PACK   the neighbouring columns in a pack_t
+// JOBS   the segments that a lane works on side by side...
+// BATCH  ...and the terms of each that it loads before it adds any
 
 typedef PACK_OF(source_t, pack_t) items_t;
 
-// A lane adds up one segment for one pack of columns. `inner` counts packs.
+typedef struct {
+    index_t target, terms;  // where the result goes, and where the first of all terms lies
+    index_t entry, end;     // what is left of the segment
+    items_t batch[BATCH];
+    tally_t sums[PACK];
+} job_t;
+
+INLINE void load_batches(job_t *jobs, global const position_t *order,
+                         SLAB_SPACE const pack_t *values, index_t width) {
+    index_t origins[JOBS][BATCH];
+    UNROLLED for (int j = 0; j < JOBS; j++)
+        UNROLLED for (int b = 0; b < BATCH; b++)
+            origins[j][b] = jobs[j].entry + b < jobs[j].end ? order[jobs[j].entry + b] : 0;
+    UNROLLED for (int j = 0; j < JOBS; j++)
+        UNROLLED for (int b = 0; b < BATCH; b++)
+            if (jobs[j].entry + b < jobs[j].end)
+                jobs[j].batch[b].bits = values[jobs[j].terms + origins[j][b] * width];
+}
+
+// Returns whether any job has terms left.
+INLINE bool add_batches(job_t *jobs) {
+    bool unfinished = false;
+    UNROLLED for (int j = 0; j < JOBS; j++) {
+        job_t *job = jobs + j;
+        UNROLLED for (int b = 0; b < BATCH; b++) {
+            if (job->entry + b >= job->end) continue;
+            UNROLLED for (int k = 0; k < PACK; k++)
+                job->sums[k] = tally_add(job->sums[k], widen(ITEM(job->batch[b], k)));
+        }
+        job->entry = min(job->entry + BATCH, job->end);
+        unfinished |= job->entry < job->end;
+    }
+    return unfinished;
+}
+
 KERNEL scatter_short(ARRAY(const pack_t, base), ARRAY(const pack_t, values), ARRAY(pack_t, dst),
                      ARRAY(const position_t, keys), ARRAY(const position_t, order),
-                     ARRAY(const position_t, bounds), long outer, long length, long count,
-                     divisor_t slots, divisor_t inner, long spacing, long sparse,
-                     long share, long slabs, local uint4 *stage) {
+                     ARRAY(const segment_t, segments), long outer, long length,
+                     long count, divisor_t slots, divisor_t inner, long spacing,
+                     int sparse, long share, long slabs) {
     OPEN(const pack_t, base);
     OPEN(const pack_t, values);
     OPEN(pack_t, dst);
     OPEN(const position_t, keys);
     OPEN(const position_t, order);
-    OPEN(const position_t, bounds);
-    const long slab = count * inner.value, first_slab = GROUP_ID * slabs;
-#if STAGED
-    stage_slabs(values + first_slab * slab, min(slabs, outer - first_slab) * slab * sizeof(pack_t),
-                stage, 0);
-    local const pack_t *packs = (local const pack_t *)stage;
-#else
-    global const pack_t *packs = values;
-#endif
+    OPEN(const segment_t, segments);
+    const index_t width = inner.value, slab = count * width, first_slab = GROUP_ID * slabs;
+    OPEN_SLABS(pack_t, packs, values, 0);
 
-    const long last = min(outer * slots.value * inner.value, (GROUP_ID + 1) * share);
-    for (long i = GROUP_ID * share + LANE; i < last; i += GROUP) {
-        long slot, column;
-        const long row = divide(divide(i, inner, &column), slots, &slot);
-        const long begin = sparse ? slot : bounds[slot], end = bounds[slot + !sparse];
-        if ((sparse && end == 0) || ((begin + spacing - 1) & -spacing) + spacing < end) continue;
-        const long target = sparse ? (row * length + keys[slot]) * inner.value + column : i;
-        SLAB_SPACE const pack_t *terms = packs + (row - first_slab) * slab + column;
+    const index_t start = GROUP_ID * share, stop = min(outer * slots.value * width, start + share);
+    for (index_t first = start + LANE; first < stop; first += GROUP * JOBS) {
+        job_t jobs[JOBS];
+        UNROLLED for (int j = 0; j < JOBS; j++) {
+            index_t slot, column, i = min(first + j * GROUP, stop - 1);
+            const index_t row = divide(split_column(i, inner, &column), slots, &slot);
+            const segment_t segment = segments[slot];
+            if (sparse) i = (row * (index_t)length + (index_t)keys[slot]) * width + column;
+            jobs[j].target = i;
+            jobs[j].terms = (row - first_slab) * slab + column;
+            jobs[j].entry = segment.begin;
+            jobs[j].end = segment.end;
+        }
 
-        items_t items;
-        items.bits = base_buffer ? base[target] : (pack_t)0;
-        tally_t sums[PACK];
-        for (long entry = begin; entry < end; entry += BATCH) {
-            const int size = min((long)BATCH, end - entry);
-            position_t origins[BATCH];
-            items_t batch[BATCH];
-            UNROLLED for (int b = 0; b < BATCH; b++)
-                if (b < size) origins[b] = order[entry + b];
-            UNROLLED for (int b = 0; b < BATCH; b++)
-                if (b < size) batch[b].bits = terms[origins[b] * inner.value];
-            // Only now, so that the terms do not wait for `base` to arrive.
-            if (entry == begin) {
-                UNROLLED for (int k = 0; k < PACK; k++) sums[k] = tally_of(widen(items.item[k]));
-            }
-            UNROLLED for (int b = 0; b < BATCH; b++) {
-                if (b >= size) break;
-                UNROLLED for (int k = 0; k < PACK; k++)
-                    sums[k] = tally_add(sums[k], widen(batch[b].item[k]));
-            }
+        bool adds[JOBS], copies[JOBS];
+        items_t starts[JOBS];
+        UNROLLED for (int j = 0; j < JOBS; j++) {
+            const index_t to_multiple = -jobs[j].entry & (index_t)(spacing - 1);
+            const index_t size = jobs[j].end - jobs[j].entry;
+            const bool own = first + j * GROUP < stop && size - to_multiple <= spacing;
+            adds[j] = own && size > 0;
+            copies[j] = own && size == 0 && !sparse;
+            if (!own) jobs[j].end = 0;
+            const bool reads = base_buffer && (adds[j] || copies[j]);
+            starts[j].bits = reads ? base[jobs[j].target] : (pack_t)0;
         }
-        if (begin < end) {
-            UNROLLED for (int k = 0; k < PACK; k++) items.item[k] = narrow(tally_value(sums[k]));
+        load_batches(jobs, order, packs, width);
+        // Only now, so that the terms do not wait for `base` to arrive.
+        UNROLLED for (int j = 0; j < JOBS; j++) {
+            if (copies[j]) dst[jobs[j].target] = starts[j].bits;
+            UNROLLED for (int k = 0; k < PACK; k++)
+                jobs[j].sums[k] = tally_of(widen(ITEM(starts[j], k)));
         }
-        dst[target] = items.bits;
+        while (add_batches(jobs)) load_batches(jobs, order, packs, width);
+
+        UNROLLED for (int j = 0; j < JOBS; j++) {
+            items_t results = {(pack_t)0};
+            UNROLLED for (int k = 0; k < PACK; k++)
+                SET_ITEM(result_t, results, k, narrow(tally_value(jobs[j].sums[k])));
+            if (adds[j]) dst[jobs[j].target] = results.bits;
+        }
     }
-}
-
-#define FETCH 8
-
-// A work-group adds up one long segment for `width` of the outer * inner columns. The additions of
-// a column are serial, so one lane makes them, from local memory that all the lanes fill.
-// There is a work-group for each multiple of `spacing`; that of a long segment's first one works.
-KERNEL scatter_long(ARRAY(const source_t, base), ARRAY(const source_t, values),
-                    ARRAY(result_t, dst), ARRAY(const position_t, keys),
-                    ARRAY(const position_t, order), long outer, long length, long count,
-                    long inner, long spacing, int width, int tiles) {
-    OPEN(const source_t, base);
-    OPEN(const source_t, values);
-    OPEN(result_t, dst);
-    OPEN(const position_t, keys);
-    OPEN(const position_t, order);
-    local wide_t stage[GROUP * FETCH];
-
-    const long sample = (uint)GROUP_ID / tiles * spacing, key = keys[sample];
-    if (keys[sample + spacing] != key || (sample && keys[sample - spacing] == key)) return;
-    const long begin = first_at_least(keys, max(sample - spacing, 0L), sample, key);
-    const long end = segment_end(keys, count, sample + spacing);
-
-    const int depth = GROUP / width, level = LANE / width;
-    const long track = (long)((uint)GROUP_ID % tiles) * width + LANE % width;
-    const bool active = track < outer * inner, adds = active && level == 0;
-    const long row = track / inner, column = track - row * inner;
-    const long target = (row * length + key) * inner + column;
-    global const source_t *terms = values + row * count * inner + column;
-    tally_t sum = tally_of(adds && base_buffer ? widen(base[target]) : 0);
-
-    // Three rounds are under way at once: one's order, another's values, and a third's additions.
-    const int round = depth * FETCH;
-    position_t origins[FETCH] = {0};
-    source_t batch[FETCH] = {0};
-    for (long entry = begin - 2 * round; entry < end; entry += round) {
-        UNROLLED for (int k = 0; k < FETCH; k++) {
-            const long own = entry + k * depth + level;
-            stage[k * GROUP + LANE] = own < end ? widen(batch[k]) : NEUTRAL;
-        }
-        UNROLLED for (int k = 0; k < FETCH; k++) {
-            const long own = entry + k * depth + level;
-            if (active) batch[k] = terms[origins[k] * inner];
-            origins[k] = order[min(own + 2 * round, end - 1)];
-        }
-        SYNC();
-        for (int first = 0; first < (adds && entry >= begin ? round : 0); first += FETCH) {
-            UNROLLED for (int k = 0; k < FETCH; k++)
-                sum = tally_add(sum, stage[(first + k) * width + LANE]);
-        }
-        SYNC();
-    }
-    if (adds) dst[target] = narrow(tally_value(sum));
 }

@@ -1,8 +1,11 @@
 // Segments: the stretches of sorted `keys` that share a destination.
 //
-// They are listed in slots. With a slot for each destination, segment s is [bounds[s],
-// bounds[s + 1]). A `sparse` list has a slot for each key instead: the first of a segment holds its
-// end, and the others hold 0.
+// They are listed in slots, one for each destination. A `sparse` list has a slot for each key
+// instead, and all but the first of a segment are empty.
+
+typedef struct __attribute__((aligned(2 * sizeof(position_t)))) {
+    position_t begin, end;
+} segment_t;
 
 // The first entry in [low, high) whose key is at least `key`, or `high`.
 INLINE long first_at_least(global const position_t *keys, long low, long high, long key) {
@@ -22,12 +25,20 @@ INLINE long segment_end(global const position_t *keys, long count, long entry) {
     return first_at_least(keys, low, high, (long)keys[entry] + 1);
 }
 
-KERNEL find_bounds(ARRAY(const position_t, keys), ARRAY(position_t, bounds),
-                   long count, long size, long sparse) {
+// A lane looks at one key. Unless the list is sparse, it must hold zeros.
+KERNEL list_segments(ARRAY(const position_t, keys), ARRAY(segment_t, segments),
+                     long count, long sparse) {
     OPEN(const position_t, keys);
-    OPEN(position_t, bounds);
-    const long slot = GROUP_ID * GROUP + LANE;
-    if (slot >= size) return;
-    if (!sparse) bounds[slot] = first_at_least(keys, 0, count, slot);
-    else bounds[slot] = slot && keys[slot - 1] == keys[slot] ? 0 : segment_end(keys, count, slot);
+    OPEN(segment_t, segments);
+    const long entry = get_global_id(0);
+    if (entry >= count) return;
+    const position_t key = keys[entry];
+    const position_t before = keys[max(entry - 1, 0L)], after = keys[min(entry + 1, count - 1)];
+    const bool begins = entry == 0 || before != key;
+    if (sparse) {
+        segments[entry] = (segment_t){entry, begins ? segment_end(keys, count, entry) : entry};
+    } else {
+        if (begins) segments[key].begin = entry;
+        if (entry == count - 1 || after != key) segments[key].end = entry + 1;
+    }
 }

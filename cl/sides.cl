@@ -1,11 +1,10 @@
 // The source and the destination of a copy. One of them may be up to 16 separate arrays, the pieces
-// of a stack: the bits of an offset from PIECE_SHIFT up then say which.
+// of a stack. SRC and DST give the item that comes `k` after a place_t.
 //
 // SPLIT, JOIN  the destination, or the source, is in pieces
 
 #if SPLIT || JOIN
 
-#define PIECE_SHIFT 48
 #define EACH_PIECE(F) \
     F(0) F(1) F(2) F(3) F(4) F(5) F(6) F(7) F(8) F(9) F(10) F(11) F(12) F(13) F(14) F(15)
 #define PIECE_PARAMETER(n) , ARRAY(item_t, piece_##n)
@@ -18,8 +17,6 @@
     global item_t *local pieces[16];           \
     if (LANE == 0) { EACH_PIECE(LIST_PIECE) }  \
     SYNC()
-#define PIECE(offset) pieces[(offset) >> PIECE_SHIFT]
-#define IN_PIECE(offset) PIECE(offset)[(offset) & ((1L << PIECE_SHIFT) - 1)]
 
 #else
 
@@ -29,12 +26,13 @@
 #endif
 
 #if SPLIT
-#define SRC(offset) stack[offset]
-#define DST(offset) IN_PIECE(offset)
+#define SRC(at, k) stack[(at).src + (k)]
+#define DST(at, k) pieces[(at).piece][(at).dst + (k)]
 #elif JOIN
-#define SRC(offset) (PIECE(offset) ? IN_PIECE(offset) : (item_t)0)  // a missing piece is zeros
-#define DST(offset) stack[offset]
+// A missing piece is zeros.
+#define SRC(at, k) (pieces[(at).piece] ? pieces[(at).piece][(at).src + (k)] : (item_t)0)
+#define DST(at, k) stack[(at).dst + (k)]
 #else
-#define SRC(offset) src[offset]
-#define DST(offset) dst[offset]
+#define SRC(at, k) src[(at).src + (k)]
+#define DST(at, k) dst[(at).dst + (k)]
 #endif

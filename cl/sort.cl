@@ -7,17 +7,36 @@
 
 INLINE int digit_of(position_t key, int shift) { return key >> shift & (DIGITS - 1); }
 
-// For few keys, in one launch: each lane counts the keys that belong before its own.
+// For few keys, in one launch: a key's rank is the number of those that belong before it. A
+// work-group ranks RANKED keys, each lane comparing one of them with a part of all the keys.
+#define RANKED (GROUP < 32 ? GROUP : 32)
+
 KERNEL sort_by_rank(ARRAY(const position_t, keys), ARRAY(position_t, sorted),
                     ARRAY(position_t, order), int count) {
     OPEN(const position_t, keys);
     OPEN(position_t, sorted);
     OPEN(position_t, order);
-    const int own = GROUP_ID * GROUP + LANE;
-    if (own >= count) return;
-    const position_t key = keys[own];
+    local position_t others[TILE];
+    local int ranks[GROUP];
+    const int own = GROUP_ID * RANKED + LANE % RANKED, part = LANE / RANKED * RANKED * KEYS;
+    const position_t key = keys[min(own, count - 1)];
+
     int rank = 0;
-    for (int i = 0; i < count; i++) rank += keys[i] < key + (i < own);
+    for (int origin = 0; origin < count; origin += TILE) {
+        UNROLLED for (int k = 0; k < KEYS; k++) {
+            const int i = k * GROUP + LANE;
+            others[i] = origin + i < count ? keys[origin + i] : (position_t)-1;
+        }
+        SYNC();
+        for (int first = part; first < min(part + RANKED * KEYS, count - origin); first += KEYS)
+            UNROLLED for (int k = 0; k < KEYS; k++)
+                rank += others[first + k] < key + (origin + first + k < own);
+        SYNC();
+    }
+    ranks[LANE] = rank;
+    SYNC();
+    if (LANE >= RANKED || own >= count) return;
+    for (int i = LANE + RANKED; i < GROUP; i += RANKED) rank += ranks[i];
     sorted[rank] = key;
     order[rank] = own;
 }
@@ -76,6 +95,16 @@ INLINE void find_targets(global const position_t *census, local position_t *targ
     }
 }
 
+// The arrays of a sort start where their buffers do, so a lane's keys are aligned.
+INLINE void load_keys(global const position_t *first, int count, position_t *keys) {
+    if (count >= KEYS) {
+        const PACK_OF(position_t, uint8) pack = {*(global const uint8 *)first};
+        UNROLLED for (int k = 0; k < KEYS; k++) keys[k] = pack.item[k];
+    } else {
+        UNROLLED for (int k = 0; k < KEYS; k++) keys[k] = k < count ? first[k] : 0;
+    }
+}
+
 // Sorts each tile by one digit in local memory, so that keys leave in contiguous stretches.
 // The first digit has no `old_order` yet.
 KERNEL move_by_digit(ARRAY(const position_t, keys), ARRAY(const position_t, old_order),
@@ -95,12 +124,11 @@ KERNEL move_by_digit(ARRAY(const position_t, keys), ARRAY(const position_t, old_
     const long end = min(count, (GROUP_ID + 1) * share);
     for (long origin = GROUP_ID * share; origin < end; origin += TILE) {
         const int size = min((long)TILE, end - origin), own = size - LANE * KEYS;
+        const long first = origin + LANE * KEYS;
         position_t own_keys[KEYS], own_order[KEYS];
-        UNROLLED for (int k = 0; k < KEYS; k++) {
-            const long i = origin + min(LANE * KEYS + k, size - 1);
-            own_keys[k] = keys[i];
-            own_order[k] = shift ? old_order[i] : i;
-        }
+        load_keys(keys + first, own, own_keys);
+        UNROLLED for (int k = 0; k < KEYS; k++) own_order[k] = first + k;
+        if (shift) load_keys(old_order + first, own, own_order);
         UNROLLED for (int digit = 0; digit < DIGITS; digit++) RANK(digit) = 0;
         UNROLLED for (int k = 0; k < KEYS; k++) RANK(digit_of(own_keys[k], shift)) += k < own;
         SYNC();

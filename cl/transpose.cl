@@ -1,47 +1,54 @@
-// A copy whose source is densest along one axis (`across`) and its destination along another
+// A copy whose source is densest along some axes (`across`) and its destination along others
 // (`down`). A work-group reads a tile in the source's order, and writes it in the destination's.
 //
 // The cells of a tile are `run` items long, and contiguous on both sides. `walk` covers the other
 // axes.
 //
-// BATCH  the items of a tile that each lane moves
+// BATCH         the items of a tile that each lane moves
+// RUNS          `run` may be more than 1
+// ACROSS, DOWN  how many axes each is
 
-typedef struct { long length, tile, tiles, src_stride, dst_stride; } tiled_axis_t;
+typedef struct { divisor_t tiles, side; long length; walk_t walk; } tiled_t;
 
-// Division of numbers below 2^15 by way of one multiplication.
-INLINE uint small_reciprocal(uint d) { return 0x7FFFFFFF / d + 1; }
-INLINE uint small_divide(uint n, uint reciprocal) { return mul_hi(2 * n, reciprocal); }
+// Division of numbers below 2^15, in one multiplication.
+INLINE uint small_divide(uint n, divisor_t d, uint *remainder) {
+    const uint quotient = mul_hi(2 * n, (uint)(d.reciprocal >> 33) + 1);
+    *remainder = n - quotient * (uint)d.value;
+    return quotient;
+}
 
-KERNEL transpose(SIDE_PARAMETERS, walk_t walk, tiled_axis_t across, tiled_axis_t down, int run) {
+// The `i`th item of a tile whose rows are `side` cells long: its row, cell and place in the cell.
+INLINE uint split_index(uint i, divisor_t side, divisor_t run, uint *cell, uint *k) {
+    *k = 0;
+    return small_divide(RUNS ? small_divide(i, run, k) : i, side, cell);
+}
+
+KERNEL transpose(SIDE_PARAMETERS, walk_t walk, tiled_t across, tiled_t down, divisor_t run) {
     local item_t tile[SPACED(GROUP * BATCH)];
     OPEN_SIDES;
 
-    const uint strip = (uint)GROUP_ID / (uint)across.tiles;
-    const long left = (uint)GROUP_ID % (uint)across.tiles * across.tile;
-    const long top = strip % (uint)down.tiles * down.tile;
-    const place_t place = locate(&walk, strip / (uint)down.tiles);
-    const long src_origin = place.src + left * across.src_stride + top * down.src_stride;
-    const long dst_origin = place.dst + left * across.dst_stride + top * down.dst_stride;
-    const uint width = min(across.tile, across.length - left);
-    const uint height = min(down.tile, down.length - top);
-    const uint size = width * height * run;
-    const uint per_run = small_reciprocal(run);
-    const uint per_width = small_reciprocal(width), per_height = small_reciprocal(height);
+    index_t left, top;
+    const index_t plane = divide(divide(GROUP_ID, across.tiles, &left), down.tiles, &top);
+    const place_t origin = locate(&walk, plane);
+    left *= (index_t)across.side.value;
+    top *= (index_t)down.side.value;
+    const uint width = min(across.side.value, across.length - left);
+    const uint height = min(down.side.value, down.length - top);
+#define CELL(x, y) \
+    walk_from(walk_from(origin, &across.walk, ACROSS, left + x), &down.walk, DOWN, top + y)
 
     item_t batch[BATCH];
     UNROLLED for (int b = 0; b < BATCH; b++) {
-        const uint i = b * GROUP + LANE, cell = small_divide(i, per_run);
-        const uint y = small_divide(cell, per_width), x = cell - y * width;
-        const long offset = src_origin + y * down.src_stride + x * across.src_stride;
-        if (i < size) batch[b] = SRC(offset + (i - cell * run));
+        uint x, k, y = split_index(b * GROUP + LANE, across.side, run, &x, &k);
+        const place_t cell = CELL(x, y);
+        batch[b] = x < width && y < height ? SRC(cell, (index_t)k) : (item_t)0;
     }
-    UNROLLED for (int b = 0; b < BATCH; b++)
-        if (b * GROUP + LANE < size) tile[SPACED(b * GROUP + LANE)] = batch[b];
+    UNROLLED for (int b = 0; b < BATCH; b++) tile[SPACED(b * GROUP + LANE)] = batch[b];
     SYNC();
     UNROLLED for (int b = 0; b < BATCH; b++) {
-        const uint i = b * GROUP + LANE, cell = small_divide(i, per_run), k = i - cell * run;
-        const uint x = small_divide(cell, per_height), y = cell - x * height;
-        const long offset = dst_origin + y * down.dst_stride + x * across.dst_stride;
-        if (i < size) DST(offset + k) = tile[SPACED((y * width + x) * run + k)];
+        uint y, k, x = split_index(b * GROUP + LANE, down.side, run, &y, &k);
+        const place_t cell = CELL(x, y);
+        const uint i = (y * (uint)across.side.value + x) * (RUNS ? (uint)run.value : 1) + k;
+        if (x < width && y < height) DST(cell, (index_t)k) = tile[SPACED(i)];
     }
 }

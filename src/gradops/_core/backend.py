@@ -35,8 +35,8 @@ class DeviceArray(Array, Protocol):
     """An array in a device's memory."""
 
     @property
-    def storage(self) -> int:
-        """Identifies the allocation: arrays with different values cannot overlap."""
+    def bounds(self) -> tuple[int, int, int]:
+        """A number for the allocation, and the range of its bytes within which the array lies."""
 
     @property
     def offset(self) -> int:
@@ -140,8 +140,11 @@ class Backend(Protocol[A, S]):
         ``None`` stands for +0. If ``base`` is ``dst`` itself, the cost must not grow with ``dst``.
         """
 
-    def select(self, mask: A, shape: Shape) -> S:
-        """Prepare a one-byte ``mask`` that has the rank of ``shape`` (1 or more) and broadcasts."""
+    def select(self, mask: A, shape: Shape, largest: int) -> S:
+        """Prepare a one-byte ``mask`` that has the rank of ``shape`` (1 or more) and broadcasts.
+
+        ``largest`` is the bytes in the largest array of values, which bounds what it may borrow.
+        """
 
     def compress(self, src: A, selection: S, dst: A, padding: HostArray | None) -> None:
         """Write the selected elements of ``src``, which broadcasts like the mask, to 1-D ``dst``.

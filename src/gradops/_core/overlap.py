@@ -1,6 +1,5 @@
 """Whether arrays share memory, on the host or on a device."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import cast
@@ -12,12 +11,20 @@ from gradops._core.backend import Array, DeviceArray, HostArray
 
 # NumPy takes a null address for a missing one.
 _DEVICE_BASE_ADDRESS = 4096
+_HOST = -1  # no allocation on a device has this number
 
 
-def _footprint(array: Array) -> tuple[int | None, HostArray]:
-    """The array's address space, and a NumPy array at the same addresses, never to be read."""
+def _bounds(array: Array) -> tuple[int, int, int]:
+    """The array's address space, and the range of bytes within which it lies."""
     if isinstance(array, np.ndarray):
-        return None, array
+        return (_HOST, *byte_bounds(array))
+    return cast(DeviceArray, array).bounds
+
+
+def _footprint(array: Array) -> HostArray:
+    """A NumPy array at the same addresses within their space, never to be read."""
+    if isinstance(array, np.ndarray):
+        return array
     resident = cast(DeviceArray, array)
     interface = {
         "version": 3,
@@ -26,23 +33,24 @@ def _footprint(array: Array) -> tuple[int | None, HostArray]:
         "typestr": f"|V{resident.dtype.itemsize}",
         "data": (_DEVICE_BASE_ADDRESS + resident.offset, True),
     }
-    return resident.storage, np.asarray(SimpleNamespace(__array_interface__=interface))
+    return np.asarray(SimpleNamespace(__array_interface__=interface))
 
 
 def may_overlap(a: Array, b: Array) -> bool:
     """Whether the address ranges meet: cheap, and never wrongly false."""
-    (space_a, span_a), (space_b, span_b) = _footprint(a), _footprint(b)
-    return space_a == space_b and np.may_share_memory(span_a, span_b)
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+        return np.may_share_memory(a, b)
+    (space_a, start_a, end_a), (space_b, start_b, end_b) = _bounds(a), _bounds(b)
+    return space_a == space_b and max(start_a, start_b) < min(end_a, end_b)
 
 
 def coincide(a: Array, b: Array) -> bool:
     """Whether two packed arrays are the same elements."""
-    (space_a, span_a), (space_b, span_b) = _footprint(a), _footprint(b)
-    return (space_a, a.dtype, byte_bounds(span_a)) == (space_b, b.dtype, byte_bounds(span_b))
+    return a.dtype == b.dtype and _bounds(a) == _bounds(b)
 
 
 def overlaps_itself(array: Array) -> bool:
-    span = _footprint(array)[1]
+    span = _footprint(array)
     # Two elements that collide still do when moved so that one is first on the axis where their
     # positions first differ, and both are first on the axes before it.
     while span.size > 1:
@@ -54,16 +62,11 @@ def overlaps_itself(array: Array) -> bool:
 
 def find_overlap(arrays: Sequence[Array]) -> tuple[int, int] | None:
     """The positions of two arrays that share a byte, if any do."""
-    spaces = defaultdict(list)
-    for position, array in enumerate(arrays):
-        space, span = _footprint(array)
-        spaces[space].append((*byte_bounds(span), position, span))
-    for entries in spaces.values():
-        reaching: list[tuple[int, int, HostArray]] = []
-        for start, end, position, span in sorted(entries):
-            reaching = [entry for entry in reaching if entry[0] > start]
-            for _, earlier, other in reaching:
-                if np.shares_memory(span, other):
-                    return min(earlier, position), max(earlier, position)
-            reaching.append((end, position, span))
+    reaching: list[tuple[int, int, int]] = []
+    for (space, start, end), position in sorted([(_bounds(a), i) for i, a in enumerate(arrays)]):
+        reaching = [entry for entry in reaching if entry[0] == space and entry[1] > start]
+        for _, _, earlier in reaching:
+            if np.shares_memory(_footprint(arrays[position]), _footprint(arrays[earlier])):
+                return min(earlier, position), max(earlier, position)
+        reaching.append((space, end, position))
     return None

@@ -175,7 +175,7 @@ class CpuBackend:
             pairs = sorter(positions, positions.dtype, length, threads_for(8 * positions.nbytes))
             kernels.scatter_grouped_for[dst.dtype](reals, base, pairs, dst, threads, stream)
 
-    def select(self, mask: HostArray, shape: Shape) -> CountedMask:
+    def select(self, mask: HostArray, shape: Shape, largest: int) -> CountedMask:
         counts, count = kernels.mask.count(mask, threads_for(mask.size))
         return CountedMask(mask, counts, shape, count * (math.prod(shape) // mask.size))
 

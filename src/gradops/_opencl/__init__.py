@@ -1,7 +1,8 @@
 """The OpenCL back end. Importing this package does not import PyOpenCL; its modules do."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 from gradops._core.backend import Backend, Device, DeviceArray
@@ -38,9 +39,14 @@ def list_devices() -> Sequence[Device]:
 
 def adopt(op: str, arrays: Sequence[Any]) -> tuple[Backend[Any, Any], Sequence[DeviceArray]]:
     """The back end for a call with these PyOpenCL arrays, and its view of each."""
-    import gradops._opencl.devices as devices
+    return _adopter()(op, arrays)
 
-    return devices.adopt(op, arrays)
+
+@cache  # an import statement in every call would cost a microsecond
+def _adopter() -> Callable[[str, Sequence[Any]], tuple[Backend[Any, Any], Sequence[DeviceArray]]]:
+    from gradops._opencl import arguments
+
+    return arguments.adopt
 
 
 def synchronize_all() -> None:

@@ -24,6 +24,14 @@ def packed_strides(shape: Shape, itemsize: int) -> Shape:
     return tuple(reversed(strides))
 
 
+@lru_cache(maxsize=1024)
+def unless_packed(shape: Shape, strides: Shape, itemsize: int) -> Shape | None:
+    """``strides``, or ``None`` if they are those of a C-contiguous array."""
+    axes = zip(shape, strides, packed_strides(shape, itemsize), strict=True)
+    packed = 0 in shape or all(length == 1 or have == want for length, have, want in axes)
+    return None if packed else strides
+
+
 def alignment_of(*sizes: int) -> int:
     """The largest power of two, up to MAX_ALIGNMENT, that divides them all."""
     return math.gcd(MAX_ALIGNMENT, *sizes)
@@ -41,24 +49,29 @@ class View:
     """``start`` is the first element's distance in bytes from the start of ``buffer``, and
     ``address`` a number with that element's alignment. An empty view may have no buffer."""
 
-    __slots__ = ("address", "buffer", "dtype", "shape", "size", "start", "strides")
+    __slots__ = ("_strides", "address", "buffer", "dtype", "shape", "size", "start")
 
     def __init__(
         self,
         buffer: Any,
         shape: Shape,
+        size: int,
         dtype: DType,
-        strides: Shape | None = None,
         start: int = 0,
         address: int = 0,
+        strides: Shape | None = None,  # from ``unless_packed``
     ) -> None:
         self.buffer = buffer
         self.shape = shape
+        self.size = size
         self.dtype = dtype
-        self.strides = packed_strides(shape, dtype.itemsize) if strides is None else strides
         self.start = start
         self.address = address
-        self.size = math.prod(shape)
+        self._strides = strides
+
+    @property
+    def strides(self) -> Shape:
+        return self._strides or packed_strides(self.shape, self.dtype.itemsize)
 
     @property
     def ndim(self) -> int:
@@ -66,20 +79,21 @@ class View:
 
     @property
     def is_packed(self) -> bool:
-        if self.address % self.dtype.itemsize:  # a complex array need only be aligned as its parts
-            return False
-        expected = packed_strides(self.shape, self.dtype.itemsize)
-        return self.strides == expected or all(
-            length == 1 or have == want or not self.size
-            for length, have, want in zip(self.shape, self.strides, expected, strict=True)
-        )
+        # A complex array need only be aligned as its parts.
+        return self._strides is None and not self.address % self.dtype.itemsize
 
     @property
-    def storage(self) -> int:
-        if self.buffer is None:
-            return 0
-        pointer: int = (self.buffer.associated_memobject or self.buffer).int_ptr
-        return pointer
+    def bounds(self) -> tuple[int, int, int]:
+        if not self.size:
+            return 0, 0, 0
+        buffer, start = self.buffer, self.start
+        if parent := buffer.associated_memobject:
+            buffer, start = parent, self.offset
+        if self._strides is None:
+            return buffer.int_ptr, start, start + self.size * self.dtype.itemsize
+        reaches = [(n - 1) * step for n, step in zip(self.shape, self._strides, strict=True)]
+        low = start + sum(min(reach, 0) for reach in reaches)
+        return buffer.int_ptr, low, low + sum(map(abs, reaches)) + self.dtype.itemsize
 
     @property
     def offset(self) -> int:
@@ -89,16 +103,18 @@ class View:
     def writeable(self) -> bool:
         return self.buffer is None or not self.buffer.flags & cl.mem_flags.READ_ONLY
 
-    def restride(self, shape: Shape, strides: Shape | None, /) -> "View":
-        return View(self.buffer, shape, self.dtype, strides, self.start, self.address)
+    def restride(self, shape: Shape, strides: Shape, /) -> "View":
+        size, kept = math.prod(shape), unless_packed(shape, strides, self.dtype.itemsize)
+        return View(self.buffer, shape, size, self.dtype, self.start, self.address, kept)
 
     def reshape(self, shape: Shape, /) -> "View":
-        return View(self.buffer, shape, self.dtype, None, self.start, self.address)
+        return View(self.buffer, shape, self.size, self.dtype, self.start, self.address)
 
     def transpose(self, axes: Shape, /) -> "View":
         return self.restride(permute(self.shape, axes), permute(self.strides, axes))
 
-    def shifted(self, distance: int) -> "View":
-        """The same shape, ``distance`` bytes further on."""
+    def part(self, first: int, shape: Shape) -> "View":
+        """A packed view that starts ``first`` elements further on."""
+        distance = first * self.dtype.itemsize
         start, address = self.start + distance, self.address + distance
-        return View(self.buffer, self.shape, self.dtype, self.strides, start, address)
+        return View(self.buffer, shape, math.prod(shape), self.dtype, start, address)

@@ -1,7 +1,6 @@
 """The back-end interface on an OpenCL queue."""
 
 from collections.abc import Callable
-from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
@@ -12,7 +11,7 @@ from gradops._core.backend import DType, HostArray, Shape
 from gradops._core.checks import MAX_RANK
 from gradops._core.errors import DeviceError
 from gradops._core.layout import memory_order, unbroadcast
-from gradops._opencl import copy, index, mask, reduce, scan
+from gradops._opencl import copy, index, mask, reduce, scan, scatter
 from gradops._opencl.array import View
 from gradops._opencl.programs import GroupTooLargeError
 from gradops._opencl.stream import Stream
@@ -25,7 +24,6 @@ def _primitive(run: Callable[Concatenate[Stream, P], R]) -> Callable[Concatenate
     """Gives a driver's errors the documented types, and plans again with smaller work-groups if a
     kernel needs them. So ``run`` must have built all its kernels before it overwrites an input."""
 
-    @wraps(run)
     def guarded(stream: Stream, /, *arguments: P.args, **options: P.kwargs) -> R:
         while True:
             try:
@@ -74,6 +72,8 @@ def _store(stream: Stream, src: View, out: HostArray | View) -> None:
 
 
 class OpenCLBackend(Stream):
+    __slots__ = ()
+
     is_remote = True
 
     load = _primitive(_load)
@@ -87,14 +87,15 @@ class OpenCLBackend(Stream):
     reduce = _primitive(reduce.reduce)
     resolve_index = _primitive(index.resolve_index)
     gather = _primitive(index.gather)
-    scatter_add = _primitive(index.scatter_add)
-    select = _primitive(mask.select)
+    scatter_add = _primitive(scatter.scatter_add)
+    select = _primitive(mask.Selection)
     compress = _primitive(mask.compress)
     spread = _primitive(mask.spread)
     download = _primitive(Stream.download)
 
     def empty(self, shape: Shape, dtype: DType) -> View:
-        self.check_dtype(dtype)
+        if not self.limits.float64:
+            self.check_dtype(dtype)
         if 0 in shape or len(shape) > MAX_RANK:
             np.empty(shape, dtype)  # refuses the shapes that the host would
         return self.scratch(shape, dtype, self.allocator)
@@ -104,7 +105,7 @@ class OpenCLBackend(Stream):
 
     def export(self, result: View) -> Any:
         if self.resident:
-            return self.publish(result, range(1))[0]
+            return self.publish(result, (0,))[0]
         return self.download(result)
 
     def export_rows(self, result: View) -> tuple[Any, ...]:
@@ -112,7 +113,7 @@ class OpenCLBackend(Stream):
         if not self.resident:
             block = self.download(result)
             return tuple([block[i, ...] for i in range(count)])
-        row, step = result.reshape(result.shape[1:]), result.strides[0]
+        row, step = result.part(0, result.shape[1:]), result.strides[0]
         if not row.size:
             return tuple([self.export(row) for _ in range(count)])
         return tuple(self.publish(row, range(0, count * step, step)))

@@ -1,4 +1,4 @@
-"""Finding devices, and the one on which a call with PyOpenCL arrays runs."""
+"""Finding and naming devices."""
 
 import threading
 from collections.abc import Sequence
@@ -7,12 +7,9 @@ from typing import Any
 
 import pyopencl as cl
 
-from gradops._core import dtypes
 from gradops._core.errors import DeviceError
 from gradops._opencl import fork, not_a_device
-from gradops._opencl.array import View, base_address
 from gradops._opencl.backend import OpenCLBackend
-from gradops._opencl.memory import note_use
 from gradops._opencl.runtime import limits_of, queue_for, runtime_for
 
 _lock = threading.RLock()
@@ -122,44 +119,3 @@ def resolve(op: str, spec: Any) -> OpenCLDevice:
     queue = queue_for(spec) if isinstance(spec, cl.Context) else spec
     entry = _entry_of(queue.device)
     return entry if entry._queue == queue else OpenCLDevice(entry.id, queue.device, queue)
-
-
-def _view_of(op: str, array: Any) -> View:
-    buffer, dtype, strides = array.base_data, array.dtype, tuple(map(int, array.strides))
-    if buffer is not None and not isinstance(buffer, cl.MemoryObjectHolder):
-        raise TypeError(f"{op}: a device array is in shared virtual memory, expected a buffer")
-    if not dtype.isnative:
-        raise TypeError(f"{op}: a device array is byte-swapped ({dtype}), expected native order")
-    start = int(array.offset)
-    view = View(buffer, tuple(map(int, array.shape)), dtype, strides, start)
-    view.address = mixed = start + base_address(buffer)
-    for length, stride in zip(view.shape, strides, strict=True):
-        mixed |= stride if length > 1 else 0
-    if mixed % dtype.alignment and view.size and dtype in dtypes.KIND:
-        raise TypeError(
-            f"{op}: a device array is misaligned (offset {start}, strides {strides}), "
-            f"expected multiples of {dtype.alignment} for {dtype}"
-        )
-    return view
-
-
-def adopt(op: str, arrays: Sequence[Any]) -> tuple[OpenCLBackend, list[View]]:
-    fork.refuse_inherited(op)
-    queue = allocator = None
-    for array in reversed(arrays):
-        queue = array.queue or queue
-        allocator = allocator if array.allocator is None else array.allocator
-    runtime = runtime_for(queue or queue_for(arrays[0].context))
-    backend = OpenCLBackend(op, runtime, True, allocator)
-    views = []
-    for array in arrays:
-        if array.context != runtime.context:
-            raise ValueError(f"{op}: the arrays are in different OpenCL contexts, expected one")
-        views.append(_view_of(op, array))
-        backend.check_dtype(array.dtype)
-        note_use(array.base_data, runtime.allocate)
-        if array.events:
-            backend.wait_for += array.events
-            if array.queue is not None and array.queue != queue:
-                array.queue.flush()  # or its events might never be submitted
-    return backend, views

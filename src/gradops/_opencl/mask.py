@@ -1,127 +1,164 @@
 """Counting a mask, and moving values to or from its true positions."""
 
 import math
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from gradops._core import dtypes
 from gradops._core.backend import DType, HostArray, Shape
 from gradops._opencl import plan
-from gradops._opencl.array import View, packed_strides
+from gradops._opencl.array import MAX_ALIGNMENT, View, packed_strides
 from gradops._opencl.defines import BITS, real_parts
 from gradops._opencl.plan import VECTOR_BYTES, Axis, Launch, Limits, ceil_div
 from gradops._opencl.reduce import Sum, Terms, plan_sum, run_sum
-from gradops._opencl.scan import scan
 from gradops._opencl.stream import Stream
 
-# As in flags.cl.
-CHUNK = 16
-TILE = 4096
+# As in flags.cl and mask_count.cl.
+CHUNK = 32
+TILE = 8192
+ENDS_OF_A_LANE = 8
 
-TILES_COUNTED_TOGETHER = 4  # a lane loads one vector for each
-
-# A mask's shape, the shape that it is broadcast to, and whether flags.cl may take it as DENSE.
-Layout = tuple[Shape, Shape, bool]
-
-
-def _broadcast_walk(shape: Shape, full: Shape) -> bytes:
-    strides = [
-        step if n > 1 else 0 for n, step in zip(shape, packed_strides(shape, 1), strict=True)
-    ]
-    return plan.walk(plan.merge_axes(list(map(Axis, full, strides))), _capacity(full))
+ENDS_GROUPS = 32  # each reads the counts of all those before it, so they are kept few
+TERM_PACKS_IN_FLIGHT = 1  # finding a pack of terms takes many registers
+# Keeping a mask's bits spares reading it again, but a call should need little memory beyond its
+# arrays: this much, and this fraction of the largest.
+FREE_BYTES, SCRATCH_SHARE = 15 << 20, 20
+_FLAGS, _RANK = np.dtype(np.uint32), np.dtype(np.uint16)
 
 
-def _capacity(full: Shape) -> int:
-    return plan.walk_capacity([Axis(n, 0) for n in (*full, 2)])  # complex parts are one axis more
+class Layout(NamedTuple):
+    """All that plans depend on: a mask, and the ``full`` shape that it is broadcast to."""
 
+    shape: Shape
+    full: Shape
+    form: str  # the define for flags.cl: DENSE, PACKED, or STRIDED for neither
+    limits: Limits
 
-def _mask_launch(
-    layout: Layout, file: str, kernel: str, groups: int, *scalars: object, **defines: str | int
-) -> Launch:
-    shape, full, dense = layout
-    program = plan.program(f"flags {file}", DENSE=dense, AXES=_capacity(full), **defines)
-    return Launch(
-        program, kernel, groups, (_broadcast_walk(shape, full), math.prod(full), *scalars)
-    )
+    @property
+    def size(self) -> int:
+        return math.prod(self.full)
+
+    def capacity(self, rank: int) -> int:
+        return plan.walk_capacity(rank, self.size >= self.limits.small)
+
+    def walk(self, shape: Shape, capacity: int) -> bytes:
+        """Through a packed array of ``shape`` that is broadcast like the mask."""
+        strides = (n > 1 and step for n, step in zip(shape, packed_strides(shape, 1), strict=True))
+        return plan.walk(plan.merge_axes(list(map(Axis, self.full, strides))), capacity)
+
+    def launch(self, file: str, kernel: str, longest: int = 0, **defines: str | int) -> Launch:
+        """A work-group for each tile of the mask, or of a list that may be ``longest``."""
+        capacity, longest = self.capacity(len(self.full)), max(self.size, longest)
+        defines |= {"index_t": self.limits.index_type(longest), "AXES": capacity}
+        program = plan.program(f"flags {file}", **{self.form: 1}, **defines)
+        scalars = (self.walk(self.shape, capacity), self.size)
+        return Launch(program, kernel, ceil_div(longest, TILE), scalars)
 
 
 @plan.planner
-def _plan_count(layout: Layout, kernel: str, groups: int) -> Launch:
-    return _mask_launch(layout, "mask_count", kernel, groups, BATCH=TILES_COUNTED_TOGETHER)
+def _plan_count(layout: Layout) -> tuple[Launch, Launch | None]:
+    count = layout.launch("mask_count", "count_tiles")
+    tiles = count.groups
+    if tiles == 1:
+        return count, None
+    share = plan.round_up(ceil_div(tiles, ENDS_GROUPS), layout.limits.group * ENDS_OF_A_LANE)
+    return count, Launch(count.program, "find_ends", ceil_div(tiles, share), (tiles, share))
 
 
 class Selection:
     """A mask, and the number of true positions up to the end of each of its tiles."""
 
-    def __init__(self, stream: Stream, mask: View, shape: Shape) -> None:
-        self._stream = stream
-        self.mask = mask
-        self.size = math.prod(shape)
-        dense = mask.size == self.size >= stream.limits.small and mask.address % CHUNK == 0
-        self.layout = (mask.shape, shape, dense)
-        self.tiles = tiles = ceil_div(self.size, TILE)
-        self.ends = ends = stream.scratch((1, tiles, 1), dtypes.INT64)
-        groups = ceil_div(tiles, TILES_COUNTED_TOGETHER)
-        stream.launch(_plan_count(self.layout, "count_tiles", groups), mask, ends)
-        if tiles > 1:
-            scan(stream, ends, ends, False, False)
+    __slots__ = ("_form", "_ranks", "_shapes", "_stream", "ends", "mask")
 
-    @cached_property
+    def __init__(self, stream: Stream, mask: View, shape: Shape, largest: int) -> None:
+        whole = mask.shape == shape
+        large = whole and mask.size >= stream.limits.small
+        self._stream, self.mask, self._shapes = stream, mask, (mask.shape, shape)
+        self._form = "DENSE" if large and mask.address % VECTOR_BYTES == 0 else "STRIDED"
+        count, find_ends = _plan_count(self.layout)
+        # Axes of a whole mask stay apart only if x is broadcast, so a gradient will need ranks.
+        self._ranks = self._table(_RANK, 2 * CHUNK) if whole and len(shape) > 1 else None
+        tables = mask.size // 8 + (self._ranks.size * _RANK.itemsize if self._ranks else 0)
+        affordable = tables <= FREE_BYTES + max(largest, mask.size) // SCRATCH_SHARE
+        packed = self._table(_FLAGS, CHUNK) if large and affordable else None
+
+        self.ends = counts = stream.scratch((count.groups,), dtypes.INT64)
+        stream.launch(count, mask, counts, packed, self._ranks)
+        if find_ends:
+            self.ends = stream.scratch(counts.shape, counts.dtype)
+            stream.launch(find_ends, counts, self.ends)
+        if packed:
+            self.mask, self._form = packed, "PACKED"
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(*self._shapes, self._form, self._stream.limits)
+
+    @property
     def count(self) -> int:
-        last = self.ends.reshape(()).shifted((self.tiles - 1) * self.ends.dtype.itemsize)
-        return int(self._stream.download(last))
+        count: int = self._stream.download(self.ends.part(self.ends.size - 1, ())).item()
+        return count
+
+    def ranks(self) -> View:
+        """The true positions in its tile before each pair of chunks."""
+        if self._ranks is None:
+            self._ranks = self._table(_RANK, 2 * CHUNK)
+            counts = self._stream.scratch(self.ends.shape, self.ends.dtype)
+            self._stream.launch(_plan_count(self.layout)[0], self.mask, counts, None, self._ranks)
+        return self._ranks
+
+    def _table(self, dtype: DType, positions_of_an_entry: int) -> View:
+        return self._stream.scratch(
+            (ceil_div(math.prod(self._shapes[1]), positions_of_an_entry),), dtype
+        )
 
 
-def select(stream: Stream, mask: View, shape: Shape) -> Selection:
-    return Selection(stream, mask, shape)
+def _plan_move(layout: Layout, kernel: str, itemsize: int, pack: int, longest: int) -> Launch:
+    types = {"item_t": BITS[itemsize], "pack_t": BITS[itemsize * pack]}
+    batch = min(plan.batch_for(itemsize * pack), CHUNK // pack)
+    return layout.launch("mask", kernel, longest, PACK=pack, BATCH=batch, **types)
 
 
 @plan.planner
-def _plan_move(layout: Layout, kernel: str, itemsize: int, pack: int, groups: int) -> Launch:
-    types = {"item_t": BITS[itemsize], "pack_t": BITS[itemsize * pack]}
-    batch = min(plan.batch_for(itemsize * pack), CHUNK // pack)
-    return _mask_launch(layout, "mask", kernel, groups, PACK=pack, BATCH=batch, **types)
-
-
-def _with(launch: Launch, *scalars: object) -> Launch:
-    """Adds the arguments that depend on the data, which would only churn the cache of plans."""
-    return Launch(launch.program, launch.kernel, launch.groups, launch.scalars + scalars)
-
-
-_source_walk = plan.planner(_broadcast_walk)
+def _plan_compress(layout: Layout, src_shape: Shape, itemsize: int, longest: int) -> Launch:
+    src_walk = layout.walk(src_shape, layout.capacity(len(layout.full)))
+    return _plan_move(layout, "compress", itemsize, 1, longest).and_then(src_walk)
 
 
 def compress(
     stream: Stream, src: View, selection: Selection, dst: View, padding: HostArray | None
 ) -> None:
     itemsize, layout = dst.dtype.itemsize, selection.layout
-    groups = max(selection.tiles, ceil_div(dst.size, TILE))
-    launch = _plan_move(layout, "compress", itemsize, 1, groups)
+    launch = _plan_compress(layout, src.shape, itemsize, max(layout.size, dst.size))
     pattern = bytes(itemsize) if padding is None else padding.tobytes()
-    launch = _with(launch, dst.size, _source_walk(src.shape, layout[1]), pattern)
-    stream.launch(launch, src, dst, selection.mask, selection.ends)
+    stream.launch(launch.and_then(dst.size, pattern), src, dst, selection.mask, selection.ends)
 
 
 @plan.planner
-def _plan_summed_spread(layout: Layout, kept: Shape, dtype: DType, limits: Limits) -> Sum:
-    shape, full, dense = layout
-    defines = (("DENSE", dense), ("PARTS", real_parts(dtype)[1]))
-    scalars = (_broadcast_walk(shape, full), math.prod(full))
-    terms = Terms("flags mask_terms", VECTOR_BYTES, defines, scalars, _capacity(full))
-    return plan_sum(terms, full, kept, dtype, dtype, 1, limits)
+def _plan_spread(layout: Layout, itemsize: int, aligned: bool) -> Launch:
+    pack = VECTOR_BYTES // itemsize if aligned and layout.size >= layout.limits.small else 1
+    return _plan_move(layout, "spread", itemsize, pack, 0)
+
+
+@plan.planner
+def _plan_summed_spread(layout: Layout, kept: Shape, dtype: DType) -> Sum:
+    capacity = layout.capacity(len(layout.full))
+    defines = ((layout.form, 1), ("PARTS", real_parts(dtype)[1]))
+    scalars = (layout.walk(layout.shape, capacity), layout.size)
+    terms = Terms(
+        "flags mask_terms", MAX_ALIGNMENT, defines, scalars, capacity, TERM_PACKS_IN_FLIGHT
+    )
+    return plan_sum(terms, layout.full, kept, dtype, dtype, 1, layout.limits)
 
 
 def spread(stream: Stream, values: View, selection: Selection, dst: View) -> None:
     layout, mask, ends = selection.layout, selection.mask, selection.ends
-    if dst.size == selection.size:
-        itemsize = dst.dtype.itemsize
-        vectors = dst.size >= stream.limits.small and dst.address % VECTOR_BYTES == 0
-        pack = VECTOR_BYTES // itemsize if vectors else 1
-        launch = _plan_move(layout, "spread", itemsize, pack, selection.tiles)
-        stream.launch(_with(launch, values.size), values, dst, mask, ends)
+    limit = min(values.size, layout.size)
+    if dst.shape == layout.full:
+        launch = _plan_spread(layout, dst.dtype.itemsize, dst.address % VECTOR_BYTES == 0)
+        stream.launch(launch.and_then(limit), values, dst, mask, ends)
         return
-    ranks = stream.scratch((ceil_div(selection.size, 2 * CHUNK),), np.dtype(np.uint16))
-    stream.launch(_plan_count(layout, "rank_pairs", selection.tiles), mask, ranks)
-    launch, partials = _plan_summed_spread(layout, dst.shape, dst.dtype, stream.limits)
-    run_sum(stream, Sum(_with(launch, values.size), partials), dst, 1, values, mask, ends, ranks)
+    launch, partials = _plan_summed_spread(layout, dst.shape, dst.dtype)
+    summed = Sum(launch.and_then(limit), partials)
+    run_sum(stream, summed, dst, 1, values, mask, ends, selection.ranks())

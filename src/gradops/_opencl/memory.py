@@ -2,12 +2,14 @@
 
 import threading
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import pyopencl as cl
 
 from gradops._core import settings
 from gradops._opencl import fork
+from gradops._opencl.plan import round_up
 
 DEFAULT_SHARE = 8  # without a setting, a pool keeps up to an eighth of the device's memory
 SIZE_BITS = 6  # sizes are rounded up to this many leading bits, which wastes at most 1/32
@@ -17,6 +19,11 @@ SMALLEST = 512
 # last one. So a bin is that queue's allocator, and a size.
 Allocate = Callable[[int], cl.Buffer]
 Bin = tuple[Allocate, int]
+
+
+@lru_cache(maxsize=1024)
+def _rounded(size: int) -> int:
+    return round_up(size, max(SMALLEST, 1 << max(size.bit_length() - SIZE_BITS, 0)))
 
 
 class Lease:
@@ -38,13 +45,12 @@ class Pool:
         self.cap = default if settings.CACHE_BYTES is None else settings.CACHE_BYTES
         self.held = 0
         self._largest = device.max_mem_alloc_size
-        self._idle: dict[Bin, list[cl.Buffer]] = {}  # the bin that was used longest ago comes first
+        self._idle: dict[Bin, list[cl.Buffer]] = {}  # the longest without running out comes first
         self._lock = threading.RLock()  # garbage collection can end a lease at any point
 
-    def take(self, allocate: Allocate, size: int, reusable: bool) -> cl.Buffer:
-        step = max(SMALLEST, 1 << max(size.bit_length() - SIZE_BITS, 0))
-        rounded = -(-size // step) * step
-        if not reusable or rounded > min(self.cap, self._largest):
+    def take(self, allocate: Allocate, size: int) -> cl.Buffer:
+        rounded = _rounded(size)
+        if rounded > self.cap or rounded > self._largest:
             return self.fresh(allocate, size)
         bin = (allocate, rounded)
         buffer = self._pop(bin) or self.fresh(allocate, rounded)
@@ -68,11 +74,10 @@ class Pool:
         if fork.inherited:
             return
         with self._lock:
-            idle = self._idle.pop(bin, [])
-            idle.append(buffer)
-            self._idle.setdefault(bin, []).extend(idle)
+            self._idle.setdefault(bin, []).append(buffer)
             self.held += bin[1]
-            self._shrink(self.cap)
+            if self.held > self.cap:
+                self._shrink(self.cap)
 
     def empty(self) -> None:
         self._shrink(0)
@@ -105,10 +110,3 @@ def empty_pools() -> None:
     if not fork.inherited:
         for pool in list(_pools.values()):
             pool.empty()
-
-
-def note_use(buffer: Any, allocate: Allocate) -> None:
-    """Keep a pooled buffer from being reused once a queue other than its own has work on it."""
-    lease = getattr(buffer, "gradops_lease", None)
-    if lease is not None and lease.bin[0] is not allocate:
-        lease.reusable = False

@@ -1,16 +1,24 @@
 """What planners work with. A planner is a pure function from shapes and a device's limits to
 launches, and is cached, so that a repeated call spends no time on it."""
 
+import math
 import struct
 from collections.abc import Sequence
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
+from gradops._core.backend import Shape
+
 MAX_GROUP = 256
+WARP = 32  # lanes that a GPU runs in step, or a multiple of them; only speed depends on it
 VECTOR_BYTES = 16  # the widest access of one lane
+SECTOR_BYTES = 32  # the least that a GPU reads from or writes to memory
 LINE_BYTES = 128  # neighbouring lanes should cover this much, the unit of a GPU's cache
 RESIDENT_GROUPS = 8  # full-sized work-groups that one compute unit of a GPU holds at once
 LOADS_IN_FLIGHT = 8  # for each lane, to cover the latency of memory; 4 if they are full vectors
+# A stride that steps from one piece of a stack to the next. No real stride comes near it.
+PIECE_STRIDE = 1 << 56
 
 planner = lru_cache(maxsize=512)
 
@@ -25,12 +33,24 @@ class Limits(NamedTuple):
     # With fewer elements the launch costs more than the work. The plainest kernel then serves,
     # which spares building the others.
     small: int = 1 << 16
-    narrow_positions: int = (1 << 32) - 1  # the most that is counted in 32 bits
+    # The most that is counted in 32 bits, with room for a work-group to look past the end.
+    narrow: int = (1 << 31) - (1 << 24)
+
+    @property
+    def resident_groups(self) -> int:
+        return self.units * RESIDENT_GROUPS
+
+    def index_type(self, *extents: int) -> str:
+        """``index_t`` for a kernel whose counts and offsets stay within these."""
+        return "int" if max(extents) <= self.narrow else "long"
 
 
-class Program(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Program:
+    """Made by ``program`` alone, so that a launch can look it up by identity."""
+
     files: tuple[str, ...]  # in cl/, after common.cl
-    defines: tuple[tuple[str, str | int], ...]
+    defines: dict[str, str | int]
 
 
 class Launch(NamedTuple):
@@ -38,18 +58,32 @@ class Launch(NamedTuple):
     kernel: str
     groups: int
     scalars: tuple[Any, ...]  # the arguments after the arrays
+    group: int = 0  # lanes, if it wants fewer than the device allows
+
+    def and_then(self, *scalars: Any) -> "Launch":
+        """Adds arguments that depend on the data, which would only churn the cache of plans."""
+        return Launch(self.program, self.kernel, self.groups, self.scalars + scalars, self.group)
 
 
+@cache
 def program(files: str, **defines: str | int) -> Program:
-    return Program(tuple(files.split()), tuple(defines.items()))
+    return Program(tuple(files.split()), defines)
 
 
 def ceil_div(n: int, d: int) -> int:
     return -(-n // d)
 
 
+def round_up(n: int, step: int) -> int:
+    return ceil_div(n, step) * step
+
+
 def floor_power_of_two(n: int) -> int:
     return 1 << n.bit_length() - 1
+
+
+def ceil_power_of_two(n: int) -> int:
+    return 1 << (n - 1).bit_length()
 
 
 def batch_for(access_bytes: int) -> int:
@@ -79,6 +113,11 @@ class Axis(NamedTuple):
     src: int  # strides
     dst: int = 0
 
+    def strides(self) -> tuple[int, int, int]:
+        """In the source, in the destination, and among the pieces that either may be in."""
+        src, dst = (0 if step == PIECE_STRIDE else step for step in self[1:])
+        return src, dst, PIECE_STRIDE in self[1:]
+
 
 def merge_axes(axes: Sequence[Axis]) -> list[Axis]:
     """The fewest axes (at least one) that visit the same places in the same order."""
@@ -92,12 +131,34 @@ def merge_axes(axes: Sequence[Axis]) -> list[Axis]:
     return merged or [Axis(1, 0)]
 
 
-def walk_capacity(*walks: Sequence[Axis]) -> int:
-    """``AXES`` for a program. It comes in steps, so that few programs serve all ranks."""
-    return 4 * ceil_div(max(map(len, walks)), 4)
+def size_of(axes: Sequence[Axis]) -> int:
+    return math.prod(axis.length for axis in axes)
+
+
+def extent(axes: Sequence[Axis]) -> int:
+    """A bound on the number of elements, and on their offsets in both arrays."""
+    reach = sum(axis.length * max(map(abs, axis.strides())) for axis in axes)
+    return max(reach, size_of(axes))
+
+
+def walk_capacity(rank: int, large: bool) -> int:
+    """``AXES`` for a program. Each costs a division, but small launches share their programs."""
+    return rank if large else round_up(rank, 4)
 
 
 def walk(axes: Sequence[Axis], capacity: int) -> bytes:
     """A ``walk_t``."""
-    entries = [divisor(length) + longs(src, dst) for length, src, dst in reversed(axes)]
-    return longs(len(axes)) + b"".join(entries).ljust(capacity * len(entries[0]), b"\0")
+    padded = [*reversed(axes), *[Axis(1, 0)] * (capacity - len(axes))]
+    return b"".join(divisor(axis.length) + longs(*axis.strides()) for axis in padded)
+
+
+# Of a copy: its shape, the source's own shape, and the strides of the source and the destination.
+CopyLayout = tuple[Shape, Shape, Shape, Shape]
+
+
+def copy_axes(layout: CopyLayout) -> list[Axis]:
+    """With the source broadcast, from the destination's largest stride to its smallest."""
+    shape, src_shape, src_strides, dst_strides = layout
+    steps = [step if n > 1 else 0 for n, step in zip(src_shape, src_strides, strict=True)]
+    steps = [0] * (len(shape) - len(steps)) + steps
+    return sorted(map(Axis, shape, steps, dst_strides), key=lambda axis: -abs(axis.dst))

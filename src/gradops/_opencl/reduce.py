@@ -7,13 +7,14 @@ from gradops._core.backend import DType, Shape
 from gradops._opencl import plan
 from gradops._opencl.array import View, alignment_of, packed_strides
 from gradops._opencl.defines import BITS, real_parts, sum_defines, wide_dtype
-from gradops._opencl.plan import Axis, Launch, Limits, ceil_div
+from gradops._opencl.plan import WARP, Axis, Launch, Limits, ceil_div
 from gradops._opencl.stream import Stream
 
-WIDEST_TILE = 32  # lanes side by side on different outputs: a warp's worth
 LARGEST_PACK = 8  # each output in a pack takes registers and local memory
 # The fewest rounds of loads for which a lane of a further work-group is worth a second launch.
 ROUNDS_OF_A_PART = 4
+# Lanes share an output only to fill the device, or so that they read this much side by side.
+STRETCH_BYTES = 256
 WAVES = 4  # work-groups are sized to fill the device this often, so that no last wave idles it
 
 
@@ -22,9 +23,10 @@ class Terms(NamedTuple):
 
     files: str
     pack_bytes: int  # the widest pack that it can deliver
-    defines: tuple[tuple[str, int], ...] = ()
+    defines: tuple[tuple[str, str | int], ...] = ()
     scalars: tuple[Any, ...] = ()
     capacity: int = 0  # that of any walk among the scalars
+    batch: int = 0  # the packs that a lane loads at once, unless their size decides
 
 
 class Sum(NamedTuple):
@@ -52,18 +54,21 @@ def plan_sum(
 
     fold = summed[-1].src == 1
     innermost = summed if fold else kept
-    pack = min(LARGEST_PACK, terms.pack_bytes // source.itemsize)
-    if math.prod(shape) < limits.small or pack < 2 or innermost[-1].length % pack:
-        pack = 1
+    large = math.prod(shape) >= limits.small
+    widest = max(1, terms.pack_bytes // source.itemsize) if large else 1
+    pack = math.gcd(LARGEST_PACK, widest, innermost[-1].length)
     innermost[-1] = Axis(innermost[-1].length // pack, innermost[-1].src * pack)
-    outputs, count = (math.prod(axis.length for axis in axes) for axes in (kept, summed))
+    outputs, count = plan.size_of(kept), plan.size_of(summed)
 
-    batch = plan.batch_for(pack * source.itemsize)
-    width = 1 if fold else min(kept[-1].length, WIDEST_TILE, limits.group)
-    depth = min(limits.group // width, ceil_div(count, batch))
+    batch = terms.batch or plan.batch_for(pack * source.itemsize)
+    width = 1 if fold else min(kept[-1].length, WARP, limits.group)
+    to_fill = ceil_div(limits.resident_groups * limits.group, outputs)
+    to_stretch = STRETCH_BYTES // (width * pack * source.itemsize) if width < WARP else 1
+    depth = plan.ceil_power_of_two(max(to_fill, to_stretch))
+    depth = min(depth, limits.group // width, ceil_div(count, batch))
     rows = limits.group // (width * depth)
     tiles = ceil_div(outputs, rows * width)
-    wanted = limits.units * plan.RESIDENT_GROUPS * WAVES // tiles if may_split else 1
+    wanted = limits.resident_groups * WAVES // tiles if may_split else 1
     rounds = ceil_div(count, depth * batch)
     share = depth * batch * ceil_div(rounds, max(1, min(wanted, rounds // ROUNDS_OF_A_PART)))
     splits = ceil_div(count, share)
@@ -71,10 +76,11 @@ def plan_sum(
     arithmetic = sum_defines(source, result, limits)
     if splits > 1:
         arithmetic |= {"result_t": arithmetic["wide_t"], "ENCODE": "as_is"}
-    capacity = terms.capacity or plan.walk_capacity(kept, summed)
+    capacity = terms.capacity or plan.walk_capacity(max(len(kept), len(summed)), large)
     program = plan.program(
         f"convert sum {terms.files} reduce",
         pack_t=BITS[pack * source.itemsize],
+        index_t=limits.index_type(math.prod(shape)),
         PACK=pack,
         FOLD=fold and pack > 1,
         BATCH=batch,

@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import threading
 import weakref
 from functools import lru_cache
 
@@ -10,7 +11,7 @@ from pyopencl.tools import ImmediateAllocator
 
 from gradops._opencl import fork
 from gradops._opencl.memory import pool_for
-from gradops._opencl.plan import MAX_GROUP, Limits, floor_power_of_two
+from gradops._opencl.plan import MAX_GROUP, Limits, Program, floor_power_of_two
 from gradops._opencl.programs import Programs
 
 # PyOpenCL's queues cannot be weakly referenced, so the number that are kept alive is bounded.
@@ -31,6 +32,9 @@ def limits_of(device: cl.Device) -> Limits:
 
 
 class Runtime:
+    """Every command is enqueued under ``lock``: a kernel's arguments are shared state, and
+    NVIDIA's driver crashes when threads launch and transfer on one queue at once."""
+
     def __init__(self, queue: cl.CommandQueue) -> None:
         self.queue = queue
         self.context = queue.context
@@ -39,9 +43,17 @@ class Runtime:
         self.in_order = not queue.properties & out_of_order
         self.limits = limits_of(queue.device)
         self.programs = _programs_for(queue.context, queue.device)
+        self.kernels: dict[tuple[Program, str, int, bool], cl.Kernel] = {}
         self.pool = pool_for(queue.device)
+        self.lock = lock = threading.Lock()
         # Drivers allocate lazily. This makes them fail here, and not in some later launch.
-        self.allocate = ImmediateAllocator(queue)
+        immediate = ImmediateAllocator(queue)
+
+        def allocate(size: int) -> cl.Buffer:
+            with lock:
+                return immediate(size)
+
+        self.allocate = allocate
         _live.add(self)
 
 

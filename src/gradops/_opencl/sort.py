@@ -9,9 +9,11 @@ from gradops._opencl.stream import Stream
 
 # As in sort.cl.
 DIGIT_BITS = 4
+RANKED = 32
 KEY_BYTES_OF_A_LANE = 32
 
-FEW_KEYS = 2048  # comparing all pairs of these takes about as long as two launches
+# A compute unit compares this many pairs of keys in the time that a radix sort's launches take.
+PAIRS_OF_A_UNIT = 1 << 21
 GROUPS_OF_A_UNIT = 4  # each work-group reads the counts of all the others, so they are kept few
 
 
@@ -19,8 +21,9 @@ GROUPS_OF_A_UNIT = 4  # each work-group reads the counts of all the others, so t
 def _plan(count: int, length: int, dtype: DType, limits: Limits) -> list[tuple[Launch, ...]]:
     """The launches for each digit, or a single one for all."""
     program = plan.program("sort", position_t=BITS[dtype.itemsize])
-    if count <= FEW_KEYS:
-        return [(Launch(program, "sort_by_rank", ceil_div(count, limits.group), plan.ints(count)),)]
+    if count * count <= limits.units * PAIRS_OF_A_UNIT:
+        groups = ceil_div(count, min(limits.group, RANKED))
+        return [(Launch(program, "sort_by_rank", groups, plan.ints(count)),)]
     tile = limits.group * KEY_BYTES_OF_A_LANE // dtype.itemsize
     share = tile * ceil_div(count, tile * limits.units * GROUPS_OF_A_UNIT)
     return [

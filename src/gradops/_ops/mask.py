@@ -34,7 +34,7 @@ def _read_mask(call: Call, mask: Any, x_shape: Shape) -> tuple[Array, Shape]:
 
 
 def _select(
-    call: Call, mask: Array, shape: Shape, x_shape: Shape
+    call: Call, mask: Array, shape: Shape, x_shape: Shape, largest: int
 ) -> tuple[Selection | None, Shape]:
     """The selection (``None`` if ``shape`` is empty), and the shape of ``x`` that goes with it."""
     if 0 in shape:
@@ -47,7 +47,7 @@ def _select(
         shape, mask_shape, x_shape = merge_broadcast(
             shape, pad_rank(mask.shape, len(shape)), pad_rank(x_shape, len(shape))
         )
-    return call.backend.select(mask.reshape(mask_shape), shape), x_shape
+    return call.backend.select(mask.reshape(mask_shape), shape, largest), x_shape
 
 
 def _read_padding(call: Call, fill_value: Any, dtype: DType) -> HostArray:
@@ -114,7 +114,7 @@ def masked_select(
     length = None if size is None else check_count(call.op, "size", size)
     padding = _read_padding(call, fill_value, dtype)
     array = unbroadcast(array)
-    selection, x_shape = _select(call, flags, shape, array.shape)
+    selection, x_shape = _select(call, flags, shape, array.shape, array.size * dtype.itemsize)
     if length is None:
         length = 0 if selection is None else selection.count
     dst = call.result(out, (length,), dtype)
@@ -192,7 +192,8 @@ def masked_select_grad(
     if size is not None and check_count(call.op, "size", size) != grad.size:
         raise ValueError(f"{call.op}: out_grad has {grad.size} elements, but size is {size}")
     dst = call.result(out, result_shape, dtypes.NATIVE[grad.dtype])
-    selection, merged = _select(call, flags, shape, result_shape)
+    largest = max(grad.size, dst.size) * dst.dtype.itemsize
+    selection, merged = _select(call, flags, shape, result_shape, largest)
     if size is None and (count := 0 if selection is None else selection.count) != grad.size:
         raise ValueError(f"{call.op}: out_grad has {grad.size} elements, but mask selects {count}")
     if selection is not None and grad.size:

@@ -1,0 +1,134 @@
+"""Scatter-adding: sort the index, list its segments, and add up each in order."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gradops._core.backend import DType, Shape
+from gradops._opencl import plan
+from gradops._opencl.array import View, alignment_of
+from gradops._opencl.copy import copy
+from gradops._opencl.defines import BITS, Defines, real_parts, sum_defines
+from gradops._opencl.plan import VECTOR_BYTES, Launch, Limits, ceil_div
+from gradops._opencl.slabs import plan_slabs
+from gradops._opencl.sort import sort
+from gradops._opencl.stream import Stream
+
+# With more destinations than this for each entry, only those that are hit get lanes.
+SPARSEST_INDEX = 2
+# A lane waits for memory every few terms, so segments of about this length get a work-group...
+LONG_SEGMENT = 512
+# ...with this many columns, as many as its other lanes can supply while one lane adds.
+LONG_WIDTH = 8
+LARGEST_PACK = 8  # each column of a pack takes a wide sum in registers
+# To keep memory busy a lane works on several segments at once, and on several terms of each.
+FEW_TERMS = 2  # for each destination, on average
+WITH_MANY_TERMS = (1, 4)  # (segments, terms)
+WITH_FEW_TERMS = (2, 2)
+WITH_FEW_VECTORS = (1, 1)  # which gains more from the registers that it saves
+
+
+class Scatter(NamedTuple):
+    sparse: bool
+    slots: int
+    segments: Launch
+    short: Launch
+    long: Launch | None
+
+
+class Work(NamedTuple):
+    """A scatter of ``entries`` slices of reals into ``(outer, length, inner)``."""
+
+    outer: int
+    length: int
+    inner: int
+    entries: int
+
+    @property
+    def sparse(self) -> bool:
+        return self.length > self.entries * SPARSEST_INDEX
+
+    @property
+    def slots(self) -> int:
+        return self.entries if self.sparse else self.length
+
+
+def _plan_short(
+    work: Work, spacing: int, itemsize: int, alignment: int, defines: Defines, limits: Limits
+) -> Launch:
+    outer, length, inner, count = work
+    large = outer * max(work.slots, count) * inner >= limits.small
+    widest = math.gcd(VECTOR_BYTES, alignment) // itemsize if large else 1
+    pack = math.gcd(LARGEST_PACK, inner, widest)
+    word, packs = pack * itemsize, inner // pack
+    jobs, batch = WITH_MANY_TERMS
+    if large and count <= length * FEW_TERMS:
+        jobs, batch = WITH_FEW_VECTORS if word == VECTOR_BYTES else WITH_FEW_TERMS
+    slabs = plan_slabs((outer, count, packs), work.slots * packs, word, jobs, alignment, limits)
+    program = plan.program(
+        "convert sum slabs segments scatter",
+        index_t=limits.index_type(outer * max(length, count) * packs),
+        pack_t=BITS[word],
+        PACK=pack,
+        JOBS=jobs,
+        BATCH=batch,
+        **defines,
+        **slabs.defines,
+    )
+    sizes = (outer, length, count, plan.divisor(work.slots), plan.divisor(packs), spacing)
+    scalars = (*sizes, plan.Int32(work.sparse), *slabs.scalars)
+    return Launch(program, "scatter_short", slabs.groups, scalars)
+
+
+def _plan_long(work: Work, defines: Defines, limits: Limits) -> Launch | None:
+    outer, length, inner, count = work
+    columns, samples = outer * inner, (count - 1) // LONG_SEGMENT
+    # With a column for every lane of the device, even a single segment is parallel enough.
+    if not samples or columns >= limits.units * limits.group:
+        return None
+    width = min(LONG_WIDTH, limits.group, plan.ceil_power_of_two(columns))
+    tiles = ceil_div(columns, width)
+    tasks = samples * tiles
+    scalars = (outer, length, count, inner, LONG_SEGMENT, tasks, plan.divisor(tiles))
+    program = plan.program("convert sum segments scatter_long", **defines)
+    # An odd number, so that tasks at any stride of a power of two reach all work-groups.
+    groups = min(tasks, limits.resident_groups + 1)
+    return Launch(program, "scatter_long", groups, (*scalars, plan.Int32(width)))
+
+
+@plan.planner
+def _plan(
+    shape: Shape, count: int, dtype: DType, position: DType, alignment: int, limits: Limits
+) -> Scatter:
+    dtype, parts = real_parts(dtype)
+    work = Work(shape[0], shape[1], shape[2] * parts, count)
+    position_t = BITS[position.itemsize]
+    program = plan.program("segments", position_t=position_t)
+    segments = Launch(program, "list_segments", ceil_div(count, limits.group), (count, work.sparse))
+    defines = sum_defines(dtype, dtype, limits) | {"position_t": position_t}
+    long = _plan_long(work, defines, limits)
+    spacing = LONG_SEGMENT if long else plan.ceil_power_of_two(count)
+    short = _plan_short(work, spacing, dtype.itemsize, alignment, defines, limits)
+    return Scatter(work.sparse, work.slots, segments, short, long)
+
+
+def scatter_add(
+    stream: Stream, base: View | None, positions: View, values: View, dst: View
+) -> None:
+    alignment = alignment_of(values.address, dst.address, base.address if base else 0)
+    planned = _plan(dst.shape, positions.size, dst.dtype, positions.dtype, alignment, stream.limits)
+    if planned.long:
+        stream.kernel(planned.long, 5)  # built before ``base`` can have been overwritten
+    if planned.sparse and base is None:
+        stream.repeat(dst, np.zeros((), dst.dtype))
+    elif planned.sparse and base is not None and base is not dst:
+        copy(stream, base, dst)
+    keys, order = sort(stream, positions, dst.shape[1])
+    segments = stream.scratch((planned.slots, 2), positions.dtype)
+    if not planned.sparse:
+        stream.repeat(segments, np.zeros((), segments.dtype))
+    stream.launch(planned.segments, keys, segments)
+    stream.launch(planned.short, base, values, dst, keys, order, segments)
+    if planned.long:
+        stream.launch(planned.long, base, values, dst, keys, order)
