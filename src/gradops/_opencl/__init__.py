@@ -7,6 +7,7 @@ from typing import Any
 
 from gradops._core.backend import Backend, Device, DeviceArray
 from gradops._core.errors import DeviceError
+from gradops._core.operation import intercept
 
 
 def resolve_device(op: str, spec: Any) -> Device:
@@ -42,10 +43,12 @@ def adopt(op: str, arrays: Sequence[Any]) -> tuple[Backend[Any, Any], Sequence[D
     return _adopter()(op, arrays)
 
 
-@cache  # an import statement in every call would cost a microsecond
+@cache
 def _adopter() -> Callable[[str, Sequence[Any]], tuple[Backend[Any, Any], Sequence[DeviceArray]]]:
-    from gradops._opencl import arguments
+    """Loads what device arrays need, when the first is met."""
+    from gradops._opencl import arguments, replay
 
+    intercept(replay.call)
     return arguments.adopt
 
 

@@ -11,6 +11,7 @@ from gradops._core.backend import DType, Shape
 from gradops._opencl import fork
 from gradops._opencl.array import MAX_ALIGNMENT, View, base_address, unless_packed
 from gradops._opencl.backend import OpenCLBackend
+from gradops._opencl.recording import recorder
 from gradops._opencl.runtime import queue_for, runtime_for
 
 
@@ -42,6 +43,8 @@ def adopt(op: str, arrays: Sequence[Any]) -> tuple[OpenCLBackend, list[View]]:
             allocator = array.allocator
     runtime = runtime_for(queue or queue_for(arrays[0].context))
     backend = OpenCLBackend(op, runtime, True, allocator)
+    if (notes := recorder.get()) and notes.commands is runtime.commands:
+        backend.commands = notes
 
     views = []
     for array in arrays:
@@ -50,7 +53,7 @@ def adopt(op: str, arrays: Sequence[Any]) -> tuple[OpenCLBackend, list[View]]:
         buffer, dtype = array.base_data, array.dtype
         address = start = int(array.offset)
         if lease := getattr(buffer, "gradops_lease", None):
-            if lease.bin[0] is not runtime.allocate:
+            if lease.bin[0] is not runtime.commands.allocate:
                 lease.reusable = False  # a queue other than its own now has work on it
         elif buffer is None or isinstance(buffer, cl.MemoryObjectHolder):
             address += base_address(buffer)

@@ -9,7 +9,6 @@ import pyopencl as cl
 from gradops._core import dtypes
 from gradops._core.backend import DType, HostArray, Shape
 from gradops._core.checks import MAX_RANK
-from gradops._core.errors import DeviceError
 from gradops._core.layout import memory_order, unbroadcast
 from gradops._opencl import copy, index, mask, reduce, scan, scatter
 from gradops._opencl.array import View
@@ -31,14 +30,8 @@ def _primitive(run: Callable[Concatenate[Stream, P], R]) -> Callable[Concatenate
             except GroupTooLargeError:
                 smaller = stream.limits._replace(group=stream.limits.group // 2)
                 stream.limits = stream.runtime.limits = smaller
-            except (MemoryError, cl.MemoryError) as error:
-                stream.runtime.pool.empty()
-                raise MemoryError(f"{stream.op}: {error}") from error
-            except cl.Error as error:
-                raise DeviceError(
-                    f"{stream.op}: the OpenCL driver of {stream.runtime.name} failed; try a newer "
-                    f"one, or use the device 'cpu'. It said: {error}"
-                ) from error
+            except (MemoryError, cl.Error) as error:
+                raise stream.runtime.failure(stream.op, error) from error
 
     return guarded
 

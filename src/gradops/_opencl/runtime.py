@@ -2,14 +2,18 @@
 
 import atexit
 import os
-import threading
 import weakref
+from collections.abc import Hashable
 from functools import lru_cache
+from typing import Any
 
 import pyopencl as cl
-from pyopencl.tools import ImmediateAllocator
+from pyopencl.array import Array
 
+from gradops._core.backend import DType, Shape
+from gradops._core.errors import DeviceError
 from gradops._opencl import fork
+from gradops._opencl.commands import Commands, Events
 from gradops._opencl.memory import pool_for
 from gradops._opencl.plan import MAX_GROUP, Limits, Program, floor_power_of_two
 from gradops._opencl.programs import Programs
@@ -32,9 +36,6 @@ def limits_of(device: cl.Device) -> Limits:
 
 
 class Runtime:
-    """Every command is enqueued under ``lock``: a kernel's arguments are shared state, and
-    NVIDIA's driver crashes when threads launch and transfer on one queue at once."""
-
     def __init__(self, queue: cl.CommandQueue) -> None:
         self.queue = queue
         self.context = queue.context
@@ -42,19 +43,39 @@ class Runtime:
         out_of_order = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
         self.in_order = not queue.properties & out_of_order
         self.limits = limits_of(queue.device)
+        self.commands = Commands(queue)
+        self.pool = pool_for(queue.device)
         self.programs = _programs_for(queue.context, queue.device)
         self.kernels: dict[tuple[Program, str, int, bool], cl.Kernel] = {}
-        self.pool = pool_for(queue.device)
-        self.lock = lock = threading.Lock()
-        # Drivers allocate lazily. This makes them fail here, and not in some later launch.
-        immediate = ImmediateAllocator(queue)
-
-        def allocate(size: int) -> cl.Buffer:
-            with lock:
-                return immediate(size)
-
-        self.allocate = allocate
+        self.recordings: dict[Hashable, Any] = {}  # replay.py's
         _live.add(self)
+
+    def array(
+        self,
+        buffer: Any,
+        shape: Shape,
+        dtype: DType,
+        start: int,
+        strides: Shape,
+        size: int,
+        events: Events,
+        allocator: Any = None,
+    ) -> Array:
+        # The checked constructor takes ten times as long, and keywords twice.
+        return Array(
+            None, shape, dtype, "C", allocator, buffer, start, strides, events,
+            None, True, size, self.context, self.queue,
+        )  # fmt: skip
+
+    def failure(self, op: str, error: Exception) -> Exception:
+        """The documented form of what the driver or the pool raised."""
+        if isinstance(error, MemoryError | cl.MemoryError):
+            self.pool.empty()
+            return MemoryError(f"{op}: {error}")
+        return DeviceError(
+            f"{op}: the OpenCL driver of {self.name} failed; try a newer one, or use the device "
+            f"'cpu'. It said: {error}"
+        )
 
 
 _live: weakref.WeakSet[Runtime] = weakref.WeakSet()

@@ -26,11 +26,12 @@ def _as_buffer(array: HostArray) -> HostArray:
 class Stream:
     """Each command waits for the one before, and the first for the events of the arguments."""
 
-    __slots__ = ("allocator", "last", "limits", "op", "resident", "runtime", "wait_for")
+    __slots__ = ("allocator", "commands", "last", "limits", "op", "resident", "runtime", "wait_for")
 
     def __init__(self, op: str, runtime: Runtime, resident: bool, allocator: Any = None) -> None:
         self.op = op
         self.runtime = runtime
+        self.commands = runtime.commands
         self.limits = runtime.limits
         self.resident = resident
         self.allocator = allocator
@@ -49,9 +50,9 @@ class Stream:
         if not size:
             buffer = None
         elif allocator is None and runtime.in_order:
-            buffer = runtime.pool.take(runtime.allocate, size * dtype.itemsize)
+            buffer = self.commands.take(size * dtype.itemsize)
         else:
-            allocate = runtime.allocate if allocator is None else allocator
+            allocate = self.commands.allocate if allocator is None else allocator
             buffer = runtime.pool.fresh(allocate, size * dtype.itemsize)
         return View(buffer, shape, size, dtype)
 
@@ -66,56 +67,40 @@ class Stream:
         return kernel
 
     def launch(self, launch: Launch, *arrays: View | None) -> None:
-        runtime, group = self.runtime, launch.group or self.limits.group
-        kernel = self.kernel(launch, len(arrays))
+        kernel, group = self.kernel(launch, len(arrays)), launch.group or self.limits.group
         arguments: list[Any] = []
         for array in arrays:
             arguments += (None, 0) if array is None else (array.buffer, array.start)
-        with runtime.lock:
-            kernel.set_args(*arguments, *launch.scalars)
-            event = cl.enqueue_nd_range_kernel(
-                runtime.queue, kernel, (launch.groups * group,), (group,), None, self.wait_for
-            )
-        self._issued(event)
+        arguments += launch.scalars
+        lanes = (launch.groups * group,)
+        self._issued(self.commands.launch(kernel, lanes, (group,), arguments, self.wait_for))
 
     def repeat(self, dst: View, value: HostArray) -> None:
         """Set every element of the packed ``dst``."""
-        size, queue = dst.size * dst.dtype.itemsize, self.runtime.queue
-        with self.runtime.lock:
-            event = cl.enqueue_fill_buffer(
-                queue, dst.buffer, _as_buffer(value), dst.start, size, self.wait_for
-            )
-        self._issued(event)
+        size, pattern = dst.size * dst.dtype.itemsize, _as_buffer(value)
+        self._issued(self.commands.fill(dst.buffer, dst.start, size, pattern, self.wait_for))
 
     def upload(self, src: HostArray, dst: View) -> None:
         """Both are packed. The host's array has been read when this returns."""
         # An upload into new memory depends on nothing, so it is not part of the chain.
-        with self.runtime.lock:
-            cl.enqueue_copy(self.runtime.queue, dst.buffer, _as_buffer(src), dst_offset=dst.start)
+        self.commands.write(dst.buffer, dst.start, _as_buffer(src))
 
     def download(self, src: View, dst: HostArray | None = None) -> HostArray:
         """Both are packed."""
         if dst is None:
             dst = np.empty(src.shape, src.dtype)
         if src.size:
-            queue, host, events = self.runtime.queue, _as_buffer(dst), self.wait_for
-            with self.runtime.lock:
-                cl.enqueue_copy(queue, host, src.buffer, src_offset=src.start, wait_for=events)
+            self.commands.read(src.buffer, src.start, _as_buffer(dst), self.wait_for)
         return dst
 
     def publish(self, view: View, starts: Iterable[int]) -> list[Array]:
         """PyOpenCL arrays like ``view``, one at each of ``starts``."""
-        queue, context, allocator = self.runtime.queue, self.runtime.context, self.allocator
-        shape, dtype, strides, size = view.shape, view.dtype, view.strides, view.size
-        buffer, events = view.buffer, [] if self.last is None else [self.last]
-        # The checked constructor takes ten times as long, and keywords twice.
+        make, events = self.runtime.array, [] if self.last is None else [self.last]
+        buffer, shape, dtype, strides = view.buffer, view.shape, view.dtype, view.strides
         return [
-            Array(
-                None, shape, dtype, "C", allocator, buffer, start, strides, events[:],
-                None, True, size, context, queue,
-            )
+            make(buffer, shape, dtype, start, strides, view.size, events[:], self.allocator)
             for start in starts
-        ]  # fmt: skip
+        ]
 
     def _issued(self, event: cl.Event) -> None:
         self.last = event

@@ -17,6 +17,7 @@ from gradops._core.checks import (
     check_shape,
 )
 from gradops._core.layout import fold
+from gradops._core.operation import operation
 from gradops._ext import small
 
 _BOTH = (True, True)
@@ -105,6 +106,7 @@ def _scatter_add(
     call.backend.scatter_add(base, positions, values, target)
 
 
+@operation
 def index_add(
     x: ArrayLike, index: ArrayLike, value: ArrayLike, *, axis: int = 0, out: Any = None
 ) -> Any:
@@ -174,6 +176,7 @@ def index_add(
     return call.finish(dst)
 
 
+@operation
 def index_add_grad(
     out_grad: ArrayLike,
     index: ArrayLike,
@@ -240,6 +243,7 @@ def index_add_grad(
     )
 
 
+@operation
 def index_select(x: ArrayLike, index: ArrayLike, *, axis: int = 0, out: Any = None) -> Any:
     """Return the slices of ``x`` at ``index``, as ``numpy.take`` does.
 
@@ -289,6 +293,7 @@ def index_select(x: ArrayLike, index: ArrayLike, *, axis: int = 0, out: Any = No
     return call.finish(dst)
 
 
+@operation
 def index_select_grad(
     out_grad: ArrayLike, index: ArrayLike, x_shape: ShapeLike, *, axis: int = 0, out: Any = None
 ) -> Any:

@@ -10,6 +10,7 @@ from gradops._core.backend import Array, DType, HostArray, Selection, Shape
 from gradops._core.call import Call, device_array_type, zero
 from gradops._core.checks import ShapeLike, check_addressable, check_count, check_shape
 from gradops._core.layout import merge_broadcast, pad_rank, unbroadcast
+from gradops._core.operation import operation
 from gradops._ext import small
 
 
@@ -61,6 +62,7 @@ def _read_padding(call: Call, fill_value: Any, dtype: DType) -> HostArray:
     return dtypes.cast(value, dtype)
 
 
+@operation
 def masked_select(
     x: ArrayLike,
     mask: ArrayLike,
@@ -126,6 +128,7 @@ def masked_select(
     return call.finish(dst)
 
 
+@operation
 def masked_select_grad(
     out_grad: ArrayLike,
     mask: ArrayLike,

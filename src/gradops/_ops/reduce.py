@@ -17,6 +17,7 @@ from gradops._core.checks import (
     check_shape,
 )
 from gradops._core.layout import memory_order, merge_broadcast, pad_rank, permute
+from gradops._core.operation import operation
 from gradops._ext import small
 
 Axes = ShapeLike | None
@@ -122,6 +123,7 @@ def _reduce_grad(
     return _broadcast_grad(call, grad, kept, shape, terms if average else None, out)
 
 
+@operation
 def sum(
     x: ArrayLike,
     axis: Axes = None,
@@ -167,6 +169,7 @@ def sum(
     return _reduce("sum", x, axis, keepdims, dtype, out, False)
 
 
+@operation
 def sum_grad(
     out_grad: ArrayLike,
     x_shape: ShapeLike,
@@ -209,6 +212,7 @@ def sum_grad(
     return _reduce_grad("sum_grad", out_grad, x_shape, axis, keepdims, out, False)
 
 
+@operation
 def mean(
     x: ArrayLike,
     axis: Axes = None,
@@ -258,6 +262,7 @@ def mean(
     return _reduce("mean", x, axis, keepdims, dtype, out, True)
 
 
+@operation
 def mean_grad(
     out_grad: ArrayLike,
     x_shape: ShapeLike,
@@ -307,6 +312,7 @@ def mean_grad(
     return _reduce_grad("mean_grad", out_grad, x_shape, axis, keepdims, out, True)
 
 
+@operation
 def mean_all(x: ArrayLike, *, out: Any = None) -> Any:
     """Return the mean of all elements.
 
@@ -342,6 +348,7 @@ def mean_all(x: ArrayLike, *, out: Any = None) -> Any:
     return _reduce("mean_all", x, None, False, None, out, True)
 
 
+@operation
 def mean_all_grad(out_grad: ArrayLike, x_shape: ShapeLike, *, out: Any = None) -> Any:
     """Return the gradient of :func:`mean_all`: an array filled with ``out_grad / n``.
 
@@ -399,6 +406,7 @@ def _check_broadcasts(op: str, name: str, shape: Shape, target: Shape) -> Shape:
     return padded
 
 
+@operation
 def expand(x: ArrayLike, shape: ShapeLike, *, out: Any = None) -> Any:
     """Return a copy of ``x`` broadcast to a shape.
 
@@ -446,6 +454,7 @@ def expand(x: ArrayLike, shape: ShapeLike, *, out: Any = None) -> Any:
     return call.finish(dst)
 
 
+@operation
 def expand_grad(out_grad: ArrayLike, x_shape: ShapeLike, *, out: Any = None) -> Any:
     """Return the gradient of :func:`expand`: the sum over the new and the stretched axes.
 

@@ -10,6 +10,7 @@ from gradops._core.backend import Array, DType, Shape
 from gradops._core.call import Call
 from gradops._core.checks import ShapeLike, check_axis, check_same_shape, check_shape
 from gradops._core.layout import fold
+from gradops._core.operation import operation
 from gradops._ext import small
 
 
@@ -38,6 +39,7 @@ def _scan(
     return call.finish(dst)
 
 
+@operation
 def cumsum(
     x: ArrayLike,
     axis: int | None = None,
@@ -106,6 +108,7 @@ def cumsum(
     return _scan(call, array, axis, exclusive, reverse, shape, requested, out)
 
 
+@operation
 def cumsum_grad(
     out_grad: ArrayLike,
     axis: int | None,

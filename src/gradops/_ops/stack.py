@@ -18,6 +18,7 @@ from gradops._core.checks import (
     check_shape,
 )
 from gradops._core.layout import fold
+from gradops._core.operation import operation
 from gradops._ext import small
 
 
@@ -83,6 +84,7 @@ def _stack(
     return call.finish(dst)
 
 
+@operation
 def unstack(
     x: ArrayLike, axis: int = 0, *, num: int | None = None, out: Sequence[Any] | None = None
 ) -> tuple[Any, ...]:
@@ -124,6 +126,7 @@ def unstack(
     return _unstack("unstack", "x", x, axis, num, out)
 
 
+@operation
 def unstack_grad(
     out_grads: Sequence[ArrayLike | None],
     axis: int = 0,
@@ -190,6 +193,7 @@ def unstack_grad(
     return _stack(call, arrays, axis, shape, result, out)
 
 
+@operation
 def stack(xs: Sequence[ArrayLike], axis: int = 0, *, out: Any = None) -> Any:
     """Join arrays of one shape along a new axis.
 
@@ -231,6 +235,7 @@ def stack(xs: Sequence[ArrayLike], axis: int = 0, *, out: Any = None) -> Any:
     return _stack(call, arrays, axis, shape, _common_dtype(call.op, "xs", arrays), out)
 
 
+@operation
 def stack_grad(
     out_grad: ArrayLike, axis: int = 0, *, out: Sequence[Any] | None = None
 ) -> tuple[Any, ...]:

@@ -1,0 +1,55 @@
+"""All that gradops asks of a command queue."""
+
+import threading
+from typing import Any
+
+import pyopencl as cl
+from pyopencl.tools import ImmediateAllocator
+
+from gradops._core.backend import HostArray, Shape
+from gradops._opencl.memory import pool_for
+
+Events = list[cl.Event]
+
+
+class Commands:
+    """Each is enqueued under one lock: a kernel's arguments are shared state, and NVIDIA's driver
+    crashes when threads launch and transfer on one queue at once."""
+
+    def __init__(self, queue: cl.CommandQueue) -> None:
+        self._queue = queue
+        self._pool = pool_for(queue.device)
+        self._lock = lock = threading.Lock()
+        # Drivers allocate lazily. This makes them fail here, and not in some later launch.
+        immediate = ImmediateAllocator(queue)
+
+        def allocate(size: int) -> cl.Buffer:
+            with lock:
+                return immediate(size)
+
+        self.allocate = allocate
+
+    def take(self, size: int) -> cl.Buffer:
+        """A buffer that returns to the pool. The queue must be in order."""
+        return self._pool.take(self.allocate, size)
+
+    def launch(
+        self, kernel: cl.Kernel, lanes: Shape, group: Shape, arguments: list[Any], after: Events
+    ) -> cl.Event:
+        with self._lock:
+            kernel.set_args(*arguments)
+            return cl.enqueue_nd_range_kernel(self._queue, kernel, lanes, group, None, after)
+
+    def fill(
+        self, buffer: cl.Buffer, start: int, size: int, pattern: HostArray, after: Events
+    ) -> cl.Event:
+        with self._lock:
+            return cl.enqueue_fill_buffer(self._queue, buffer, pattern, start, size, after)
+
+    def write(self, buffer: cl.Buffer, start: int, src: HostArray) -> None:
+        with self._lock:
+            cl.enqueue_copy(self._queue, buffer, src, dst_offset=start)
+
+    def read(self, buffer: cl.Buffer, start: int, dst: HostArray, after: Events) -> None:
+        with self._lock:
+            cl.enqueue_copy(self._queue, dst, buffer, src_offset=start, wait_for=after)

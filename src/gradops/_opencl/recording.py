@@ -1,0 +1,128 @@
+"""The commands of one call, kept so that they can be issued again on other buffers.
+
+Buffers are named by slots: first those of the arguments, then those that the call took.
+"""
+
+from collections.abc import Sequence
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyopencl as cl
+
+from gradops._core.backend import HostArray, Shape
+from gradops._opencl.commands import Commands, Events
+
+LARGEST_ANSWER = 1 << 16  # bytes; what is read back beyond this is data, and no verdict or count
+
+
+class Take(NamedTuple):
+    size: int
+
+
+class Run(NamedTuple):
+    kernel: cl.Kernel
+    lanes: Shape
+    group: Shape
+    arguments: list[Any]  # with ``None`` in place of the buffers
+    buffers: list[tuple[int, int]]  # each one's place among the arguments, and its slot
+
+
+class Fill(NamedTuple):
+    slot: int
+    start: int
+    size: int
+    pattern: HostArray
+
+
+class Expect(NamedTuple):
+    """What was read back. The later steps follow from it, so they only hold if it recurs."""
+
+    slot: int
+    start: int
+    answer: bytes
+
+
+Step = Take | Run | Fill | Expect
+
+
+class Recorder(Commands):
+    """Passes commands on, and notes them."""
+
+    def __init__(self, commands: Commands, buffers: Sequence[cl.Buffer]) -> None:
+        self.commands, self.allocate = commands, commands.allocate
+        self.steps: list[Step] = []
+        self.is_faithful = True  # the steps are all that the call did
+        self._buffers = list(buffers)  # kept alive, so that no two have one address
+        self._slots = {buffer.int_ptr: slot for slot, buffer in enumerate(buffers)}
+
+    def slot(self, buffer: cl.MemoryObjectHolder | None) -> int:
+        slot = -1 if buffer is None else self._slots.get(buffer.int_ptr, -1)
+        self.is_faithful &= slot >= 0
+        return slot
+
+    def take(self, size: int) -> cl.Buffer:
+        buffer = self.commands.take(size)
+        self._slots[buffer.int_ptr] = len(self._buffers)
+        self._buffers.append(buffer)
+        self.steps.append(Take(size))
+        return buffer
+
+    def launch(
+        self, kernel: cl.Kernel, lanes: Shape, group: Shape, arguments: list[Any], after: Events
+    ) -> cl.Event:
+        others, buffers = list(arguments), []
+        for place, argument in enumerate(arguments):
+            if isinstance(argument, cl.MemoryObjectHolder):
+                others[place] = None
+                buffers.append((place, self.slot(argument)))
+        self.steps.append(Run(kernel, lanes, group, others, buffers))
+        return self.commands.launch(kernel, lanes, group, arguments, after)
+
+    def fill(
+        self, buffer: cl.Buffer, start: int, size: int, pattern: HostArray, after: Events
+    ) -> cl.Event:
+        self.steps.append(Fill(self.slot(buffer), start, size, pattern))
+        return self.commands.fill(buffer, start, size, pattern, after)
+
+    def write(self, buffer: cl.Buffer, start: int, src: HostArray) -> None:
+        self.is_faithful = False
+        self.commands.write(buffer, start, src)
+
+    def read(self, buffer: cl.Buffer, start: int, dst: HostArray, after: Events) -> None:
+        self.commands.read(buffer, start, dst, after)
+        self.is_faithful &= dst.nbytes <= LARGEST_ANSWER
+        if self.is_faithful:
+            self.steps.append(Expect(self.slot(buffer), start, dst.tobytes()))
+
+
+recorder: ContextVar[Recorder | None] = ContextVar("gradops_recorder", default=None)
+
+
+def reissue(
+    steps: Sequence[Step], commands: Commands, slots: list[cl.Buffer], after: Events
+) -> cl.Event | None:
+    """Extends ``slots``, and returns the last event: ``None`` if an answer was not as expected.
+
+    Operations read answers back before they write to any ``out``, so the call can then start over.
+    """
+    event = None
+    for step in steps:
+        if type(step) is Take:
+            slots.append(commands.take(step.size))
+            continue
+        if type(step) is Run:
+            kernel, lanes, group, others, buffers = step
+            arguments = others[:]
+            for place, slot in buffers:
+                arguments[place] = slots[slot]
+            event = commands.launch(kernel, lanes, group, arguments, after)
+        elif type(step) is Fill:
+            event = commands.fill(slots[step.slot], step.start, step.size, step.pattern, after)
+        elif type(step) is Expect:
+            answer = np.empty(len(step.answer), np.uint8)
+            commands.read(slots[step.slot], step.start, answer, after)
+            if answer.tobytes() != step.answer:
+                return None
+        after = []  # the queue is in order
+    return event

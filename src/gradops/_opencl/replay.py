@@ -1,0 +1,156 @@
+"""Repeating a call on device arrays without checking and planning it again, which in Python takes
+longer than most kernels do.
+
+An operation's commands depend only on its options, the layouts of its arrays, and the answers that
+it reads back. So they are recorded under the first two, and reissued while the answers recur. Any
+call that is out of the ordinary goes the usual way.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyopencl as cl
+from pyopencl.array import Array
+
+from gradops._core.backend import DType, Shape
+from gradops._opencl import fork
+from gradops._opencl.recording import Recorder, Step, recorder, reissue
+from gradops._opencl.runtime import Runtime, runtime_for
+
+REMEMBERED_CALLS = 512  # for each queue
+LONGEST_SEQUENCE = 1024  # a longer list is data
+_PARENT = cl.mem_info.ASSOCIATED_MEMOBJECT
+_USUAL_FLAGS = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+
+
+class _UnusualError(Exception):
+    """The call is not one to record."""
+
+
+class NewArray(NamedTuple):
+    slot: int
+    shape: Shape
+    dtype: DType
+    start: int
+    strides: Shape
+    size: int
+
+
+class Recording(NamedTuple):
+    steps: list[Step]
+    results: list[NewArray | int | None]  # a number stands for that argument, an ``out``
+    is_tuple: bool
+
+
+def _describe(values: Any, arrays: list[Array], key: list[Any]) -> None:
+    """Adds to ``key`` all that matters of ``values``, and to ``arrays`` the device arrays."""
+    for value in values:
+        kind = type(value)
+        if kind is Array:
+            arrays.append(value)
+            key += kind, value.shape, value.strides, value.dtype, value.offset
+        elif kind is int or kind is bool or value is None:
+            key += kind, value
+        elif (kind is tuple or kind is list) and len(value) <= LONGEST_SEQUENCE:
+            key += kind, len(value)
+            _describe(value, arrays, key)
+        elif kind is type or kind is str or isinstance(value, np.dtype):
+            key += kind, value
+        else:
+            raise _UnusualError
+
+
+def _is_usual(buffer: Any, runtime: Runtime) -> bool:
+    """Whether it is aligned, writable, and overlaps no other buffer."""
+    if lease := getattr(buffer, "gradops_lease", None):
+        return lease.bin[0] is runtime.commands.allocate
+    if not isinstance(buffer, cl.MemoryObjectHolder):
+        return False
+    return not buffer.flags & ~_USUAL_FLAGS and buffer.get_info(_PARENT) is None
+
+
+def _sharing(identities: list[int]) -> Shape:
+    first: dict[int, int] = {}
+    return tuple([first.setdefault(identity, i) for i, identity in enumerate(identities)])
+
+
+def _record(
+    run: Callable[[], Any], runtime: Runtime, arrays: list[Array], buffers: list[Any]
+) -> tuple[Any, Recording | None]:
+    notes = Recorder(runtime.commands, buffers)
+    token = recorder.set(notes)
+    try:
+        returned = run()
+    finally:
+        recorder.reset(token)
+    places = {id(array): place for place, array in enumerate(arrays)}
+
+    def note(x: Any) -> NewArray | int | None:
+        if x is None or id(x) in places:
+            return places.get(id(x))
+        return NewArray(notes.slot(x.base_data), x.shape, x.dtype, x.offset, x.strides, x.size)
+
+    is_tuple = type(returned) is tuple
+    results = [note(x) for x in (returned if is_tuple else [returned])]
+    return returned, Recording(notes.steps, results, is_tuple) if notes.is_faithful else None
+
+
+def _results(
+    recording: Recording, runtime: Runtime, arrays: list[Array], slots: list[Any], event: cl.Event
+) -> Any:
+    results: list[Array | None] = []
+    for result in recording.results:
+        if type(result) is NewArray:
+            slot, shape, dtype, start, strides, size = result
+            results.append(runtime.array(slots[slot], shape, dtype, start, strides, size, [event]))
+        elif type(result) is int:
+            arrays[result].add_event(event)
+            results.append(arrays[result])
+        else:
+            results.append(None)
+    return tuple(results) if recording.is_tuple else results[0]
+
+
+def call(op: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """``op(*arguments, **options)``."""
+    if arguments and type(arguments[0]) is np.ndarray:  # spares a small call on the host the rest
+        return op(*arguments, **options)
+    arrays: list[Any] = []
+    key: list[Any] = [op, len(arguments), *options]
+    try:
+        _describe((*arguments, *options.values()), arrays, key)
+    except _UnusualError:
+        arrays.clear()
+    queue = arrays[0].queue if arrays else None
+    if queue is None or fork.inherited or recorder.get():
+        return op(*arguments, **options)
+
+    runtime, slots, after = runtime_for(queue), [], []
+    for array in arrays:
+        same_queue = array.queue is queue or array.queue == queue
+        if not (same_queue and array.allocator is None and _is_usual(array.base_data, runtime)):
+            return op(*arguments, **options)
+        slots.append(array.base_data)
+        after += array.events
+    if len(slots) > 1 and len(set(addresses := [slot.int_ptr for slot in slots])) < len(slots):
+        key += _sharing(addresses), _sharing(list(map(id, arrays)))
+
+    recordings, name = runtime.recordings, tuple(key)
+    recording = recordings.get(name)
+    if recording:
+        try:
+            event = reissue(recording.steps, runtime.commands, slots, after)
+        except (MemoryError, cl.Error) as error:
+            raise runtime.failure(op.__name__, error) from error
+        if event:
+            return _results(recording, runtime, arrays, slots, event)
+        recordings[name] = None  # its answers vary, and every miss would do the work twice
+        slots.clear()
+    if name in recordings or not runtime.in_order:
+        return op(*arguments, **options)
+    returned, recording = _record(lambda: op(*arguments, **options), runtime, arrays, slots)
+    if len(recordings) >= REMEMBERED_CALLS:
+        recordings.clear()
+    recordings[name] = recording
+    return returned

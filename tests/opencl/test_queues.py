@@ -1,0 +1,112 @@
+"""Device arrays stay on the caller's queue, and calls keep their place among its events."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import twins
+from arrays import assert_same_bits, exact, random_index, random_mask
+
+import gradops
+
+X = exact((40, 9))
+
+
+@pytest.fixture(params=["in-order", "out-of-order"])
+def own_queue(request, cl, queue):
+    flag = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
+    if request.param == "in-order":
+        return cl.CommandQueue(queue.context)
+    if not queue.device.queue_properties & flag:
+        pytest.skip("the device has no out-of-order queues")
+    return cl.CommandQueue(queue.context, properties=flag)
+
+
+def test_results_stay_on_the_first_queue_among_the_arguments(cl, queue, own_queue):
+    x, index = cl.array.to_device(own_queue, X), gradops.to_device(np.array([3, 1]))
+    with gradops.device("cpu"):
+        assert gradops.index_select(x, index).queue == own_queue
+        assert gradops.index_select(x.with_queue(None), index).queue == queue
+        assert gradops.index_select(X, index.with_queue(own_queue)).queue == own_queue
+
+
+def test_arrays_without_a_queue_run_in_their_own_context(cl, queue):
+    context = cl.Context([queue.device])
+    x = cl.array.to_device(cl.CommandQueue(context), X).with_queue(None)
+    result = gradops.expand(x, X.shape)
+    assert result.context == result.queue.context == context
+    assert_same_bits(result.get(), X)
+    with pytest.raises(ValueError, match="contexts"):
+        gradops.stack([x, gradops.to_device(X)])
+
+
+def test_a_device_context_or_queue_names_a_device(queue, own_queue):
+    for spec in (queue.device, queue.context, own_queue):
+        with gradops.device(spec) as device:
+            assert device.queue.device == queue.device
+            assert_same_bits(gradops.expand(X, X.shape), X)
+    assert gradops.to_device(X, own_queue).queue == own_queue
+
+
+@pytest.mark.parametrize("gated", ["x", "out"])
+def test_a_call_waits_for_events_without_blocking(cl, queue, own_queue, gated):
+    """Twice, since a repeated call takes another way."""
+    other = cl.CommandQueue(queue.context)
+    for _ in range(2):
+        x, out = cl.array.to_device(own_queue, X), cl.array.to_device(own_queue, X)
+        late, gate = cl.array.to_device(other, -X), cl.UserEvent(queue.context)
+        arrays = {"x": x, "out": out}
+        target = arrays[gated]
+        target.add_event(cl.enqueue_copy(other, target.data, late.data, wait_for=[gate]))
+        other.flush()
+        try:
+            gradops.expand(shape=X.shape, **arrays)
+            own_queue.flush()
+            time.sleep(0.05)
+            status = out.events[-1].command_execution_status
+        finally:
+            gate.set_status(cl.command_execution_status.COMPLETE)
+        assert status != cl.command_execution_status.COMPLETE
+        assert_same_bits(out.with_queue(other).get(), -X if gated == "x" else X)
+
+
+def test_a_chain_of_calls_keeps_its_order(cl, own_queue):
+    """Each operation here takes several launches."""
+    x, index, mask = exact(70_000), random_index(70_000, 70_000), random_mask(70_000)
+
+    def chain(ops, x, index, mask):
+        y = ops.index_add(x, index, x)
+        y = ops.masked_select_grad(ops.masked_select(y, mask), mask, x.shape)
+        return ops.unstack(ops.stack([y, ops.cumsum_grad(y, 0)]))[1]
+
+    result = chain(gradops, *(cl.array.to_device(own_queue, a) for a in (x, index, mask)))
+    result.finish()
+    assert_same_bits(gradops.to_host(result), chain(twins, x, index, mask))
+
+
+def test_a_host_argument_has_been_read_when_the_call_returns(cl, own_queue):
+    value, x = X.copy(), cl.array.to_device(own_queue, X)
+    result = gradops.index_add(x, np.arange(len(X)), value)
+    value[...] = 0
+    assert_same_bits(gradops.to_host(result), 2 * X)
+
+
+def test_synchronize_waits_for_every_queue_that_was_used(cl, own_queue):
+    result = gradops.cumsum(cl.array.to_device(own_queue, exact(70_000)))
+    gradops.synchronize()
+    assert result.events[-1].command_execution_status == cl.command_execution_status.COMPLETE
+
+
+def test_threads_share_a_queue_its_kernels_and_its_pool(queue):
+    """Each thread's numbers are its own, so any mix-up shows."""
+    index = gradops.to_device(np.arange(len(X))[::-1])
+
+    def work(number):
+        for _ in range(50):
+            x = gradops.to_device(X + number, queue)
+            result = gradops.index_add(x, index, x)
+            assert_same_bits(gradops.to_host(result), X + X[::-1] + 2 * number)
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, range(8)))

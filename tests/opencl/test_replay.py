@@ -1,0 +1,98 @@
+"""A repeated call on device arrays reissues recorded commands, and nobody can tell."""
+
+import numpy as np
+import pytest
+import samples
+import twins
+from arrays import assert_same_bits, exact
+from backends import BACKENDS, arrays_in, map_arrays
+
+import gradops
+
+RESIDENT = next(backend for backend in BACKENDS if backend.resident)
+X = exact((6, 5))
+
+
+@pytest.fixture
+def plans(queue, monkeypatch):
+    """The names of the calls that were checked and planned."""
+    from gradops._opencl.runtime import runtime_for
+    from gradops._opencl.stream import Stream
+
+    names, start = [], Stream.__init__
+    runtime_for(queue).recordings.clear()
+    monkeypatch.setattr(
+        Stream, "__init__", lambda self, op, *rest: names.append(op) or start(self, op, *rest)
+    )
+    return names
+
+
+@pytest.mark.parametrize("with_out", [False, True], ids=["new", "out"])
+@pytest.mark.parametrize("name", samples.OPERATIONS)
+def test_other_values_in_the_same_layouts(plans, name, with_out):
+    args, options = samples.calls(name)[0]
+    for scale in (1, 2, 4):
+        scaled = map_arrays(
+            lambda x, k=scale: np.asarray(x * k) if x.dtype.kind == "f" else x, args
+        )
+        want = getattr(twins, name)(*scaled, **options)
+        out = {"out": map_arrays(np.zeros_like, want)} if with_out else {}
+        RESIDENT.check(name, *scaled, **options, **out)
+    assert plans.count(name) == 1
+
+
+def test_results_are_new_each_time(plans):
+    first, second = (gradops.cumsum(gradops.to_device(X * k), 0) for k in (1, 2))
+    assert plans.count("cumsum") == 1
+    assert_same_bits(second.get(), 2 * first.get())
+
+
+@pytest.mark.parametrize("axis", [1.0, True, [1]], ids=repr)
+def test_an_option_that_only_equals_a_recorded_one_is_still_checked(queue, axis):
+    x = gradops.to_device(X)
+    gradops.cumsum(x, 1)
+    with pytest.raises(TypeError):
+        gradops.cumsum(x, axis)
+
+
+def test_a_bad_index_after_a_good_one(plans):
+    x, value = gradops.to_device(X), gradops.to_device(X[:2])
+    gradops.index_add(x, gradops.to_device([0, 1]), value, out=x)
+    before = x.get()
+    with pytest.raises(IndexError, match="index 6"):
+        gradops.index_add(x, gradops.to_device([0, 6]), value, out=x)
+    assert_same_bits(x.get(), before)
+
+
+def test_a_mask_with_another_count(plans):
+    for count in (3, 3, 7, 3):
+        mask = np.arange(X.size).reshape(X.shape) < count
+        RESIDENT.check("masked_select", X, mask)
+    grad = gradops.to_device(exact(3))
+    gradops.masked_select_grad(grad, gradops.to_device(mask), X.shape)
+    with pytest.raises(ValueError, match="selects 27"):
+        gradops.masked_select_grad(grad, gradops.to_device(~mask), X.shape)
+
+
+def test_arrays_that_overlap_only_the_second_time(plans):
+    index = gradops.to_device(np.arange(6)[::-1])
+    x, other = gradops.to_device(X), gradops.to_device(X)
+    for out in (other, x):
+        assert gradops.index_select(x, index, out=out) is out
+        assert_same_bits(out.get(), X[::-1])
+    assert plans.count("index_select") == 2
+
+
+def test_out_is_returned_even_if_it_was_x_before(plans):
+    x = gradops.to_device(X)
+    for out in (x, x[:], x):
+        assert gradops.cumsum(x, 0, out=out) is out
+
+
+def test_a_recording_keeps_no_array_alive(queue, plans):
+    from gradops._opencl.memory import pool_for
+
+    arrays = arrays_in([x := gradops.to_device(X), gradops.cumsum(x, 0)])
+    gradops.empty_cache()
+    del x, arrays
+    assert pool_for(queue.device).held == 2 * 512
