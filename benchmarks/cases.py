@@ -89,6 +89,9 @@ def typical(operation: str, elements: int) -> Case:
     return Case(operation, shape, axis)
 
 
+TRANSFERS = [typical(name, n) for n in (2**16, 2**25) for name in (*MAIN_OPERATIONS, "index_add")]
+
+
 def _with_targets(case: Case, on_gpu: bool) -> Case:
     """Floor limits hold for contiguous 4- and 8-byte types that do not fit in a cache."""
     limited = (

@@ -9,6 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import gradops
 
@@ -19,7 +20,7 @@ from .contest import Contest
 from .data import Draw
 from .libraries import Library, pieces_of
 from .operations import OPERATIONS
-from .operations.description import inputs_of
+from .operations.description import Arguments, inputs_of
 from .results import Goal, Record
 
 MIB = 2**20
@@ -52,6 +53,14 @@ def _status(field: str) -> int:
     return int(match[1]) * 1024
 
 
+def allowance(case: Case, arguments: Arguments, results: list[Any]) -> float:
+    largest: int = max(array.nbytes for array in [*inputs_of(arguments), *results])
+    allowed = SHARE_ALLOWED * largest + BYTES_ALLOWED
+    if "index" in arguments:
+        allowed += BYTES_PER_INDEX * (case.index_count + (0 if case.in_place else case.length))
+    return allowed + (0 if case.layout == "C" else largest)
+
+
 def _usage(case: Case, budget: float) -> Usage:
     arguments = OPERATIONS[case.operation].arguments(case, Draw(case))
     placed = Library().place(arguments)
@@ -62,12 +71,7 @@ def _usage(case: Case, budget: float) -> Usage:
     written = 0 if case.in_place else sum(piece.nbytes for piece in pieces_of(result))
     extra = max(0, _status("VmHWM") - before - written)
 
-    largest = max(array.nbytes for array in [*inputs_of(arguments), *pieces_of(result)])
-    allowed = SHARE_ALLOWED * largest + BYTES_ALLOWED
-    if "index" in arguments:
-        allowed += BYTES_PER_INDEX * (case.index_count + (0 if case.in_place else case.length))
-    if case.layout != "C":
-        allowed += largest
+    allowed = allowance(case, arguments, pieces_of(result))
     # With out=, since the larger result does not fit in the cache of buffers.
     return Usage(extra, allowed, timing.median(partial(call, out=result), budget))
 

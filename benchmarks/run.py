@@ -37,7 +37,7 @@ def _numbers(text: str) -> range:
 
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
-    listing = [f"  {name:11}{s.about} ({', '.join(s.devices)})" for name, s in SUITES.items()]
+    listing = [f"  {name:15}{s.about} ({', '.join(s.devices)})" for name, s in SUITES.items()]
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         description=__doc__,

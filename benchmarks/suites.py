@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from . import cases, conditions, memory, torch_step
+from . import cases, conditions, device, memory, torch_step
 from .case import Case
 from .contest import Contest
 from .results import Record
@@ -55,6 +55,20 @@ SUITES = {
         lambda _: torch_step.CASES,
         torch_step.measure,
         devices=("cpu",),
+        has_peers=False,
+    ),
+    "device-memory": Suite(
+        "Device memory beyond the results, and growth",
+        lambda _: memory.CASES,
+        device.memory,
+        devices=("opencl",),
+        has_peers=False,
+    ),
+    "transfers": Suite(
+        "NumPy arrays in and out, against the CPU back end",
+        lambda _: cases.TRANSFERS,
+        device.transfers,
+        devices=("opencl",),
         has_peers=False,
     ),
     "sweep": Suite("Random cases", lambda _: []),
