@@ -1,4 +1,5 @@
-// Checks an index against [-length, length), and wraps it into positions.
+// Checks an index against [-length, length), and wraps it into positions. A bad entry becomes 0,
+// so that kernels can run before the host has seen the verdict.
 //
 // BATCH  entries that a lane reads before it writes any
 
@@ -32,8 +33,9 @@ KERNEL resolve(ARRAY(const uchar, index), ARRAY(position_t, positions), ARRAY(lo
         UNROLLED for (int b = 0; b < BATCH; b++) {
             const long i = first + b * GROUP, value = values[b];
             if (i >= end) break;
-            if (value < -length || value >= length) atomic_min(&first_bad, (uint)(i - start));
-            positions[i] = value < 0 ? value + length : value;
+            const bool is_bad = value < -length || value >= length;
+            if (is_bad) atomic_min(&first_bad, (uint)(i - start));
+            positions[i] = is_bad ? 0 : value < 0 ? value + length : value;
         }
     }
     SYNC();

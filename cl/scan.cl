@@ -21,6 +21,15 @@
 #define BLOCK_2 (BLOCK_1 * LINKS)
 #define BLOCK_3 (BLOCK_2 * 32)
 
+// With columns, chains are short, and unrolling them costs more in registers than it gains.
+#if LINES
+#define CHAIN_UNROLLED UNROLLED
+#define BLOCKS_UNROLLED
+#else
+#define CHAIN_UNROLLED ROLLED
+#define BLOCKS_UNROLLED ROLLED
+#endif
+
 #if VECTOR
 
 #define IN_MEMORY(k) (FLIPPED ? RUN - 1 - (k) : (k))
@@ -53,7 +62,8 @@ INLINE run_t load_run(global const source_t *first, index_t stride, int count) {
 
 // Adds `count` totals to `sum` one after another, and replaces each by what came before it.
 INLINE wide_t chain(wide_t sum, local wide_t *totals, int stride, int count) {
-    ROLLED for (int first = 0; first < count; first += 4) {
+    CHAIN_UNROLLED for (int first = 0; first < LINKS; first += 4) {
+        if (first >= count) break;
         wide_t batch[4];
         UNROLLED for (int k = 0; k < 4; k++)
             batch[k] = first + k < count ? totals[(first + k) * stride] : NEUTRAL;
@@ -153,10 +163,7 @@ KERNEL scan(ARRAY(const source_t, src), ARRAY(result_t, dst),
 
         carries_t own = {active ? *own_link : NEUTRAL, base.c2, base.c3, base.c4};
         wide_t through = base.c2;
-#if !LINES
-        ROLLED  // there are few blocks, and registers are short
-#endif
-        for (int b = 0; b < (TOTALS && LANE >= tracks ? 0 : blocks); b++) {
+        BLOCKS_UNROLLED for (int b = 0; b < (TOTALS && LANE >= tracks ? 0 : blocks); b++) {
             if (b == block) own.c2 = through;
             through = add(through, block_totals[b * tracks + track]);
         }

@@ -19,6 +19,7 @@ def plans(queue, monkeypatch):
     from gradops._opencl.runtime import runtime_for
     from gradops._opencl.stream import Stream
 
+    gradops.to_host(gradops.to_device(X))  # recording begins once a device array has been seen
     names, start = [], Stream.__init__
     runtime_for(queue).recordings.clear()
     monkeypatch.setattr(
@@ -62,6 +63,15 @@ def test_a_bad_index_after_a_good_one(plans):
     with pytest.raises(IndexError, match="index 6"):
         gradops.index_add(x, gradops.to_device([0, 6]), value, out=x)
     assert_same_bits(x.get(), before)
+
+
+@pytest.mark.parametrize("bad", [6, -7, 2**40])
+def test_a_bad_index_is_found_although_the_kernels_ran_ahead(plans, bad):
+    x = gradops.to_device(X)
+    gradops.index_select(x, gradops.to_device([0, 1]))
+    with pytest.raises(IndexError, match=f"index {bad}"):
+        gradops.index_select(x, gradops.to_device([0, bad]))
+    assert_same_bits(gradops.index_select(x, gradops.to_device([5, 0])).get(), X[[5, 0]])
 
 
 def test_a_mask_with_another_count(plans):

@@ -35,7 +35,10 @@ def limited(**changes):
         from gradops._opencl.runtime import limits_of, runtime_for
 
         device = _own_queue(device.queue.context, tuple(changes.items()))
-        runtime_for(device).limits = limits_of(device.device)._replace(**changes)
+        limits = limits_of(device.device)._replace(**changes)
+        if limits.few_lanes:  # PoCL takes longer to optimise these kernels than to run them all
+            limits = limits._replace(few_lanes=1 << 62)
+        runtime_for(device).limits = limits
     with gradops.device(device) as entered:
         yield entered
 

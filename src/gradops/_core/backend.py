@@ -122,6 +122,8 @@ class Backend(Protocol[A, S]):
         The ranks are equal and at least 1, and summed and kept axes alternate. ``src`` may hold
         bools or any integers if ``dst`` is a 64-bit integer array, and any real type if it is
         float64. The divisor of an integer sum is 1.
+
+        A ``src`` that is a ``DeviceArray`` may have any strides, and its axes need not alternate.
         """
 
     def resolve_index(self, index: A, length: int) -> tuple[A, int | None]:

@@ -1,8 +1,10 @@
 """All that gradops asks of a command queue."""
 
 import threading
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import pyopencl as cl
 from pyopencl.tools import ImmediateAllocator
 
@@ -10,6 +12,8 @@ from gradops._core.backend import HostArray, Shape
 from gradops._opencl.memory import pool_for
 
 Events = list[cl.Event]
+
+LARGEST_ANSWER = 1 << 16  # bytes; what is read back beyond this is data, and no verdict or count
 
 
 class Commands:
@@ -19,6 +23,7 @@ class Commands:
     def __init__(self, queue: cl.CommandQueue) -> None:
         self._queue = queue
         self._pool = pool_for(queue.device)
+        self._mailboxes: list[HostArray] = []
         self._lock = lock = threading.Lock()
         # Drivers allocate lazily. This makes them fail here, and not in some later launch.
         immediate = ImmediateAllocator(queue)
@@ -50,6 +55,35 @@ class Commands:
         with self._lock:
             cl.enqueue_copy(self._queue, buffer, src, dst_offset=start)
 
-    def read(self, buffer: cl.Buffer, start: int, dst: HostArray, after: Events) -> None:
+    def read(
+        self, buffer: cl.Buffer, start: int, dst: HostArray, after: Events, can_wait: bool = False
+    ) -> None:
+        """``can_wait`` says that the commands to come are harmless whatever this reads."""
         with self._lock:
             cl.enqueue_copy(self._queue, dst, buffer, src_offset=start, wait_for=after)
+
+    def read_later(
+        self, buffer: cl.Buffer, start: int, size: int, after: Events
+    ) -> Callable[[], bytes]:
+        """Starts to read an answer. What it returns waits for that, and gives it."""
+        with self._lock:
+            mailbox = self._mailboxes.pop() if self._mailboxes else self._new_mailbox()
+            answer = mailbox[:size]
+            event = cl.enqueue_copy(
+                self._queue, answer, buffer, src_offset=start, wait_for=after, is_blocking=False
+            )
+
+        def collect() -> bytes:
+            event.wait()
+            received = answer.tobytes()
+            self._mailboxes.append(mailbox)
+            return received
+
+        return collect
+
+    def _new_mailbox(self) -> HostArray:
+        """Pinned memory: a read into any other blocks, whatever is asked."""
+        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR
+        pinned = cl.Buffer(self._queue.context, flags, LARGEST_ANSWER)
+        access = cl.map_flags.READ | cl.map_flags.WRITE
+        return cl.enqueue_map_buffer(self._queue, pinned, access, 0, (LARGEST_ANSWER,), np.uint8)[0]

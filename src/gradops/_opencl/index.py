@@ -32,7 +32,7 @@ def resolve_index(stream: Stream, index: View, length: int) -> tuple[View, int |
     positions = stream.scratch(index.shape, dtype)
     verdicts = stream.scratch((launch.groups,), dtypes.INT64)
     stream.launch(launch, index, positions, verdicts)
-    found = stream.download(verdicts)
+    found = stream.answer(verdicts)
     first_bad = found.item(found.argmin())
     if first_bad == index.size:
         return positions, None

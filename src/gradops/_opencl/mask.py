@@ -97,7 +97,7 @@ class Selection:
 
     @property
     def count(self) -> int:
-        count: int = self._stream.download(self.ends.part(self.ends.size - 1, ())).item()
+        count: int = self._stream.answer(self.ends.part(self.ends.size - 1, ())).item()
         return count
 
     def ranks(self) -> View:

@@ -35,6 +35,7 @@ class Limits(NamedTuple):
     small: int = 1 << 16
     # The most that is counted in 32 bits, with room for a work-group to look past the end.
     narrow: int = (1 << 31) - (1 << 24)
+    few_lanes: int = 0  # a launch of no more than these is not worth optimising a kernel for
 
     @property
     def resident_groups(self) -> int:

@@ -10,10 +10,6 @@ import pyopencl as cl
 
 from gradops._opencl.plan import Int32, Launch, Program
 
-# A driver for processors takes up to a second to optimise a kernel, which a launch of no more
-# lanes than this would not earn back in thousands of calls.
-FEW_LANES = 1 << 12
-
 _building = threading.Lock()  # ``catch_warnings`` acts on the whole process
 
 
@@ -42,7 +38,6 @@ class Programs:
         self._context, self._device = context, device
         self._on_processor = bool(device.type & cl.device_type.CPU)
         self._built: dict[tuple[Program, int, bool], cl.Program] = {}
-        self.few_lanes = FEW_LANES if self._on_processor else 0
 
     def new_kernel(self, launch: Launch, arrays: int, group: int, optimise: bool) -> cl.Kernel:
         """It takes a buffer and an offset for each array, then the launch's scalars."""

@@ -11,9 +11,7 @@ import numpy as np
 import pyopencl as cl
 
 from gradops._core.backend import HostArray, Shape
-from gradops._opencl.commands import Commands, Events
-
-LARGEST_ANSWER = 1 << 16  # bytes; what is read back beyond this is data, and no verdict or count
+from gradops._opencl.commands import LARGEST_ANSWER, Commands, Events
 
 
 class Take(NamedTuple):
@@ -41,6 +39,7 @@ class Expect(NamedTuple):
     slot: int
     start: int
     answer: bytes
+    can_wait: bool  # those steps may run before it is checked
 
 
 Step = Take | Run | Fill | Expect
@@ -89,24 +88,26 @@ class Recorder(Commands):
         self.is_faithful = False
         self.commands.write(buffer, start, src)
 
-    def read(self, buffer: cl.Buffer, start: int, dst: HostArray, after: Events) -> None:
+    def read(
+        self, buffer: cl.Buffer, start: int, dst: HostArray, after: Events, can_wait: bool = False
+    ) -> None:
         self.commands.read(buffer, start, dst, after)
         self.is_faithful &= dst.nbytes <= LARGEST_ANSWER
         if self.is_faithful:
-            self.steps.append(Expect(self.slot(buffer), start, dst.tobytes()))
+            self.steps.append(Expect(self.slot(buffer), start, dst.tobytes(), can_wait))
 
 
 recorder: ContextVar[Recorder | None] = ContextVar("gradops_recorder", default=None)
 
 
 def reissue(
-    steps: Sequence[Step], commands: Commands, slots: list[cl.Buffer], after: Events
+    steps: Sequence[Step], commands: Commands, slots: list[cl.Buffer], after: Events, has_out: bool
 ) -> cl.Event | None:
     """Extends ``slots``, and returns the last event: ``None`` if an answer was not as expected.
 
     Operations read answers back before they write to any ``out``, so the call can then start over.
     """
-    event = None
+    event, unchecked = None, []
     for step in steps:
         if type(step) is Take:
             slots.append(commands.take(step.size))
@@ -119,10 +120,16 @@ def reissue(
             event = commands.launch(kernel, lanes, group, arguments, after)
         elif type(step) is Fill:
             event = commands.fill(slots[step.slot], step.start, step.size, step.pattern, after)
+        elif type(step) is Expect and step.can_wait and not has_out:
+            collect = commands.read_later(slots[step.slot], step.start, len(step.answer), after)
+            unchecked.append((collect, step.answer))
         elif type(step) is Expect:
             answer = np.empty(len(step.answer), np.uint8)
             commands.read(slots[step.slot], step.start, answer, after)
             if answer.tobytes() != step.answer:
                 return None
         after = []  # the queue is in order
+    for collect, expected in unchecked:
+        if collect() != expected:
+            return None
     return event

@@ -25,8 +25,9 @@ class Terms(NamedTuple):
     pack_bytes: int  # the widest pack that it can deliver
     defines: tuple[tuple[str, str | int], ...] = ()
     scalars: tuple[Any, ...] = ()
-    capacity: int = 0  # that of any walk among the scalars
+    capacity: int = 0  # AXES, if a walk among the scalars or a fixed shape decides it
     batch: int = 0  # the packs that a lane loads at once, unless their size decides
+    strides: Shape | None = None  # in bytes, unless the terms are packed
 
 
 class Sum(NamedTuple):
@@ -45,18 +46,21 @@ def plan_sum(
     limits: Limits,
     may_split: bool = True,
 ) -> Sum:
+    strides = terms.strides or packed_strides(shape, source.itemsize)
     (source, _), (result, parts) = real_parts(source), real_parts(result)
+    strides = tuple([step // source.itemsize for step in strides])
     if parts > 1:
-        shape, kept_shape = (*shape, parts), (*kept_shape, parts)
-    axes = list(map(Axis, shape, packed_strides(shape, 1)))
+        shape, kept_shape, strides = (*shape, parts), (*kept_shape, parts), (*strides, 1)
+    axes = list(map(Axis, shape, strides))
     kept = plan.merge_axes([axis for axis, n in zip(axes, kept_shape, strict=True) if n > 1])
     summed = plan.merge_axes([axis for axis, n in zip(axes, kept_shape, strict=True) if n == 1])
 
-    fold = summed[-1].src == 1
+    fold = kept[-1].length == 1 or 0 < abs(summed[-1].src) < abs(kept[-1].src)
     innermost = summed if fold else kept
     large = math.prod(shape) >= limits.small
-    widest = max(1, terms.pack_bytes // source.itemsize) if large else 1
-    pack = math.gcd(LARGEST_PACK, widest, innermost[-1].length)
+    widest = max(1, terms.pack_bytes // source.itemsize) if large and innermost[-1].src == 1 else 1
+    steps = [axis.src for axis in (*kept, *summed) if axis is not innermost[-1]]
+    pack = math.gcd(LARGEST_PACK, widest, innermost[-1].length, *steps)
     innermost[-1] = Axis(innermost[-1].length // pack, innermost[-1].src * pack)
     outputs, count = plan.size_of(kept), plan.size_of(summed)
 
@@ -80,7 +84,7 @@ def plan_sum(
     program = plan.program(
         f"convert sum {terms.files} reduce",
         pack_t=BITS[pack * source.itemsize],
-        index_t=limits.index_type(math.prod(shape)),
+        index_t=limits.index_type(plan.extent(axes)),
         PACK=pack,
         FOLD=fold and pack > 1,
         BATCH=batch,
@@ -100,7 +104,7 @@ def plan_sum(
     return Sum(launch, (splits, math.prod(kept_shape)) if splits > 1 else ())
 
 
-_PARTIALS = Terms("array_terms", 1)
+_PARTIALS = Terms("array_terms", 1, capacity=1)
 
 
 def run_sum(stream: Stream, planned: Sum, dst: View, divisor: int, *sources: View) -> None:
@@ -116,6 +120,6 @@ def run_sum(stream: Stream, planned: Sum, dst: View, divisor: int, *sources: Vie
 
 
 def reduce(stream: Stream, src: View, dst: View, divisor: int) -> None:
-    terms = Terms("array_terms", alignment_of(src.address, plan.VECTOR_BYTES))
+    terms = Terms("array_terms", alignment_of(src.address, plan.VECTOR_BYTES), strides=src.strides)
     planned = plan_sum(terms, src.shape, dst.shape, src.dtype, dst.dtype, divisor, stream.limits)
     run_sum(stream, planned, dst, divisor, src)

@@ -41,6 +41,7 @@ class Recording(NamedTuple):
     steps: list[Step]
     results: list[NewArray | int | None]  # a number stands for that argument, an ``out``
     is_tuple: bool
+    has_out: bool
 
 
 def _describe(values: Any, arrays: list[Array], key: list[Any]) -> None:
@@ -93,7 +94,9 @@ def _record(
 
     is_tuple = type(returned) is tuple
     results = [note(x) for x in (returned if is_tuple else [returned])]
-    return returned, Recording(notes.steps, results, is_tuple) if notes.is_faithful else None
+    has_out = int in map(type, results)
+    recording = Recording(notes.steps, results, is_tuple, has_out)
+    return returned, recording if notes.is_faithful else None
 
 
 def _results(
@@ -140,7 +143,7 @@ def call(op: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, 
     recording = recordings.get(name)
     if recording:
         try:
-            event = reissue(recording.steps, runtime.commands, slots, after)
+            event = reissue(recording.steps, runtime.commands, slots, after, recording.has_out)
         except (MemoryError, cl.Error) as error:
             raise runtime.failure(op.__name__, error) from error
         if event:

@@ -21,6 +21,10 @@ from gradops._opencl.programs import Programs
 # PyOpenCL's queues cannot be weakly referenced, so the number that are kept alive is bounded.
 REMEMBERED_QUEUES = 64
 
+# A driver for processors takes up to a second to optimise a kernel, which a launch of no more
+# lanes than this would not earn back in thousands of calls.
+FEW_LANES = 1 << 12
+
 _FLOAT64_ALLOWED = os.environ.get("GRADOPS_OPENCL_FP64") != "0"
 _programs_for = lru_cache(maxsize=REMEMBERED_QUEUES)(Programs)
 
@@ -32,6 +36,7 @@ def limits_of(device: cl.Device) -> Limits:
         group=floor_power_of_two(group),
         units=device.max_compute_units,
         local_bytes=device.local_mem_size,
+        few_lanes=FEW_LANES if device.type & cl.device_type.CPU else 0,
     )
 
 

@@ -58,7 +58,7 @@ class Stream:
 
     def kernel(self, launch: Launch, arrays: int) -> cl.Kernel:
         runtime, group = self.runtime, launch.group or self.limits.group
-        optimise = launch.groups * group > runtime.programs.few_lanes
+        optimise = launch.groups * group > self.limits.few_lanes
         key = (launch.program, launch.kernel, group, optimise)
         kernel = runtime.kernels.get(key)
         if kernel is None:
@@ -91,6 +91,13 @@ class Stream:
             dst = np.empty(src.shape, src.dtype)
         if src.size:
             self.commands.read(src.buffer, src.start, _as_buffer(dst), self.wait_for)
+        return dst
+
+    def answer(self, src: View) -> HostArray:
+        """``download`` of a verdict or count, after which no kernel can go out of bounds even if it
+        was planned for another one."""
+        dst = np.empty(src.shape, src.dtype)
+        self.commands.read(src.buffer, src.start, dst, self.wait_for, True)
         return dst
 
     def publish(self, view: View, starts: Iterable[int]) -> list[Array]:

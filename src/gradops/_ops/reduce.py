@@ -55,9 +55,10 @@ def _sum_into(call: Call, x: Array, kept: Shape, dst: Array, divisor: int) -> No
         if not call.backend.is_packed(unordered):
             target = call.empty(kept, dst.dtype)
     same = x.dtype == dst.dtype or dtypes.adds_as(x.dtype, dst.dtype)
-    src = call.packed(x, None if same else dst.dtype)
-    shape, kept = ((x.size,), (1,)) if dst.size == 1 else merge_broadcast(x.shape, kept)
-    call.backend.reduce(src.reshape(shape), target.reshape(kept), divisor)
+    if not same or isinstance(x, np.ndarray) or call.backend.is_packed(x):
+        shape, kept = ((x.size,), (1,)) if dst.size == 1 else merge_broadcast(x.shape, kept)
+        x = call.packed(x, None if same else dst.dtype).reshape(shape)
+    call.backend.reduce(x, target.reshape(kept), divisor)
     if target is not dst:
         call.backend.copy(target, unordered)
 
