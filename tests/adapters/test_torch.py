@@ -225,6 +225,8 @@ def test_arguments_that_are_not_tensors():
     assert ops.index_add(torch.zeros(2).double(), index, [0.1, 0.2, 0.0]).tolist() == [0.2, 0.1]
     assert ops.sum(ones(2, 3), np.int64(1)).tolist() == [3, 3]
     assert ops.expand(ones(1), np.array([2])).tolist() == [1, 1]
+    for fill in (np.float32(2), np.float64(2), np.array(2), torch.tensor(2.0)):
+        assert ops.masked_select(ones(1), [True], size=2, fill_value=fill).tolist() == [1, 2]
 
 
 @pytest.mark.parametrize(

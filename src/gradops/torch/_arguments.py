@@ -53,6 +53,17 @@ def _integer(op: str, name: str, value: Any) -> Any:
     return value
 
 
+def _number(op: str, name: str, value: Any) -> Any:
+    if isinstance(value, int | float | complex):
+        return value
+    tensor = _tensor(op, name, value)
+    if tensor.ndim:
+        raise ValueError(f"{op}: {name} has shape {tuple(tensor.shape)}, expected a scalar")
+    if tensor.requires_grad:
+        raise NotImplementedError(f"{op}: there is no derivative with respect to {name}")
+    return tensor.item()
+
+
 def convert(op: str, name: str, value: Any, kind: str) -> Any:
     """``kind`` is the argument's type in the schema, as PyTorch prints it."""
     if value is None and kind.startswith("Optional"):
@@ -74,8 +85,6 @@ def convert(op: str, name: str, value: Any, kind: str) -> Any:
         return [_integer(op, f"an entry of {name}", each) for each in entries]
     elif "int" in kind:
         return _integer(op, name, value)
-    if isinstance(value, torch.Tensor):  # such as a fill_value, whose value alone is passed on
-        _refuse_transforms(op, name, value)
-        if value.requires_grad:
-            raise NotImplementedError(f"{op}: there is no derivative with respect to {name}")
+    elif kind == "number":
+        return _number(op, name, value)
     return value
