@@ -25,7 +25,9 @@ SOME_CASTS = [
 def casts(backend):
     if not backend.on_cpu:
         return [(np.dtype(a), np.dtype(b)) for a, b in SOME_CASTS]
-    return [(a, b) for a in DTYPES for b in DTYPES if np.can_cast(a, b, "same_kind")]
+    pairs = [(a, b) for a in DTYPES for b in DTYPES if np.can_cast(a, b, "same_kind")]
+    # Before 0.7, ml_dtypes counts complex to bfloat16 as a cast of the same kind.
+    return [(a, b) for a, b in pairs if a.kind != "c" or b.kind == "c"]
 
 
 def summable(shape, source, target):
