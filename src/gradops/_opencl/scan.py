@@ -16,7 +16,7 @@ BLOCK_2 = RUN * 16 * 16
 BLOCK_3 = BLOCK_2 * 32
 
 # A work-group loads its next tile while it finishes one, so it gets up to this many...
-STEPS = 16
+STEPS = 4
 WAVES = 4  # ...as long as there are work-groups to fill the device this often.
 # With fewer work-groups for each compute unit, one pass is slower than reading everything twice.
 GROUPS_FOR_ONE_PASS = 2
