@@ -18,7 +18,7 @@ FAMILIES = ("scan", "reduce", "scatter", "gather", "copy", "mask")
 PLAIN_MODULES = ("cache", "machine", "parallel", "scan_plan", "small", "sort")
 IS_MSVC = sysconfig.get_platform().startswith("win")
 
-AVX2 = ["-mavx2", "-mbmi", "-mbmi2", "-mf16c", "-mpopcnt"]
+AVX2 = ["-mavx2", "-mbmi", "-mbmi2", "-mf16c", "-mfma", "-mpopcnt"]
 LEVELS: dict[str, list[str]] = {"portable": []}
 if sysconfig.get_platform().endswith("x86_64") and platform.architecture()[0] == "64bit":
     LEVELS["avx2"] = AVX2

@@ -10,7 +10,7 @@ from gradops._core import dtypes
 from gradops._core.backend import DType, HostArray, Shape
 from gradops._core.settings import CACHE_BYTES
 from gradops._cpu import kernels
-from gradops._cpu.threads import threads_for
+from gradops._cpu.threads import WIDE_BYTES, threads_for
 from gradops._ext import cache, machine, sort
 
 cache.set_cap(512 << 20 if CACHE_BYTES is None else CACHE_BYTES)
@@ -49,7 +49,7 @@ def _sum(
 ) -> None:
     """``terms`` is the whole of ``shape``, or with a ``selection`` just its selected elements."""
     dtype, kept = terms.dtype, dst.shape
-    threads = threads_for(math.prod(shape) * dtype.itemsize)
+    threads = threads_for(math.prod(shape) * WIDE_BYTES)
     if dtype.kind == "c":
         shape, kept = (*shape, 2), (*kept, 2)
     kernels.reduce_for[dtype](
@@ -116,7 +116,7 @@ class CpuBackend:
                 self.divide(src[where], dst[where], divisor)
             return
         quotients = dst if src.size == dst.size else cache.empty(src.shape, src.dtype)
-        threads = threads_for(2 * src.nbytes)
+        threads = threads_for(2 * src.size * WIDE_BYTES)
         kernels.divide_for[src.dtype](_reals(src.ravel()), quotients, divisor, threads)
         if quotients is not dst:
             self.copy(quotients, dst)
@@ -132,7 +132,7 @@ class CpuBackend:
     def scan(self, src: HostArray, dst: HostArray, exclusive: bool, reverse: bool) -> None:
         reals, size = _reals(src), dst.nbytes
         item_size = size // reals.size
-        threads, stream = threads_for(2 * size), size >= STREAM_BYTES
+        threads, stream = threads_for(2 * reals.size * WIDE_BYTES), size >= STREAM_BYTES
         kernels.scan_for[src.dtype](
             reals, dst, item_size, None, exclusive, reverse, threads, stream
         )
@@ -165,7 +165,7 @@ class CpuBackend:
     ) -> None:
         reals = _reals(values)
         length, (_, count, row) = dst.shape[1], reals.shape
-        threads = threads_for(values.nbytes + (values.nbytes if base is dst else 2 * dst.nbytes))
+        threads = threads_for(2 * WIDE_BYTES * (reals.size + (0 if base is dst else dst.size)))
         stream = base is not dst and dst.nbytes >= STREAM_BYTES
         has_small_table = row <= _NARROW_ROW or (row <= _SHORT_ROW and length * row <= _CACHED_SUMS)
         if has_small_table and length <= _SPARSE * count:

@@ -11,7 +11,9 @@ from gradops._ext import machine
 
 HAS_OPENMP = machine.HAS_OPENMP
 # With less memory traffic than this, waking a thread costs more than its help saves.
-PARALLEL_BYTES = 1 << 20
+PARALLEL_BYTES = 1 << 19
+# A kernel that adds works on float64 or int64, whatever is in memory.
+WIDE_BYTES = 8
 # OpenMP ends the process if it cannot start the threads that it is asked for.
 _MOST_THREADS = 256
 _FORKED_WITHOUT_EXEC = 0x40  # among a Linux process's flags
@@ -108,7 +110,7 @@ def get_num_threads() -> int:
 
 
 def threads_for(traffic: int) -> int:
-    """For a kernel that reads and writes this many bytes.
+    """For a kernel that reads and writes this many bytes, at ``WIDE_BYTES`` to a term of a sum.
 
     One or all: OpenMP ends and restarts threads whenever a team's size changes.
     """

@@ -25,6 +25,10 @@ cdef extern from "numpy/arrayobject.h":
         uint8_t version
         PyDataMemAllocator allocator
 
+    enum:
+        NPY_MAXDIMS
+
+    Py_ssize_t PyDataType_ELSIZE(const void* dtype)
     object PyArray_Empty(int rank, const Py_ssize_t* shape, void* dtype, int fortran)
     object PyDataMem_SetHandler(object handler)
     int _import_array() except -1
@@ -117,30 +121,40 @@ strcpy(handler.name, b"gradops")
 handler.version = 1
 handler.allocator = PyDataMemAllocator(NULL, allocate, allocate_zeros, reallocate, retire)
 cdef object capsule = PyCapsule_New(&handler, b"mem_handler", NULL)
-cdef object numpy_empty = np.empty
+cdef object DType = np.dtype
 
 
-cdef object new_array(int rank, const Py_ssize_t* shape, dtype):
-    """``numpy.empty`` for a small array, at a fraction of its cost."""
+cdef object numpy_empty(int rank, const Py_ssize_t* shape, dtype):
     Py_INCREF(dtype)  # NumPy keeps this reference
     return PyArray_Empty(rank, shape, <void*>dtype, False)
 
 
-def empty(tuple shape, dtype):
+cdef object new_array(int rank, const Py_ssize_t* shape, dtype):
     """``numpy.empty``, from the cache if it is large."""
-    cdef double size = dtype.itemsize
-    for length in shape:
-        size *= <double>length
+    cdef double size = PyDataType_ELSIZE(<void*>dtype)
+    cdef int k
+    for k in range(rank):
+        size *= shape[k]
     if size < SMALLEST:
-        return numpy_empty(shape, dtype)
+        return numpy_empty(rank, shape, dtype)
     previous = PyDataMem_SetHandler(capsule)
     try:
-        return numpy_empty(shape, dtype)
+        return numpy_empty(rank, shape, dtype)
     except MemoryError:
         shrink(0)
-        return numpy_empty(shape, dtype)
+        return numpy_empty(rank, shape, dtype)
     finally:
         PyDataMem_SetHandler(previous)
+
+
+def empty(tuple shape, dtype):
+    cdef Py_ssize_t lengths[NPY_MAXDIMS]
+    cdef Py_ssize_t k
+    if len(shape) > NPY_MAXDIMS:
+        raise ValueError(f"a shape of {len(shape)} axes")
+    for k in range(len(shape)):
+        lengths[k] = shape[k]
+    return new_array(len(shape), lengths, dtype if isinstance(dtype, DType) else DType(dtype))
 
 
 def set_cap(limit):

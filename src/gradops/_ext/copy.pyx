@@ -14,15 +14,18 @@ from gradops._ext.parallel cimport Work, share_out
 from gradops._ext.tasks cimport (
     Axis, Cursor, Grid, add_axis, advance, align_to_line, ceil_div, clear_grid, seek,
 )
-from gradops._ext.tiles cimport LONG_RUN, TILE_BYTES, move_tile, shape_tile
+from gradops._ext.tiles cimport LONG_RUN, STAGE_BYTES, TILE_BYTES, move_items, move_runs, moves_runs
+from gradops._ext.transposition cimport Side, Transposition, shape_tiles, transpose_tiles
 
 import numpy as np
 
 
 cdef enum:
     RUN_TILE_BYTES = 64 << 10  # for tiles that are walked in order and need not fit in cache
+    ENOUGH_BYTES = 1024  # on a side of a transposition, to need no further axis
 
 cdef object POINTER_DTYPE = np.dtype(np.intp)
+cdef char ZEROS[TILE_BYTES]
 
 
 cdef struct Copy:
@@ -32,14 +35,9 @@ cdef struct Copy:
     Axis rows, columns  # the two axes that tiles span
     Py_ssize_t tile_rows, tile_columns
     Grid tiles  # the first axis steps along columns, the second along rows
+    bint by_runs
     bint staged
     bint stream
-
-
-cdef void copy_tile(
-    char* dst, const char* src, Axis rows, Axis columns, Py_ssize_t size, bint stream
-) noexcept nogil:
-    move_tile(dst, src, rows, columns, size, stream)
 
 
 cdef void order_axes(Grid* axes, Copy* self, Layout src, Layout dst) noexcept:
@@ -77,44 +75,49 @@ cdef void order_axes(Grid* axes, Copy* self, Layout src, Layout dst) noexcept:
             last = &axes.axes[axes.rank - 1]
 
 
-cdef void plan_copy(Copy* self, Layout src, Layout dst) noexcept:
-    cdef Grid grid
-    self.src, self.dst, self.size = src.data, dst.data, dst.item_size
-    order_axes(&grid, self, src, dst)
-    cdef Axis* axes = grid.axes
-    cdef int k, rank = grid.rank
-    if (
-        rank > 1 and axes[0].src_step == self.size == axes[0].dst_step
-        and axes[0].length * self.size < LONG_RUN
-    ):
-        self.size *= axes[0].length
-        axes += 1
-        rank -= 1
-    while rank < 2:
-        axes[rank] = Axis(1, self.size, self.size)
-        rank += 1
+cdef void copy_tiles(
+    const Copy* self, const char* src, Py_ssize_t start, Py_ssize_t stop
+) noexcept nogil:
+    cdef char memory[STAGE_BYTES]
+    cdef char* stage = <char*>align_to_line(memory)
+    cdef Axis rows = self.rows, columns = self.columns, out_rows, out_columns
+    cdef Py_ssize_t _, run, size = self.size
+    cdef const char* finished
+    cdef Cursor tile
+    seek(&tile, &self.tiles, start)
+    for _ in range(start, stop):
+        columns.length = min(
+            self.tile_columns, self.columns.length - tile.index[0] * self.tile_columns
+        )
+        rows.length = min(self.tile_rows, self.rows.length - tile.index[1] * self.tile_rows)
+        finished, out_rows, out_columns = src + tile.src, rows, columns
+        run = columns.length * size
+        if not self.by_runs:
+            move_items(
+                stage if self.staged else self.dst + tile.dst, finished,
+                Axis(rows.length, rows.src_step, run if self.staged else rows.dst_step), columns,
+                size, self.staged,
+            )
+            finished, out_rows.src_step, out_columns.src_step = stage, run, size
+            if rows.dst_step == run:
+                out_rows.length, out_columns.length = 1, rows.length * columns.length
+        if self.by_runs or self.staged:
+            move_runs(self.dst + tile.dst, finished, out_rows, out_columns, size, self.stream)
+        advance(&tile, &self.tiles)
 
-    # If the source is densest along another axis than the destination, tiles span those two.
-    cdef int across = 0
-    for k in range(1, rank):
-        if axes[k].length > 1 and 0 < llabs(axes[k].src_step) < llabs(axes[across].src_step):
-            across = k
-    cdef bint transposes = across > 0
-    across = max(across, 1)
+
+cdef void copy_in_tiles(Copy* self, const Axis* axes, int rank, int across, int threads) noexcept:
+    """Tiles span the first of the ``axes``, and ``across``."""
     self.columns, self.rows = axes[0], axes[across]
-    self.tile_columns, self.tile_rows = self.columns.length, self.rows.length
-    if transposes:
-        shape_tile(&self.tile_rows, &self.tile_columns, self.size)
-    elif self.tile_columns * self.tile_rows * self.size > RUN_TILE_BYTES:
-        self.tile_columns = min(self.tile_columns, RUN_TILE_BYTES // self.size)
-        self.tile_rows = RUN_TILE_BYTES // (self.tile_columns * self.size)
-    # Rows that lie far apart may all compete for one cache set, so each is written in one go.
+    self.by_runs = moves_runs(self.columns, self.size)
+    # A stage lets items be streamed, and short repeats be written as whole vectors.
     self.staged = (
-        transposes and self.columns.dst_step == self.size
-        and self.rows.dst_step > self.tile_columns * self.size
-        and self.tile_rows * self.tile_columns * self.size <= TILE_BYTES
+        not self.by_runs and self.columns.dst_step == self.size
+        and (self.stream or self.columns.src_step == 0)
     )
-
+    cdef Py_ssize_t items = (RUN_TILE_BYTES if self.by_runs else TILE_BYTES // 2) // self.size
+    self.tile_columns = min(self.columns.length, items)
+    self.tile_rows = min(self.rows.length, items // self.tile_columns)
     clear_grid(&self.tiles)
     add_axis(
         &self.tiles, ceil_div(self.columns.length, self.tile_columns),
@@ -124,135 +127,160 @@ cdef void plan_copy(Copy* self, Layout src, Layout dst) noexcept:
         &self.tiles, ceil_div(self.rows.length, self.tile_rows),
         self.tile_rows * self.rows.src_step, self.tile_rows * self.rows.dst_step,
     )
+    cdef int k
     for k in range(1, rank):
         if k != across:
             add_axis(&self.tiles, axes[k].length, axes[k].src_step, axes[k].dst_step)
+    share_out(<Work>copy_tiles, self, self.src, self.tiles.size, threads)
 
 
-cdef void copy_tiles(
-    const Copy* self, const char* src, Py_ssize_t start, Py_ssize_t stop
+cdef void transpose_range(
+    const Transposition* self, char* zeros, Py_ssize_t start, Py_ssize_t stop
 ) noexcept nogil:
-    cdef char memory[TILE_BYTES + 64]
-    cdef char* stage = <char*>align_to_line(memory)
-    cdef Axis rows = self.rows, columns = self.columns
-    cdef Py_ssize_t _, run, size = self.size
-    cdef Cursor tile
-    seek(&tile, &self.tiles, start)
-    for _ in range(start, stop):
-        columns.length = min(
-            self.tile_columns, self.columns.length - tile.index[0] * self.tile_columns
-        )
-        rows.length = min(self.tile_rows, self.rows.length - tile.index[1] * self.tile_rows)
-        if self.staged:
-            run = columns.length * size
-            copy_tile(
-                stage, src + tile.src, Axis(rows.length, rows.src_step, run), columns, size,
-                False,
+    transpose_tiles(self, zeros, start, stop)
+
+
+cdef void open_side(Side* side, Py_ssize_t length, Py_ssize_t step, char** pieces) noexcept:
+    clear_grid(&side.axes)
+    add_axis(&side.axes, length, step, 0)
+    side.length, side.pieces = length, pieces
+
+
+cdef bint lengthen(Side* side, Axis* axes, int rank, Py_ssize_t step, bint along_src) noexcept:
+    """Move an axis that continues a short side, whose items are ``step`` apart, into it."""
+    cdef int k
+    if side.length * llabs(step) >= ENOUGH_BYTES:
+        return False
+    for k in range(rank):
+        if axes[k].length > 1 and side.length * step == (
+            axes[k].src_step if along_src else axes[k].dst_step
+        ):
+            add_axis(
+                &side.axes, axes[k].length, axes[k].dst_step if along_src else axes[k].src_step, 0
             )
-            copy_tile(
-                self.dst + tile.dst, stage, Axis(rows.length, run, rows.dst_step),
-                Axis(run, 1, 1), 1, self.stream,
-            )
-        else:
-            copy_tile(self.dst + tile.dst, src + tile.src, rows, columns, size, self.stream)
-        advance(&tile, &self.tiles)
+            side.length, axes[k].length = side.axes.size, 1
+            return True
+    return False
+
+
+cdef void transpose(const Copy* copy, Axis* axes, int rank, int across, int threads) noexcept:
+    cdef Transposition plan
+    plan.src, plan.dst, plan.size, plan.stream = copy.src, copy.dst, copy.size, copy.stream
+    plan.src_step = axes[across].src_step
+    open_side(&plan.columns, axes[0].length, axes[0].src_step, NULL)
+    open_side(&plan.rows, axes[across].length, axes[across].dst_step, NULL)
+    axes[0].length = axes[across].length = 1
+    while (
+        (plan.rows.length < plan.columns.length
+         and lengthen(&plan.rows, axes, rank, plan.src_step, True))
+        or lengthen(&plan.columns, axes, rank, plan.size, False)
+        or lengthen(&plan.rows, axes, rank, plan.src_step, True)
+    ):
+        pass
+    shape_tiles(&plan)
+    cdef int k
+    for k in range(rank):
+        if axes[k].length > 1:
+            add_axis(&plan.tiles, axes[k].length, axes[k].src_step, axes[k].dst_step)
+    share_out(<Work>transpose_range, &plan, NULL, plan.tiles.size, threads)
 
 
 def copy(src, dst, int threads, bint stream):
     """``dst[...] = src``, byte for byte, with broadcasting."""
     cdef Copy plan
-    plan_copy(&plan, layout_of(src), layout_of(dst))
-    plan.stream = stream
-    share_out(<Work>copy_tiles, &plan, plan.src, plan.tiles.size, threads)
+    cdef Grid grid
+    plan.src, plan.dst = address(src), address(dst)
+    plan.size, plan.stream = layout_of(dst).item_size, stream
+    order_axes(&grid, &plan, layout_of(src), layout_of(dst))
+    cdef Axis* axes = grid.axes
+    cdef int k, across = 0, rank = grid.rank
+    if (
+        rank > 1 and axes[0].src_step == plan.size == axes[0].dst_step
+        and axes[0].length * plan.size < LONG_RUN
+    ):
+        plan.size *= axes[0].length
+        axes += 1
+        rank -= 1
+    while rank < 2:
+        axes[rank] = Axis(1, plan.size, plan.size)
+        rank += 1
+    for k in range(1, rank):  # the axis along which the source is densest
+        if axes[k].length > 1 and 0 < llabs(axes[k].src_step) < llabs(axes[across].src_step):
+            across = k
+    if across and axes[0].dst_step == plan.size:
+        transpose(&plan, axes, rank, across, threads)
+    else:
+        copy_in_tiles(&plan, axes, rank, max(across, 1), threads)
 
 
 # A stack is (outer, count, size bytes); piece i is its [:, i, :].
 cdef struct Stack:
     char** pieces  # NULL stands for zeros
-    Py_ssize_t outer, count, size
-    Py_ssize_t tile_outer, tile_count, tile_size
+    Py_ssize_t count, size
+    Py_ssize_t tile_count, tile_size
     Grid tiles  # steps along size, count and outer
     bint joins
     bint stream
 
 
-cdef inline void move_piece(
-    const Stack* self, char* here, Py_ssize_t piece, Py_ssize_t offset, Py_ssize_t n,
-    Py_ssize_t ahead, bint stream,
+cdef void move_stack_runs(
+    const Stack* self, char* whole, Py_ssize_t start, Py_ssize_t stop
 ) noexcept nogil:
-    """Move ``n`` bytes between ``here`` and a piece, prefetching the piece ``ahead`` further on."""
-    cdef char* there = self.pieces[piece]
-    cdef Py_ssize_t there_ahead = AHEAD
-    if there == NULL:
-        zero_bytes(here, n, stream)
-        return
-    if n < 2 * AHEAD:
-        if piece + ahead < self.count:
-            there_ahead = <intptr_t>self.pieces[piece + ahead] - <intptr_t>there
-        else:
-            there_ahead = <intptr_t>self.pieces[(piece + ahead) % self.count] - <intptr_t>there + n
-    if self.joins:
-        move_bytes(here, there + offset, n, there_ahead, AHEAD, stream)
-    else:
-        move_bytes(there + offset, here, n, AHEAD, there_ahead, stream)
-
-
-cdef void move_stack_tiles(
-    const Stack* self, char* stack, Py_ssize_t start, Py_ssize_t stop
-) noexcept nogil:
-    cdef char memory[TILE_BYTES + 64]
-    cdef char* stage = <char*>align_to_line(memory)
-    cdef Py_ssize_t _, i, first, count, outer, run, size = self.size, row = self.count * size
-    cdef Py_ssize_t ahead = rows_ahead(self.tile_outer * self.tile_size)
-    cdef char* whole
+    cdef Py_ssize_t _, piece, first, n, there_ahead, ahead = rows_ahead(self.tile_size)
+    cdef char* here
+    cdef char* there
     cdef Cursor tile
     seek(&tile, &self.tiles, start)
     for _ in range(start, stop):
         first = tile.index[1] * self.tile_count
-        count = min(self.tile_count, self.count - first)
-        whole = stack + tile.src
-        if size >= LONG_RUN or self.outer == 1:
-            run = min(self.tile_size, size - tile.index[0] * self.tile_size)
-            for i in range(count):
-                move_piece(self, whole + i * size, first + i, tile.dst, run, ahead, self.stream)
-        else:
-            outer = min(self.tile_outer, self.outer - tile.index[2] * self.tile_outer)
-            run = outer * size
-            if not self.joins:
-                copy_tile(stage, whole, Axis(count, size, run), Axis(outer, row, size), size, False)
-            for i in range(count):
-                move_piece(
-                    self, stage + i * run, first + i, tile.dst, run, ahead,
-                    self.stream and not self.joins,
+        n = min(self.tile_size, self.size - tile.index[0] * self.tile_size)
+        for piece in range(first, min(first + self.tile_count, self.count)):
+            here, there = whole + tile.src + (piece - first) * self.size, self.pieces[piece]
+            if there == NULL:
+                zero_bytes(here, n, self.stream)
+                continue
+            if n >= 2 * AHEAD:
+                there_ahead = AHEAD
+            elif piece + ahead < self.count:
+                there_ahead = <intptr_t>self.pieces[piece + ahead] - <intptr_t>there
+            else:
+                there_ahead = n * ((piece + ahead) // self.count) + (
+                    <intptr_t>self.pieces[(piece + ahead) % self.count] - <intptr_t>there
                 )
             if self.joins:
-                copy_tile(whole, stage, Axis(outer, size, row), Axis(count, run, size), size, False)
+                move_bytes(here, there + tile.dst, n, there_ahead, AHEAD, self.stream)
+            else:
+                move_bytes(there + tile.dst, here, n, AHEAD, there_ahead, self.stream)
         advance(&tile, &self.tiles)
+
+
+cdef void transpose_stack(const Stack* stack, char* whole, Py_ssize_t outer, int threads) noexcept:
+    cdef Transposition plan
+    plan.src = plan.dst = whole
+    plan.size, plan.src_step, plan.stream = stack.size, stack.size, stack.stream
+    open_side(&plan.columns if stack.joins else &plan.rows, stack.count, 0, stack.pieces)
+    open_side(&plan.rows if stack.joins else &plan.columns, outer, stack.count * stack.size, NULL)
+    shape_tiles(&plan)
+    share_out(<Work>transpose_range, &plan, ZEROS, plan.tiles.size, threads)
 
 
 def move_stack(whole, pieces, bint joins, int threads, bint stream):
     """Copy the packed ``pieces`` into the packed, 3-D ``whole`` if it ``joins``, else out of it."""
     cdef Stack plan
     cdef Layout layout = layout_of(whole)
-    plan.outer, plan.count = layout.shape[0], layout.shape[1]
-    plan.size = layout.shape[2] * layout.item_size
+    cdef Py_ssize_t i, outer = layout.shape[0]
+    plan.count, plan.size = layout.shape[1], layout.shape[2] * layout.item_size
     addresses = new_vector(plan.count, POINTER_DTYPE)
-    plan.pieces = <char**>address(addresses)
-    cdef Py_ssize_t i
+    plan.pieces, plan.joins, plan.stream = <char**>address(addresses), joins, stream
     for i, piece in enumerate(pieces):
         plan.pieces[i] = NULL if piece is None else address(piece)
-    plan.joins, plan.stream = joins, stream
-    if plan.size >= LONG_RUN or plan.outer == 1:
-        plan.tile_size = min(plan.size, <Py_ssize_t>RUN_TILE_BYTES)
-        plan.tile_outer, plan.tile_count = 1, min(plan.count, RUN_TILE_BYTES // plan.tile_size)
-    else:
-        plan.tile_outer, plan.tile_count, plan.tile_size = plan.outer, plan.count, plan.size
-        shape_tile(&plan.tile_count, &plan.tile_outer, plan.size)
+    if plan.size < LONG_RUN and outer > 1:
+        transpose_stack(&plan, layout.data, outer, threads)
+        return
+    plan.tile_size = min(plan.size, <Py_ssize_t>RUN_TILE_BYTES)
+    plan.tile_count = min(plan.count, RUN_TILE_BYTES // plan.tile_size)
     clear_grid(&plan.tiles)
     add_axis(&plan.tiles, ceil_div(plan.size, plan.tile_size), plan.tile_size, plan.tile_size)
     add_axis(&plan.tiles, ceil_div(plan.count, plan.tile_count), plan.tile_count * plan.size, 0)
-    add_axis(
-        &plan.tiles, ceil_div(plan.outer, plan.tile_outer),
-        plan.tile_outer * plan.count * plan.size, plan.tile_outer * plan.size,
-    )
-    share_out(<Work>move_stack_tiles, &plan, layout.data, plan.tiles.size, threads)
+    add_axis(&plan.tiles, outer, plan.count * plan.size, plan.size)
+    share_out(<Work>move_stack_runs, &plan, layout.data, plan.tiles.size, threads)

@@ -28,8 +28,10 @@ cdef extern from "simd/lanes.h" nogil:
     lanes lanes_zero()
     lanes lanes_identity(int kind)
     lanes lanes_add(lanes a, lanes b, int kind)
+    lanes lanes_accumulate(lanes a, lanes b, int kind)
     lanes lanes_divide(lanes v, double divisor)
     lanes lanes_prefix(lanes v, int kind, bint reverse)
+    lanes lanes_group_totals(const char* p, Py_ssize_t step, int kind)
     wide lanes_total(lanes v, int kind)
     lanes lanes_last(lanes v, bint reverse)
 

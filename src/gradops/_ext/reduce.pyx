@@ -9,9 +9,8 @@ from libc.stdint cimport int64_t, uint64_t
 
 from gradops._ext.bytes cimport AHEAD, prefetch
 from gradops._ext.lanes cimport (
-    FLOAT64, INT64, add_wide, fill_wide, is_float, item_size, kind_of, lanes, lanes_add,
-    lanes_divide, lanes_load, lanes_store, lanes_total, lanes_zero, load_wide, narrow, number,
-    store_wide, wide, wide_add, wide_kind, widen,
+    FLOAT64, INT64, fill_wide, is_float, item_size, kind_of, lanes_divide, lanes_load, lanes_store,
+    lanes_zero, load_wide, narrow, number, store_wide, wide, wide_kind, widen,
 )
 from gradops._ext.ndarray cimport address
 from gradops._ext.parallel cimport Work, share_out
@@ -21,6 +20,7 @@ from gradops._ext.selection cimport (
 from gradops._ext.tasks cimport (
     Cursor, Grid, add_axis, advance, align_to_line, ceil_div, clear_grid, seek, share,
 )
+from gradops._ext.terms cimport WIDE_ROW, add_columns, add_rows
 
 import numpy as np
 
@@ -29,7 +29,9 @@ from gradops._ext import cache
 
 cdef enum:
     RUN = 2048  # elements; a tile's sums then fill half of the first-level cache
-    CHUNK_ELEMENTS = 1 << 16  # the least that is worth a partial sum of its own
+    LONG_RUN = 1 << 15  # elements that are read where they are, as several streams
+    CHUNK_ELEMENTS = LONG_RUN  # the least that is worth partial sums of its own
+    CHUNK_TERMS = 64  # likewise, to each of those sums
     ENOUGH_TASKS = 1024  # for any number of cores
     MOST_PARTIAL_SUMS = 1 << 17
 
@@ -55,7 +57,8 @@ cdef struct RunWalk:
     Py_ssize_t mask_start, dense_start  # of the last run, in bytes
 
 
-cdef int plan_reduction(Reduction* self, tuple shape, tuple kept) except -1:
+cdef int plan_reduction(Reduction* self, tuple shape, tuple kept, bint staged) except -1:
+    """The terms of a ``staged`` run are prepared in cache first, so they must be consecutive."""
     cdef Grid axes  # merged; a summed axis has a dst_step of 0
     cdef Py_ssize_t k, n, src_step = 1, dst_step = 1
     cdef bint summed
@@ -75,9 +78,13 @@ cdef int plan_reduction(Reduction* self, tuple shape, tuple kept) except -1:
     self.width = axes.axes[1].length if axes.rank > 1 else 1
     self.rows = axes.axes[2].length if axes.rank > 2 else 1
     cdef Py_ssize_t row = self.width * self.length
-    self.run_length = min(self.length, <Py_ssize_t>RUN)
-    self.run_width = min(self.width, RUN // self.run_length)
-    self.run_rows = min(self.rows, max(1, RUN // row))
+    # Narrow rows are passed over once for each vector of columns, so their runs must stay in cache.
+    cdef bint is_narrow = self.length == 1 and self.width < WIDE_ROW
+    cdef Py_ssize_t run = RUN if staged or is_narrow else LONG_RUN
+    self.run_length = min(self.length, run)
+    self.run_width = min(self.width, min(<Py_ssize_t>RUN, run // self.run_length))
+    run //= row if staged or self.length > 1 else self.run_width
+    self.run_rows = min(self.rows, max(1, run))
 
     clear_grid(&self.tiles)
     clear_grid(&self.runs)
@@ -96,78 +103,23 @@ cdef int plan_reduction(Reduction* self, tuple shape, tuple kept) except -1:
     if src_step >= 2 * CHUNK_ELEMENTS:
         self.chunks = max(1, min(
             src_step // self.tiles.size // CHUNK_ELEMENTS,
+            src_step // self.outputs // CHUNK_TERMS, self.runs.size,
             ceil_div(ENOUGH_TASKS, self.tiles.size),
             MOST_PARTIAL_SUMS // self.outputs,
         ))
     return 0
 
 
-cdef inline lanes add_vectors(
-    const number* src, Py_ssize_t count, Py_ssize_t step, Py_ssize_t n, Py_ssize_t ahead
-) noexcept nogil:
-    """The sum of ``count`` vectors of ``n`` items, in four chains to hide the adder's latency."""
-    cdef int kind = kind_of(src)
-    cdef lanes a = lanes_zero(), b = a, c = a, d = a
-    while count >= 4:
-        prefetch(src, ahead)
-        prefetch(src + 2 * step, ahead)
-        if step > 32 // <Py_ssize_t>sizeof(number):
-            prefetch(src + step, ahead)
-            prefetch(src + 3 * step, ahead)
-        a = lanes_add(a, lanes_load(src, n, kind), kind)
-        b = lanes_add(b, lanes_load(src + step, n, kind), kind)
-        c = lanes_add(c, lanes_load(src + 2 * step, n, kind), kind)
-        d = lanes_add(d, lanes_load(src + 3 * step, n, kind), kind)
-        src += 4 * step
-        count -= 4
-    a = lanes_add(lanes_add(a, b, kind), lanes_add(c, d, kind), kind)
-    while count:
-        prefetch(src, ahead)
-        a = lanes_add(a, lanes_load(src, n, kind), kind)
-        src += step
-        count -= 1
-    return a
-
-
-cdef void add_columns(
-    wide* sums, const number* src, Py_ssize_t rows, Py_ssize_t width, Py_ssize_t ahead
-) noexcept nogil:
-    cdef int kind = kind_of(src)
-    cdef Py_ssize_t i, whole = width & -8
-    if rows == 1:
-        widen(sums, src, width, kind, ahead, True)
-        return
-    for i in range(0, whole, 8):
-        add_wide(sums + i, add_vectors(src + i, rows, width, 8, ahead), kind)
-    if whole < width:
-        add_wide(sums + whole, add_vectors(src + whole, rows, width, width - whole, ahead), kind)
-
-
-cdef void add_rows(
-    wide* sums, const number* src, Py_ssize_t rows, Py_ssize_t width, Py_ssize_t length,
-    Py_ssize_t ahead,
-) noexcept nogil:
-    cdef int kind = kind_of(src)
-    cdef Py_ssize_t i, _, whole = length & -8
-    cdef lanes v
-    for _ in range(rows):
-        for i in range(width):
-            prefetch(src + length - 1, ahead)
-            v = lanes_load(src + whole, length - whole, kind) if whole < length else lanes_zero()
-            if whole:
-                v = lanes_add(v, add_vectors(src, whole >> 3, 8, 8, ahead), kind)
-            wide_add(sums + i, lanes_total(v, kind), kind)
-            src += length
-
-
-cdef inline void add_run(
+cdef void add_run(
     const Reduction* self, wide* sums, const number* src, Py_ssize_t rows, Py_ssize_t width,
     Py_ssize_t length, Py_ssize_t ahead,
 ) noexcept nogil:
+    cdef Py_ssize_t row
     if self.length == 1:
-        add_columns(sums, src, rows, width, ahead)
+        add_columns(sums, src, rows, self.width, width, ahead)
     else:
-        add_rows(sums, src, rows, width, length, ahead)
+        for row in range(rows):
+            add_rows(sums, src + row * width * length, width, length)
 
 
 cdef void integers_to_reals(
@@ -211,10 +163,8 @@ cdef void reduce_tiles(
     cdef Py_ssize_t runs = share(self.runs.size, chunk + 1, self.chunks) - first_run
     cdef Py_ssize_t _tile, _run, at, rows, width, length, count
     cdef Py_ssize_t ahead = 2 * AHEAD
-    if self.run_width < self.width and self.rows > 1 and self.run_length == self.length:
-        ahead = self.width * self.length * sizeof(number)  # this tile of the next row
-    elif self.length == 1 and self.run_rows > 1:
-        ahead = max(ahead, self.run_rows * self.width * <Py_ssize_t>sizeof(number))
+    if self.run_length == self.length and self.rows > self.run_rows:  # this tile of the next rows
+        ahead = max(ahead, self.run_rows * self.width * self.length * <Py_ssize_t>sizeof(number))
     cdef const number* terms
     cdef Cursor tile, run
     cdef RunWalk run_walk
@@ -264,12 +214,12 @@ cdef void reduce_units(
     const Reduction* self, const number* src, Py_ssize_t start, Py_ssize_t stop
 ) noexcept nogil:
     """A unit is one chunk of one tile."""
-    cdef Py_ssize_t unit, chunks = self.chunks
-    if chunks == 1:
+    cdef Py_ssize_t unit, tiles = self.tiles.size
+    if self.chunks == 1:
         reduce_tiles(self, src, start, stop, 0)
     else:
         for unit in range(start, stop):
-            reduce_tiles(self, src, unit // chunks, unit // chunks + 1, unit % chunks)
+            reduce_tiles(self, src, unit % tiles, unit % tiles + 1, unit // tiles)
 
 
 cdef int run_reduction(Reduction* self, const number* src, int threads) except -1:
@@ -323,7 +273,8 @@ def reduce(
     """
     cdef Reduction plan
     cdef Selection selection
-    plan_reduction(&plan, shape, kept)
+    cdef bint converts = floating and not is_float(kind_of(&src[0]))
+    plan_reduction(&plan, shape, kept, converts or masked is not None)
     plan.dst, plan.divisor, plan.is_unsigned = address(dst), divisor, is_unsigned
     plan.dst_kind = (FLOAT64 if floating else INT64) if widens else kind_of(&src[0])
     plan.selection = NULL

@@ -11,7 +11,8 @@ from gradops._ext.lanes cimport is_float, kind_of, number
 from gradops._ext.ndarray cimport address
 from gradops._ext.scan_order cimport (
     BACKWARD_ROWS, EIGHT_COLUMNS, FORWARD_ROWS, FOUR_COLUMNS, Carries, SavedCarries, Shape, Track,
-    close_block, load_carries, save_carries, scan_track, width_of,
+    close_block, load_carries, save_carries, scan_short_track, scan_track, total_row_block,
+    width_of,
 )
 from gradops._ext.scan_plan cimport (
     BLOCK, Line, Lines, Scan, Sweep, cut_columns, next_line, open_scan, run_scan,
@@ -45,21 +46,50 @@ cdef struct Sum:
     void (*scan_tile)(const Sum* self, Tile* tile, const void* typed) noexcept nogil
 
 
+cdef inline Track at_column(
+    Track track, Py_ssize_t column, Py_ssize_t width, Shape shape, Py_ssize_t size,
+    Py_ssize_t dst_size,
+) noexcept nogil:
+    """A last, partial vector overlaps the one before it.
+
+    If there is none, it runs over in the direction of the scan, into rows that are written later.
+    """
+    cdef Py_ssize_t shift = min(column, width - width_of(shape))
+    if shift < 0 and track.src_step > 0:
+        shift = 0
+    track.src += shift * size
+    if track.dst != NULL:
+        track.dst += shift * dst_size
+    return track
+
+
 cdef inline void scan_tile_as(
     const Sum* self, Tile* tile, Shape shape, Py_ssize_t size, int kind
 ) noexcept nogil:
     """Scan as many rows as there is room for, up to the end of a group, and move past them."""
     cdef Lines lines = self.scan.lines
     cdef Line line = tile.line
-    cdef Track vector, track = tile.track
+    cdef Track track = tile.track
     cdef Py_ssize_t dst_size = size if is_float(kind) else self.scan.item_size
-    cdef Py_ssize_t rows, column, shift, width = tile.width, row = tile.row
+    cdef Py_ssize_t rows = lines.length, column, width = tile.width, row = tile.row
     cdef Py_ssize_t stop = min(tile.stop, row + tile.room)
     cdef bint exclusive = self.exclusive, is_last = stop == tile.stop
     if shape <= BACKWARD_ROWS:
         width = 1
         track.src_step = size if shape == FORWARD_ROWS else -size
         track.dst_step = dst_size if shape == FORWARD_ROWS else -dst_size
+    if rows <= 8 and lines.offsets == NULL and track.dst != NULL:
+        while row + rows <= stop:
+            for column in range(0, width, 8):
+                scan_short_track(
+                    at_column(track, column, width, shape, size, dst_size), rows, exclusive, shape,
+                    kind,
+                )
+            row += rows
+            track.src += rows * track.src_step
+            track.dst += rows * track.dst_step
+        tile.line, tile.row = Line(row, row + rows, 0), row
+        return
     while row < stop:
         rows = line.end - row
         if line.end > stop:
@@ -68,18 +98,9 @@ cdef inline void scan_tile_as(
             if rows == 0:
                 break
         for column in range(0, width, 8):
-            # A last, partial vector overlaps the one before it. If there is none, it runs over
-            # in the direction of the scan, into rows that are written later.
-            shift = min(column, width - width_of(shape))
-            if shape == FORWARD_ROWS or (shift < 0 and not lines.reverse):
-                shift = 0
-            vector = track
-            vector.src += shift * size
-            if track.dst != NULL:
-                vector.dst += shift * dst_size
             scan_track(
-                vector, row - line.start, rows, tile.saved + (column >> 3), row + rows < line.end,
-                exclusive, shape, kind,
+                at_column(track, column, width, shape, size, dst_size), row - line.start, rows,
+                tile.saved + (column >> 3), row + rows < line.end, exclusive, shape, kind,
             )
         row += rows
         track.src += rows * track.src_step
@@ -91,7 +112,10 @@ cdef inline void scan_tile_as(
 
 
 cdef void scan_tile(const Sum* self, Tile* tile, const number* typed) noexcept nogil:
-    if self.shape == FORWARD_ROWS:
+    if self.shape <= BACKWARD_ROWS and tile.track.dst == NULL:
+        total_row_block(tile.track, tile.saved, kind_of(typed))
+        tile.row = tile.stop
+    elif self.shape == FORWARD_ROWS:
         scan_tile_as(self, tile, FORWARD_ROWS, sizeof(number), kind_of(typed))
     elif self.shape == BACKWARD_ROWS:
         scan_tile_as(self, tile, BACKWARD_ROWS, sizeof(number), kind_of(typed))
@@ -115,6 +139,9 @@ cdef void sweep_tile(const Sum* self, Tile* tile, char* dst, char* scratch) noex
     cdef Py_ssize_t i, size = self.scan.item_size, row = tile.row, run = tile.width * size
     cdef Py_ssize_t step = -self.scan.inner if self.scan.lines.reverse else self.scan.inner
     cdef Py_ssize_t rows = min(tile.room, tile.stop - row)
+    if dst == NULL and self.scan.inner == 1:  # a whole block at once
+        self.scan_tile(self, tile, NULL)
+        return
     cdef char* padded
     if tile.width < 8 and row + rows + 8 > self.scan.rows:  # vectors must not run over the array
         padded = place_on_stage(scratch + STAGE_BYTES, rows, track.src_step)

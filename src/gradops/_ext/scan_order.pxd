@@ -8,8 +8,9 @@ what it covers, never a separate sum: that keeps the result monotone.
 
 from gradops._ext.bytes cimport prefetch_far
 from gradops._ext.lanes cimport (
-    INT64, is_float, item_size, lanes, lanes_add, lanes_identity, lanes_last, lanes_load,
-    lanes_prefix, lanes_store, lanes_zero, wide, wide_kind,
+    INT64, is_float, item_size, lanes, lanes_add, lanes_group_totals, lanes_identity, lanes_last,
+    lanes_load, lanes_prefix, lanes_splat, lanes_store, lanes_zero, store_wide, wide, wide_add,
+    wide_kind,
 )
 from gradops._ext.scan_plan cimport BLOCK
 
@@ -107,7 +108,10 @@ cdef inline void put(Track* track, lanes v, int rows, Shape shape, int kind) noe
 cdef inline void emit(
     Track* track, const Carries* c, lanes v, int rows, Shape shape, int kind
 ) noexcept nogil:
-    if track.dst != NULL:
+    """``c`` is NULL in a line's only group."""
+    if c == NULL:
+        put(track, v, rows, shape, kind)
+    elif shape <= BACKWARD_ROWS or track.dst != NULL:
         put(track, add_carries(c, v, kind), rows, shape, kind)
 
 
@@ -125,6 +129,26 @@ cdef inline void scan_row_groups(
         position += 8
     emit(track, c, following, 8, shape, kind)
     close_group(c, lanes_last(following, reverse), position, kind)
+
+
+cdef inline void total_row_block(Track track, SavedCarries* saved, int kind) noexcept nogil:
+    """The carries that a block of one column leaves, with a chain of c1 in each lane."""
+    cdef wide totals[BLOCK >> 7]
+    cdef Py_ssize_t i, row, step = C1_ROWS * track.src_step
+    cdef const char* first = track.src + min(0, 7 * track.src_step)
+    cdef lanes c1
+    for i in range(0, BLOCK // C1_ROWS, 8):
+        c1 = lanes_identity(kind)
+        for row in range(0, C1_ROWS, 8):
+            c1 = lanes_add(
+                c1, lanes_group_totals(first + i * step + row * track.src_step, step, kind), kind
+            )
+        store_wide(totals + i, c1, kind)
+    for i in range(1, BLOCK // C1_ROWS):
+        wide_add(totals, totals[i], kind)
+    cdef Carries c = fresh_carries(kind)
+    c.c3 = lanes_splat(totals[0])
+    save_carries(saved, c, 8, kind)
 
 
 cdef inline lanes scan_column_group(
@@ -163,6 +187,20 @@ cdef inline lanes scan_column_group(
     four = lanes_add(four, two, kind)
     emit(track, c, four, 1, shape, kind)
     return four
+
+
+cdef inline void scan_short_track(
+    Track track, Py_ssize_t rows, bint exclusive, Shape shape, int kind
+) noexcept nogil:
+    """Scan a whole line of 1 to 8 ``rows``, which needs no carries."""
+    cdef lanes v
+    if exclusive:
+        put(&track, lanes_zero(), 1, shape, kind)
+    if shape <= BACKWARD_ROWS:
+        v = lanes_prefix(take(&track, 8, shape, kind), kind, shape == BACKWARD_ROWS)
+        put(&track, v, 8, shape, kind)
+    else:
+        scan_column_group(&track, NULL, rows, shape, kind)
 
 
 cdef inline void scan_track(

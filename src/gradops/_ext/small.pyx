@@ -24,7 +24,7 @@ import numpy as np
 
 from gradops._core import dtypes
 from gradops._core.context import current_device
-from gradops._cpu import kernels
+from gradops._cpu import kernels, threads
 from gradops._cpu.device import CPU
 
 
@@ -38,11 +38,14 @@ cdef extern from "numpy/arrayobject.h":
 
 cdef enum:
     PACKED = NPY_ARRAY_C_CONTIGUOUS | NPY_ARRAY_ALIGNED
+    WIDE = 8  # see threads_for
 
 _import_array()
 cdef object ndarray = np.ndarray
 cdef object backend = CPU._backend("")
-cdef Py_ssize_t most_bytes = 512 << 10  # of any one array; beyond this, threads begin to pay
+# Of any one array. Larger calls hardly notice the front end, and need its care for memory.
+cdef Py_ssize_t most_bytes = 16 << 20
+cdef Py_ssize_t parallel_bytes = threads.PARALLEL_BYTES
 
 
 def set_limit(Py_ssize_t limit):
@@ -85,12 +88,23 @@ cdef Number number_of(x):
     """``None`` unless ``x`` is a small, non-empty NumPy array of a native, supported dtype."""
     if type(x) is not ndarray:
         return None
-    cdef Layout layout = layout_of(x)
-    if layout.rank >= MOST_AXES:
-        return None
-    if not 0 < product(layout.shape, layout.rank) * layout.item_size <= most_bytes:
+    if layout_of(x).rank >= MOST_AXES or not 0 < bytes_of(x) <= most_bytes:
         return None
     return NUMBERS.get(dtype_of(x))
+
+
+cdef int threads_for(Py_ssize_t traffic) except -1:
+    return 1 if traffic < parallel_bytes else threads.threads_for(traffic)
+
+
+cdef Py_ssize_t bytes_of(array) noexcept:
+    cdef Layout layout = layout_of(array)
+    return product(layout.shape, layout.rank) * layout.item_size
+
+
+cdef int copy(src, dst) except -1:
+    kernels.copy.copy(src, dst, threads_for(bytes_of(src) + bytes_of(dst)), False)
+    return 0
 
 
 cdef object view(array, Dims dims, dtype, const Py_ssize_t* strides=NULL):
@@ -120,17 +134,16 @@ cdef object packed(x):
     if has_flags(x, PACKED):
         return x
     cdef Layout layout = layout_of(x)
-    copy = new_array(layout.rank, layout.shape, dtype_of(x))
-    kernels.copy.copy(x, copy, 1, False)
-    return copy
+    result = new_array(layout.rank, layout.shape, dtype_of(x))
+    copy(x, result)
+    return result
 
 
 cdef bint lies_apart(array, other) noexcept:
     """Of packed arrays."""
-    cdef Layout a = layout_of(array), b = layout_of(other)
     return (
-        a.data + product(a.shape, a.rank) * a.item_size <= b.data
-        or b.data + product(b.shape, b.rank) * b.item_size <= a.data
+        address(array) + bytes_of(array) <= address(other)
+        or address(other) + bytes_of(other) <= address(array)
     )
 
 
@@ -160,7 +173,7 @@ def scan(x, axis, bint exclusive, bint reverse, bint widens, out, /):
         src = packed(x)
         kernels.scan_for[number.dtype](
             reals(src, fold(dims, k), number), dst, result.size // result.parts, None, exclusive,
-            reverse, 1, False,
+            reverse, threads_for(2 * WIDE * size_of(dims)), False,
         )
     return dst
 
@@ -186,7 +199,8 @@ cdef int run_sum(
         dims, kept = splice(dims, dims.rank, 0, vector(2)), splice(kept, kept.rank, 0, vector(2))
     kernels.reduce_for[number.dtype](
         reals(terms, vector(size_of(dims_of(terms))), number), as_tuple(dims), as_tuple(kept), dst,
-        result is not number, result.is_inexact, number.is_unsigned, divisor, masked, 1,
+        result is not number, result.is_inexact, number.is_unsigned, divisor, masked,
+        threads_for(WIDE * size_of(dims)),
     )
     return 0
 
@@ -205,7 +219,7 @@ cdef object sum_down(x, Number number, Dims kept, Dims dims, Number result, bint
     sums = target if has_flags(target, PACKED) else new_array(kept.rank, kept.n, result.dtype)
     run_sum(src, number, dims_of(src), kept, sums, result, divisor, None)
     if sums is not target:
-        kernels.copy.copy(sums, target, 1, False)
+        copy(sums, target)
     return dst
 
 
@@ -238,7 +252,7 @@ def expand(x, shape, out, /):
         return None
     dst = destination(out, dims, number, (x,)) if broadcasts(dims_of(x), dims) else None
     if dst is not None:
-        kernels.copy.copy(x, dst, 1, False)
+        copy(x, dst)
     return dst
 
 
@@ -260,9 +274,10 @@ def reduce_grad(grad, x_shape, axis, bint keepdims, bint average, out, /):
     if average:
         values = new_array(kept.rank, kept.n, number.dtype)
         kernels.divide_for[number.dtype](
-            reals(src, vector(size_of(kept)), number), values, size_of(dims) // size_of(kept), 1
+            reals(src, vector(size_of(kept)), number), values, size_of(dims) // size_of(kept),
+            threads_for(2 * WIDE * size_of(kept)),
         )
-    kernels.copy.copy(view(values, kept, number.dtype), dst, 1, False)
+    copy(view(values, kept, number.dtype), dst)
     return dst
 
 
@@ -278,7 +293,7 @@ def unstack(x, axis, /):
     block = destination(None, dims_of(src), number, ())
     if block is None:
         return None
-    kernels.copy.copy(src, block, 1, False)
+    copy(src, block)
     return tuple([block[k] for k in range(layout_of(block).shape[0])])
 
 
@@ -295,7 +310,10 @@ def stack(tuple xs, axis, out, /):
     dst = destination(out, dims, number, xs)
     if dst is not None:
         pieces = [packed(x) for x in xs]
-        kernels.copy.move_stack(view(dst, fold(dims, k), number.dtype), pieces, True, 1, False)
+        kernels.copy.move_stack(
+            view(dst, fold(dims, k), number.dtype), pieces, True, threads_for(2 * bytes_of(dst)),
+            False,
+        )
     return dst
 
 
@@ -316,7 +334,8 @@ cdef object resolve(index, Dims dims, axis, Indexing* self):
     self.taken, self.taken_folded.n[1] = splice(dims, k, 1, index_dims), flat.n[0]
     positions, src = new_array(1, flat.n, POSITION.dtype), packed(index)
     is_valid = kernels.resolve_for[number.dtype](
-        src if index_dims.rank == 1 else view(src, flat, number.dtype), positions, dims.n[k], 1
+        src if index_dims.rank == 1 else view(src, flat, number.dtype), positions, dims.n[k],
+        threads_for(2 * bytes_of(src)),
     )
     return positions if is_valid else None
 
@@ -332,8 +351,11 @@ def gather(x, index, axis, bint duplicates, out, /):
     src = x
     if duplicates or not has_flags(x, PACKED):
         src = new_array(layout_of(x).rank, layout_of(x).shape, number.dtype)
-        kernels.copy.copy(x, src, 1, False)
-    kernels.gather.gather(view(src, at.folded, number.dtype), positions, dst, None, 1, False)
+        copy(x, src)
+    kernels.gather.gather(
+        view(src, at.folded, number.dtype), positions, dst, None, threads_for(3 * bytes_of(dst)),
+        False,
+    )
     return (src, dst) if duplicates else dst
 
 
@@ -380,7 +402,7 @@ cdef tuple select(mask, Dims* x_dims):
     mask, shape = packed(mask), as_tuple(dims)
     if layout_of(mask).rank < rank:
         mask = mask.reshape(as_tuple(mask_dims))
-    counts, count = kernels.mask.count(mask, 1)
+    counts, count = kernels.mask.count(mask, threads_for(bytes_of(mask)))
     return mask, counts, shape, <Py_ssize_t>count * (size_of(dims) // size_of(mask_dims))
 
 
@@ -393,7 +415,10 @@ def masked_select(x, mask, out, /):
     dst = selection and destination(out, vector(selection[3]), number, (x, mask))
     if dst is not None and selection[3]:
         src = packed(x)
-        kernels.mask.compress(view(src, dims, number.dtype), selection, dst, 1, False)
+        kernels.mask.compress(
+            view(src, dims, number.dtype), selection, dst,
+            threads_for(bytes_of(src) + bytes_of(mask) + bytes_of(dst)), False,
+        )
     return dst
 
 
@@ -412,7 +437,10 @@ def masked_select_grad(grad, mask, x_shape, out, /):
     values = packed(grad)
     read_shape(selection[2], most_bytes, &full)
     if size_of(full) == size_of(dims):
-        kernels.mask.spread(values, selection, view(dst, padded, number.dtype), 1, False)
+        kernels.mask.spread(
+            values, selection, view(dst, padded, number.dtype),
+            threads_for(bytes_of(values) + bytes_of(mask) + bytes_of(dst)), False,
+        )
     else:
         run_sum(values, number, full, padded, dst, number, 1, (selection, values))
     return dst

@@ -4,26 +4,29 @@ from libc.stdlib cimport llabs
 from libc.string cimport memcpy
 
 from gradops._ext.bytes cimport (
-    AHEAD, LINE, fill_bytes, move_bytes, prefetch, prefetch_bytes, rows_ahead,
+    AHEAD, LINE, fill_bytes, move_bytes, move_short, prefetch, rows_ahead,
 )
 from gradops._ext.tasks cimport Axis
 
 
-cdef extern from "simd/transpose.h" nogil:
-    void transpose_square(
-        char* dst, Py_ssize_t dst_step, const char* src, Py_ssize_t src_step, int size
-    )
+cdef extern from "simd/items.h" nogil:
+    bint pack_near_items(char* dst, const char* src, Py_ssize_t n, Py_ssize_t step, int size)
+    void repeat_item(char* dst, const char* item, Py_ssize_t n, int size)
 
 
 cdef enum:
     TILE_BYTES = 16 << 10  # a tile and its source fit in the first-level cache together
+    STAGE_BYTES = TILE_BYTES + 128  # with room to align it, and for vectors to run over
     LONG_RUN = 256  # consecutive bytes that are worth moving on their own
+    PATTERN_BYTES = 2048
 
 
 cdef inline void move_item(char* dst, const char* src, Py_ssize_t size, bint fixed) noexcept nogil:
     """``fixed`` says that ``size`` is a constant."""
     if fixed:
         memcpy(dst, src, size)
+    elif size <= LINE:
+        move_short(dst, src, size)
     else:
         move_bytes(dst, src, size, 0, 0, False)
 
@@ -45,6 +48,11 @@ cdef inline void move_one_by_one(
         dst_ahead = AHEAD
     for row in range(rows.length):
         source, target, left = src + row * rows.src_step, dst + row * rows.dst_step, columns.length
+        if (
+            fixed and size <= 8 and columns.dst_step == size and left >= 32
+            and pack_near_items(target, source, left, columns.src_step, size)
+        ):
+            continue
         while left >= 4:
             prefetch(source, src_ahead)
             prefetch(target, dst_ahead)
@@ -63,73 +71,71 @@ cdef inline void move_one_by_one(
 
 
 cdef inline void move_small_items(
-    char* dst, const char* src, Axis rows, Axis columns, int size
+    char* dst, const char* src, Axis rows, Axis columns, int size, bint staged
 ) noexcept nogil:
-    cdef Py_ssize_t row, column, i, side = 16 // size
-    if not (
-        rows.src_step == size == columns.dst_step and min(rows.length, columns.length) >= side
-    ):
+    cdef Py_ssize_t row
+    if staged and columns.src_step == 0:
+        for row in range(rows.length):
+            repeat_item(dst + row * rows.dst_step, src + row * rows.src_step, rows.dst_step, size)
+    else:
         move_one_by_one(dst, src, rows, columns, size, True)
-        return
-    # A transposition. The last square of a ragged edge overlaps the one before it.
-    cdef Py_ssize_t last_row = rows.length - side, last_column = columns.length - side
-    cdef Py_ssize_t ahead = rows_ahead(rows.length * size) * columns.src_step
-    column = -side
-    while column < last_column:
-        column = min(column + side, last_column)
-        for i in range(side):
-            prefetch_bytes(src + (column + i) * columns.src_step + ahead, rows.length * size)
-        row = -side
-        while row < last_row:
-            row = min(row + side, last_row)
-            transpose_square(
-                dst + row * rows.dst_step + column * size, rows.dst_step,
-                src + column * columns.src_step + row * size, columns.src_step, size,
-            )
 
 
-cdef inline void move_tile(
+cdef inline void repeat_pattern(
+    char* dst, const char* item, Py_ssize_t size, Py_ssize_t n, bint stream
+) noexcept nogil:
+    """``fill_bytes`` for an item of any size below ``LONG_RUN``."""
+    cdef char pattern[PATTERN_BYTES + LONG_RUN]
+    cdef Py_ssize_t count, done = size, wanted = min(n, PATTERN_BYTES + size)
+    memcpy(pattern, item, size)
+    while done < wanted:
+        count = min(done, wanted - done)
+        move_bytes(pattern + done, pattern, count, 0, 0, False)
+        done += count
+    done = 0
+    while done < n:
+        count = min(n - done, PATTERN_BYTES - <Py_ssize_t>(<size_t>(dst + done) % LINE))
+        move_bytes(dst + done, pattern + done % size, count, 0, AHEAD, stream)
+        done += count
+
+
+cdef inline bint moves_runs(Axis columns, Py_ssize_t size) noexcept nogil:
+    """Whether each row is written as a run of bytes, rather than item by item."""
+    return columns.dst_step == size and (
+        columns.src_step == size or (columns.src_step == 0 and columns.length * size >= LONG_RUN)
+    )
+
+
+cdef inline void move_runs(
     char* dst, const char* src, Axis rows, Axis columns, Py_ssize_t size, bint stream
 ) noexcept nogil:
-    cdef Py_ssize_t row, ahead, run = columns.length * size
-    cdef Py_ssize_t src_ahead = AHEAD, dst_ahead = AHEAD
-    if columns.dst_step == size == columns.src_step:
-        if run < 2 * AHEAD:
-            ahead = rows_ahead(run)
-            src_ahead, dst_ahead = ahead * rows.src_step, ahead * rows.dst_step
-        for row in range(rows.length):
-            move_bytes(
-                dst + row * rows.dst_step, src + row * rows.src_step, run, src_ahead, dst_ahead,
-                stream,
-            )
-    elif columns.dst_step == size and columns.src_step == 0 and size in (1, 2, 4, 8, 16):
-        for row in range(rows.length):
-            fill_bytes(dst + row * rows.dst_step, src + row * rows.src_step, size, run, stream)
-    elif size == 4:
-        move_small_items(dst, src, rows, columns, 4)
+    cdef Py_ssize_t _, run = columns.length * size, src_ahead = AHEAD, dst_ahead = AHEAD
+    if run < 2 * AHEAD:
+        src_ahead, dst_ahead = rows_ahead(run) * rows.src_step, rows_ahead(run) * rows.dst_step
+    for _ in range(rows.length):
+        if columns.src_step:
+            move_bytes(dst, src, run, src_ahead, dst_ahead, stream)
+        elif size in (1, 2, 4, 8, 16):
+            fill_bytes(dst, src, size, run, stream)
+        else:
+            repeat_pattern(dst, src, size, run, stream)
+        src += rows.src_step
+        dst += rows.dst_step
+
+
+cdef inline void move_items(
+    char* dst, const char* src, Axis rows, Axis columns, Py_ssize_t size, bint staged
+) noexcept nogil:
+    """If ``staged``, then ``dst`` is packed and may be run over."""
+    if size == 4:
+        move_small_items(dst, src, rows, columns, 4, staged)
     elif size == 8:
-        move_small_items(dst, src, rows, columns, 8)
+        move_small_items(dst, src, rows, columns, 8, staged)
     elif size == 2:
-        move_small_items(dst, src, rows, columns, 2)
+        move_small_items(dst, src, rows, columns, 2, staged)
     elif size == 1:
-        move_small_items(dst, src, rows, columns, 1)
+        move_small_items(dst, src, rows, columns, 1, staged)
     elif size == 16:
         move_one_by_one(dst, src, rows, columns, 16, True)
     else:
         move_one_by_one(dst, src, rows, columns, size, False)
-
-
-cdef inline void shape_tile(
-    Py_ssize_t* rows, Py_ssize_t* columns, Py_ssize_t size
-) noexcept nogil:
-    """Shrink a transposition to a tile: square, unless one side is short and the other can grow."""
-    cdef Py_ssize_t items = max(1, TILE_BYTES // size), side = 1
-    while 2 * side * side <= items:
-        side *= 2
-    if rows[0] * columns[0] <= items:
-        return
-    if rows[0] <= 2 * side and rows[0] <= columns[0]:
-        columns[0] = max(1, items // rows[0])
-    else:
-        columns[0] = columns[0] if columns[0] <= 2 * side else side
-        rows[0] = min(rows[0], max(1, items // columns[0]))

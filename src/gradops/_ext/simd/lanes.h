@@ -7,8 +7,11 @@
  *   lanes_store(p, v, n, kind)  the first n lanes, narrowed (to half types by way of float32)
  *   lanes_splat(w)              one value in every lane
  *   lanes_add(a, b, kind), lanes_divide(v, divisor)
+ *   lanes_accumulate(a, b, kind)  the bits of lanes_add, as a + 1 * b: where adders also do the
+ *                               conversions, that gives the idle multipliers a share of the work
  *   lanes_prefix(v, kind, reverse)  running sums in Sklansky's three steps, from lane 0 or lane 7
  *   lanes_last(v, reverse)      the lane where those end, in every lane
+ *   lanes_group_totals(p, step, kind)  those last sums for 8 groups of 8 items, `step` bytes apart
  *   lanes_total(v, kind)        ((0 + 4) + (2 + 6)) + ((1 + 5) + (3 + 7))
  */
 #pragma once

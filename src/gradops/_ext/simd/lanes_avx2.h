@@ -23,13 +23,23 @@ LEAF __m256i to_dwords(lanes v) {
 
 #define IS_CONSTANT(n, value) (__builtin_constant_p(n) && (n) == (value))
 
-/* AVX2 masks only 4-byte units, so narrower items take a trip through the stack. */
+/* Two overlapping loads of `size` bytes, for the `bytes` from that to twice that. */
+LEAF uint64_t load_ends(const char *p, ptrdiff_t bytes, int size) {
+    uint64_t first = 0, last = 0;
+    memcpy(&first, p, size), memcpy(&last, p + (bytes - size), size);
+    return first | last << 8 * (bytes - size);
+}
+
+LEAF uint64_t load_bytes(const char *p, ptrdiff_t bytes) {
+    return bytes >= 4 ? load_ends(p, bytes, 4) : bytes >= 2 ? load_ends(p, bytes, 2) : bytes ? (uint8_t)*p : 0;
+}
+
+/* AVX2 masks only 4-byte units, so narrower items are put together in integer registers. */
 LEAF __m128i load_narrow(const void *p, ptrdiff_t n, int size) {
     if (n == 8) return size == 2 ? _mm_loadu_si128(p) : _mm_loadl_epi64(p);
     if (IS_CONSTANT(n, 4)) return size == 2 ? _mm_loadl_epi64(p) : _mm_loadu_si32(p);
-    __m128i raw = _mm_setzero_si128();
-    move_short(&raw, p, n * size & 15);
-    return raw;
+    if (n * size < 8) return _mm_cvtsi64_si128((int64_t)load_bytes(p, n * size));
+    return _mm_insert_epi64(_mm_loadl_epi64(p), (int64_t)load_bytes((const char *)p + 8, n * size - 8), 1);
 }
 
 LEAF __m256i load_dwords(const void *p, ptrdiff_t n) {
@@ -113,6 +123,16 @@ LEAF lanes lanes_add(lanes a, lanes b, int kind) {
     return (lanes){quad_add(a.low, b.low, kind), quad_add(a.high, b.high, kind)};
 }
 
+LEAF __m256i quad_accumulate(__m256i a, __m256i b) {
+    __m256d sum = _mm256_fmadd_pd(_mm256_castsi256_pd(b), _mm256_set1_pd(1), _mm256_castsi256_pd(a));
+    return _mm256_castpd_si256(sum);
+}
+
+LEAF lanes lanes_accumulate(lanes a, lanes b, int kind) {
+    if (!is_float(kind)) return lanes_add(a, b, kind);
+    return (lanes){quad_accumulate(a.low, b.low), quad_accumulate(a.high, b.high)};
+}
+
 LEAF lanes lanes_divide(lanes v, double divisor) {
     __m256d by = _mm256_set1_pd(divisor);
     return (lanes){_mm256_castpd_si256(_mm256_div_pd(_mm256_castsi256_pd(v.low), by)),
@@ -147,3 +167,22 @@ LEAF lanes lanes_last(lanes v, int reverse) {
 }
 
 LEAF wide lanes_total(lanes v, int kind) { return quad_total(quad_add(v.low, v.high, kind), kind); }
+
+LEAF __m256i add_neighbours(__m256i a, __m256i b, int kind) {
+    return quad_add(_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b), kind);
+}
+
+/* The sums of the two halves of one group, then of another. */
+LEAF __m256i half_sums(const char *p, const char *q, int kind) {
+    lanes a = lanes_load(p, 8, kind), b = lanes_load(q, 8, kind);
+    __m256i x = add_neighbours(a.low, a.high, kind), y = add_neighbours(b.low, b.high, kind);
+    return quad_add(_mm256_permute2x128_si256(x, y, 0x20), _mm256_permute2x128_si256(x, y, 0x31), kind);
+}
+
+LEAF __m256i four_group_totals(const char *p, ptrdiff_t step, int kind) {
+    return add_neighbours(half_sums(p, p + 2 * step, kind), half_sums(p + step, p + 3 * step, kind), kind);
+}
+
+LEAF lanes lanes_group_totals(const char *p, ptrdiff_t step, int kind) {
+    return (lanes){four_group_totals(p, step, kind), four_group_totals(p + 4 * step, step, kind)};
+}

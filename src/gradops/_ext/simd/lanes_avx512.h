@@ -56,6 +56,11 @@ LEAF lanes lanes_add(lanes a, lanes b, int kind) {
     return is_float(kind) ? AS_LANES(_mm512_add_pd(AS_REAL(a), AS_REAL(b))) : _mm512_add_epi64(a, b);
 }
 
+LEAF lanes lanes_accumulate(lanes a, lanes b, int kind) {
+    if (!is_float(kind)) return lanes_add(a, b, kind);
+    return AS_LANES(_mm512_fmadd_pd(AS_REAL(b), _mm512_set1_pd(1), AS_REAL(a)));
+}
+
 LEAF lanes lanes_divide(lanes v, double divisor) {
     return AS_LANES(_mm512_div_pd(AS_REAL(v), _mm512_set1_pd(divisor)));
 }
@@ -82,4 +87,21 @@ LEAF wide lanes_total(lanes v, int kind) {
 
 LEAF lanes lanes_last(lanes v, int reverse) {
     return _mm512_permutexvar_epi64(_mm512_set1_epi64(reverse ? 0 : 7), v);
+}
+
+LEAF lanes add_neighbours(const char *p, ptrdiff_t step, int kind) {
+    lanes a = lanes_load(p, 8, kind), b = lanes_load(p + step, 8, kind);
+    return lanes_add(_mm512_unpacklo_epi64(a, b), _mm512_unpackhi_epi64(a, b), kind);
+}
+
+LEAF lanes add_neighbouring_pairs(lanes a, lanes b, int kind) {
+    return lanes_add(_mm512_shuffle_i64x2(a, b, 0x88), _mm512_shuffle_i64x2(a, b, 0xDD), kind);
+}
+
+LEAF lanes half_sums(const char *p, ptrdiff_t step, int kind) {
+    return add_neighbouring_pairs(add_neighbours(p, step, kind), add_neighbours(p + 2 * step, step, kind), kind);
+}
+
+LEAF lanes lanes_group_totals(const char *p, ptrdiff_t step, int kind) {
+    return add_neighbouring_pairs(half_sums(p, step, kind), half_sums(p + 4 * step, step, kind), kind);
 }

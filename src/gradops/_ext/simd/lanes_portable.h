@@ -76,6 +76,8 @@ LEAF lanes lanes_add(lanes a, lanes b, int kind) {
     return a;
 }
 
+#define lanes_accumulate lanes_add
+
 LEAF lanes lanes_divide(lanes v, double divisor) {
     EACH_LANE(v.real[i] /= divisor)
     return v;
@@ -103,5 +105,14 @@ LEAF wide lanes_total(lanes v, int kind) {
 LEAF lanes lanes_last(lanes v, int reverse) {
     lanes result;
     EACH_LANE(if (reverse) SET_LANE(i, v, 0); else SET_LANE(i, v, 7))
+    return result;
+}
+
+LEAF lanes lanes_group_totals(const char *p, ptrdiff_t step, int kind) {
+    lanes result;
+    for (int group = 0; group < 8; group++) {
+        lanes v = lanes_prefix(lanes_load(p + group * step, 8, kind), kind, 0);
+        result.real[group] = v.real[7], result.integer[group] = v.integer[7];
+    }
     return result;
 }

@@ -8,7 +8,7 @@ static int has_avx2(void) {
     unsigned a, b, c, d;
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
            __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("popcnt") &&
-           __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C);
+           __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C) && (c & bit_FMA);
 }
 
 static int has_avx512(void) {

@@ -1,4 +1,4 @@
-/* Tasks of one parallel loop taking turns, in order, at a shared value. */
+/* How the tasks of one parallel loop share values. */
 #pragma once
 
 #include <stddef.h>
@@ -11,12 +11,26 @@
 #define yield_processor sched_yield
 #endif
 
+/* Yielding hands a busy core to another process for milliseconds, so a wait spins first: for
+ * longer than a task takes, unless the thread that has it was put to sleep. */
+enum { SPINS = 1 << 18 };
+
 static inline void await_turn(const volatile ptrdiff_t *turn, ptrdiff_t mine) {
-    while (*turn != mine) yield_processor();
+    for (int spins = 0; *turn != mine; spins += spins < SPINS)
+        if (spins == SPINS) yield_processor();
 #pragma omp flush
 }
 
 static inline void pass_turn(volatile ptrdiff_t *turn) {
 #pragma omp flush
     *turn = *turn + 1;
+}
+
+/* Returns the counter, and raises it. */
+static inline long claim_next(volatile long *counter) {
+#ifdef _WIN32
+    return InterlockedIncrement(counter) - 1;
+#else
+    return __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED);
+#endif
 }

@@ -1,0 +1,62 @@
+/* Rearranging items of 1, 2, 4 or 8 bytes, at any alignment. `size` is a constant throughout. */
+#pragma once
+
+#include "compiler.h"
+
+#ifdef HAS_SSE2
+#define INTERLEAVE(half, a, b) \
+    (size == 1 ? _mm_unpack##half##_epi8(a, b) : size == 2 ? _mm_unpack##half##_epi16(a, b) \
+     : size == 4 ? _mm_unpack##half##_epi32(a, b) : _mm_unpack##half##_epi64(a, b))
+#endif
+
+/* Transposes a square whose sides are 16 bytes: those at `offset` in each of the `columns`. The
+ * rows are written in order, so each may overlap the one before. */
+LEAF void transpose_square(char *dst, ptrdiff_t dst_step, char *const *columns, ptrdiff_t offset,
+                           int size) {
+    const int side = 16 / size;
+#ifdef HAS_SSE2
+    __m128i rows[16], mixed[16];
+    for (int i = 0; i < side; i++) rows[i] = _mm_loadu_si128((const __m128i *)(columns[i] + offset));
+    /* Each perfect shuffle rotates the bits of an item's (row, column) number by one. */
+    for (int round = 1; round < side; round *= 2) {
+        for (int i = 0; i < side / 2; i++) {
+            mixed[2 * i] = INTERLEAVE(lo, rows[i], rows[i + side / 2]);
+            mixed[2 * i + 1] = INTERLEAVE(hi, rows[i], rows[i + side / 2]);
+        }
+        for (int i = 0; i < side; i++) rows[i] = mixed[i];
+    }
+    for (int i = 0; i < side; i++) _mm_storeu_si128((__m128i *)(dst + i * dst_step), rows[i]);
+#else
+    for (int i = 0; i < side; i++)
+        for (int j = 0; j < side; j++)
+            memcpy(dst + i * dst_step + j * size, columns[j] + offset + i * size, size);
+#endif
+}
+
+#define TAKE_EVERY(stride) \
+    for (ptrdiff_t i = 0; i < n; i++) memcpy(dst + i * size, src + i * (stride) * size, size)
+
+/* Packs n items that lie `step` bytes apart, if the compiler can vectorise that. */
+LEAF int pack_near_items(char *__restrict dst, const char *__restrict src, ptrdiff_t n,
+                         ptrdiff_t step, int size) {
+    if (step == 2 * size) TAKE_EVERY(2);
+    else if (step == 3 * size) TAKE_EVERY(3);
+    else if (step == -size) TAKE_EVERY(-1);
+    else return 0;
+    return 1;
+}
+
+/* Repeats an item over n bytes, rounded up to 32. */
+LEAF void repeat_item(char *dst, const char *item, ptrdiff_t n, int size) {
+    uint64_t word = 0;
+    memcpy(&word, item, size);
+#ifdef __AVX2__
+    __m256i copies = size == 1 ? _mm256_set1_epi8((char)word) : size == 2 ? _mm256_set1_epi16((short)word)
+                   : size == 4 ? _mm256_set1_epi32((int)word) : _mm256_set1_epi64x((int64_t)word);
+#else
+    word *= ~(uint64_t)0 / low_bits(8 * size);
+    uint64_t copies[4] = {word, word, word, word};
+#endif
+    do memcpy(dst, &copies, 32), dst += 32;
+    while ((n -= 32) > 0);
+}
