@@ -10,6 +10,9 @@
 #define TILE 8192
 #define SPAN (GROUP * CHUNK)  // the positions that a work-group ranks at once
 
+// How far apart `ranks` are kept. Packed flags take memory, but are quick to count in between.
+#define RANK_SPACING(is_packed) ((is_packed) ? 4 * CHUNK : 2 * CHUNK)
+
 // Bit k says whether byte k is non-zero.
 INLINE uint flags_of_word(uint bytes) {
     const uint high_bits = (((bytes & 0x7F7F7F7F) + 0x7F7F7F7F) | bytes) & 0x80808080;

@@ -1,4 +1,4 @@
-// dst[:, j, :] = src[:, positions[j], :].
+// dst[:, j, :] = src[:, positions[j], :]. `duplicate`, unless it is null, gets a copy of `src`.
 //
 // BATCH  items that a lane reads before it writes any
 
@@ -11,6 +11,10 @@ KERNEL gather(ARRAY(const item_t, src), ARRAY(const position_t, positions), ARRA
     OPEN(item_t, duplicate);
     const index_t width = inner.value, slab = length * width, first_slab = GROUP_ID * slabs;
     OPEN_SLABS(item_t, items, src, duplicate_buffer ? duplicate + first_slab * slab : 0);
+    if (!STAGE && duplicate_buffer) {
+        ROLLED for (index_t i = get_global_id(0); i < outer * slab; i += get_global_size(0))
+            duplicate[i] = src[i];
+    }
 
     const index_t start = GROUP_ID * share, end = min(outer * count.value * width, start + share);
     for (index_t first = start + LANE; first < end; first += GROUP * BATCH) {

@@ -1,7 +1,7 @@
 // Counting the true positions of a mask.
 
 // A work-group counts a tile. It also leaves each chunk's flags in `packed`, and in `ranks` the
-// true positions in the tile before each pair of chunks, unless those are null.
+// true positions in the tile before every few chunks, unless those are null.
 KERNEL count_tiles(ARRAY(const uchar, mask), ARRAY(long, counts), ARRAY(uint, packed),
                    ARRAY(ushort, ranks), walk_t walk, long size) {
     OPEN(const uchar, mask);
@@ -16,8 +16,9 @@ KERNEL count_tiles(ARRAY(const uchar, mask), ARRAY(long, counts), ARRAY(uint, pa
         if (packed_buffer && position < size) packed[position / CHUNK] = flags;
         uint total;
         const uint rank = count + count_before(popcount(flags), scratch, &total);
-        if (ranks_buffer && position < size && !(position & CHUNK))
-            ranks[position / (2 * CHUNK)] = rank;
+        const uint spacing = RANK_SPACING(PACKED || packed_buffer);
+        if (ranks_buffer && position < size && !(position & (spacing - 1)))
+            ranks[position >> (31 - clz(spacing))] = rank;
         count += total;
         if (SPAN < TILE) SYNC();
     }

@@ -8,11 +8,12 @@ typedef PACK_OF(source_t, pack_t) terms_t;
 INLINE terms_t load_terms(global const source_t *values, global const uchar *mask,
                           global const long *ends, global const ushort *ranks,
                           const walk_t *walk, index_t size, index_t limit, index_t offset) {
-    const index_t position = offset >> (PARTS - 1), pair = position & -2 * CHUNK;
+    const index_t position = offset >> (PARTS - 1), ranked = position & -RANK_SPACING(PACKED);
     const uint bit = position & (CHUNK - 1), flags = load_flags(mask, walk, size, position - bit);
-    const uint earlier = load_flags(mask, walk, position - bit, pair);
-    const index_t rank = tile_start(ends, position / TILE) + ranks[pair / (2 * CHUNK)] +
-                         popcount(earlier) + true_before(flags, bit);
+    index_t rank = tile_start(ends, position / TILE) + ranks[ranked / RANK_SPACING(PACKED)];
+    UNROLLED for (int done = 0; done < RANK_SPACING(PACKED) - CHUNK; done += CHUNK)
+        rank += popcount(load_flags(mask, walk, position - bit, ranked + done));
+    rank += true_before(flags, bit);
 
     terms_t terms = {(pack_t)0};
     index_t next = rank * PARTS + (offset & (PARTS - 1));

@@ -78,9 +78,9 @@ INLINE wide_t chain(wide_t sum, local wide_t *totals, int stride, int count) {
 // What came before a run, at each level.
 typedef struct { wide_t c1, c2, c3; tally_t c4; } carries_t;
 
-INLINE result_t finish(carries_t before, wide_t own) {
+INLINE result_t finish(carries_t before, wide_t own, bool has_level_4) {
     const wide_t below = add(before.c3, add(before.c2, add(before.c1, own)));
-    return narrow(tally_value(tally_add(before.c4, below)));
+    return narrow(has_level_4 ? tally_value(tally_add(before.c4, below)) : below);
 }
 
 KERNEL scan(ARRAY(const source_t, src), ARRAY(result_t, dst),
@@ -170,9 +170,14 @@ KERNEL scan(ARRAY(const source_t, src), ARRAY(result_t, dst),
 
         if (!TOTALS) {
             result_t results[RUN];
-            UNROLLED for (int k = 0; k < RUN; k++) results[k] = finish(own, sums[k]);
+            if (VECTOR && length <= BLOCK_3) {  // where additions, not memory, can set the pace
+                UNROLLED for (int k = 0; k < RUN; k++) results[k] = finish(own, sums[k], false);
+            } else {
+                UNROLLED for (int k = 0; k < RUN; k++) results[k] = finish(own, sums[k], true);
+            }
             // The carries alone add up to the result just before the run.
-            if (exclusive) shift_in(first && run_index == 0 ? 0 : finish(own, NEUTRAL), results);
+            if (exclusive)
+                shift_in(first && run_index == 0 ? 0 : finish(own, NEUTRAL, true), results);
             const int count = clamp(left - lead, 0, longest);
 #if STAGED
             const int covered = min(left, pace);

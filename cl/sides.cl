@@ -1,12 +1,17 @@
-// The source and the destination of a copy. One of them may be up to 16 separate arrays, the pieces
+// The source and the destination of a copy. One of them may be several separate arrays, the pieces
 // of a stack. SRC and DST give the item that comes `k` after a place_t.
 //
 // SPLIT, JOIN  the destination, or the source, is in pieces
+// PIECES       how many the kernel takes: 4 or 16
 
 #if SPLIT || JOIN
 
+#if PIECES == 4
+#define EACH_PIECE(F) F(0) F(1) F(2) F(3)
+#else
 #define EACH_PIECE(F) \
     F(0) F(1) F(2) F(3) F(4) F(5) F(6) F(7) F(8) F(9) F(10) F(11) F(12) F(13) F(14) F(15)
+#endif
 #define PIECE_PARAMETER(n) , ARRAY(item_t, piece_##n)
 #define LIST_PIECE(n) \
     pieces[n] = piece_##n##_buffer ? (global item_t *)(piece_##n##_buffer + piece_##n##_offset) : 0;
@@ -14,7 +19,7 @@
 #define SIDE_PARAMETERS ARRAY(item_t, stack) EACH_PIECE(PIECE_PARAMETER)
 #define OPEN_SIDES                             \
     OPEN(item_t, stack);                       \
-    global item_t *local pieces[16];           \
+    global item_t *local pieces[PIECES];       \
     if (LANE == 0) { EACH_PIECE(LIST_PIECE) }  \
     SYNC()
 

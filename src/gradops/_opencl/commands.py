@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -65,15 +66,22 @@ class Commands:
     def read_later(
         self, buffer: cl.Buffer, start: int, size: int, after: Events
     ) -> Callable[[], bytes]:
-        """Starts to read an answer. What it returns waits for that, and gives it."""
+        """Starts to read an answer. The function that it returns waits for that, and gives it."""
         with self._lock:
             mailbox = self._mailboxes.pop() if self._mailboxes else self._new_mailbox()
             answer = mailbox[:size]
             event = cl.enqueue_copy(
-                self._queue, answer, buffer, src_offset=start, wait_for=after, is_blocking=False
+                self._side_queue,
+                answer,
+                buffer,
+                src_offset=start,
+                wait_for=after,
+                is_blocking=False,
             )
 
         def collect() -> bytes:
+            with self._lock:
+                self._queue.flush()
             event.wait()
             received = answer.tobytes()
             self._mailboxes.append(mailbox)
@@ -81,9 +89,15 @@ class Commands:
 
         return collect
 
+    @cached_property
+    def _side_queue(self) -> cl.CommandQueue:
+        """On the main one, a read would hold up the kernels behind it."""
+        return cl.CommandQueue(self._queue.context, self._queue.device)
+
     def _new_mailbox(self) -> HostArray:
         """Pinned memory: a read into any other blocks, whatever is asked."""
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR
         pinned = cl.Buffer(self._queue.context, flags, LARGEST_ANSWER)
-        access = cl.map_flags.READ | cl.map_flags.WRITE
-        return cl.enqueue_map_buffer(self._queue, pinned, access, 0, (LARGEST_ANSWER,), np.uint8)[0]
+        access: Any = cl.map_flags.READ | cl.map_flags.WRITE
+        shape, dtype = (LARGEST_ANSWER,), np.dtype(np.uint8)
+        return cl.enqueue_map_buffer(self._side_queue, pinned, access, 0, shape, dtype)[0]

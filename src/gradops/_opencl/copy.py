@@ -11,7 +11,7 @@ from gradops._opencl.defines import BITS, Defines
 from gradops._opencl.plan import PIECE_STRIDE, VECTOR_BYTES, WARP, Axis, Launch, Limits, ceil_div
 from gradops._opencl.stream import Stream
 
-PIECES = 16  # that one launch takes, as in sides.cl
+FEW_PIECES, PIECES = 4, 16  # that one launch takes, as in sides.cl; every argument slows it
 
 BYTES_OF_A_LANE = 32
 # A pack that crosses the end of a row goes item by item, so rows must hold this many to gain.
@@ -97,19 +97,21 @@ def _plan_transpose(axes: list[Axis], word: int, defines: Defines, limits: Limit
     return Launch(program, "transpose", groups, scalars)
 
 
-def _plan_move(axes: list[Axis], word: int, sides: str, alignment: int, limits: Limits) -> Launch:
-    """``alignment`` is the destination's."""
+def _plan_move(
+    axes: list[Axis], word: int, sides: Defines, aligned: bool, limits: Limits
+) -> Launch:
+    """``sides`` is for sides.cl, and ``aligned`` says whether the destination can take vectors."""
     size = plan.size_of(axes)
     large = size * word >= limits.small
     index_t = limits.index_type(plan.extent(axes))
-    defines: Defines = {"item_t": BITS[word], "index_t": index_t, sides: 1}
+    defines: Defines = {"item_t": BITS[word], "index_t": index_t, **sides}
     if large and (launch := _plan_transpose(axes, word, defines, limits)):
         return launch
     axes = plan.merge_axes(axes)
     pack, row = VECTOR_BYTES // word, axes[-1].length
     packed = all(axis.dst == plan.size_of(axes[i + 1 :]) for i, axis in enumerate(axes))
-    fits = (row % pack == 0 or row >= PACKS_IN_A_ROW * pack) and alignment >= VECTOR_BYTES
-    if not (large and packed and fits and sides == "WHOLE"):
+    fits = (row % pack == 0 or row >= PACKS_IN_A_ROW * pack) and aligned
+    if not (large and packed and fits):
         pack = 1
     repeats = pack > 1 and axes[-1].src == 0
     # So light a kernel fills the device with lanes, and those keep memory busy with few loads each.
@@ -128,7 +130,7 @@ def _plan_copy(
 ) -> Launch:
     alignment = min(src_alignment, dst_alignment)
     axes, word = _in_words(plan.copy_axes(layout), itemsize, alignment, limits.small)
-    return _plan_move(axes, word, "WHOLE", dst_alignment, limits)
+    return _plan_move(axes, word, {}, dst_alignment == VECTOR_BYTES, limits)
 
 
 def copy(stream: Stream, src: View, dst: View) -> None:
@@ -151,6 +153,10 @@ def divide(stream: Stream, src: View, dst: View, divisor: int) -> None:
         copy(stream, quotients, dst)
 
 
+def _room_for(pieces: int) -> int:
+    return FEW_PIECES if pieces <= FEW_PIECES else PIECES
+
+
 @plan.planner
 def _plan_pieces(
     shape: Shape, taken: int, itemsize: int, alignment: int, sides: str, limits: Limits
@@ -167,7 +173,8 @@ def _plan_pieces(
         # Among pieces no stride is small, so it is along `outer` that the source is densest.
         axes = [Axis(outer, run, count * run), Axis(taken, PIECE_STRIDE, run)]
     axes = [axis for axis in axes if axis.length > 1]
-    return _plan_move([*axes, Axis(run, 1, 1)], word, sides, 1, limits)
+    defines: Defines = {sides: 1, "PIECES": _room_for(taken)}
+    return _plan_move([*axes, Axis(run, 1, 1)], word, defines, False, limits)
 
 
 def _move_pieces(stream: Stream, stack: View, pieces: Sequence[View | None], sides: str) -> None:
@@ -177,7 +184,7 @@ def _move_pieces(stream: Stream, stack: View, pieces: Sequence[View | None], sid
         alignment = alignment_of(part.address, *[each.address for each in some if each is not None])
         itemsize = stack.dtype.itemsize
         launch = _plan_pieces(stack.shape, len(some), itemsize, alignment, sides, stream.limits)
-        stream.launch(launch, part, *some, *[None] * (PIECES - len(some)))
+        stream.launch(launch, part, *some, *[None] * (_room_for(len(some)) - len(some)))
 
 
 def split(stream: Stream, src: View, pieces: Sequence[View]) -> None:

@@ -43,7 +43,7 @@ def resolve_index(stream: Stream, index: View, length: int) -> tuple[View, int |
 def _plan_gather(
     shape: Shape, count: int, itemsize: int, position: DType, alignment: int, limits: Limits
 ) -> tuple[Launch, bool]:
-    """The launch, and whether it reads all of the source, and so can duplicate it."""
+    """The launch, and whether it can duplicate the source for less than a launch costs."""
     outer, length, inner = shape
     large = outer * count * inner >= limits.small
     word = math.gcd(VECTOR_BYTES if large else itemsize, alignment, inner * itemsize)
@@ -58,7 +58,8 @@ def _plan_gather(
         **slabs.defines,
     )
     scalars = (outer, length, plan.divisor(count), plan.divisor(inner), *slabs.scalars)
-    return Launch(program, "gather", slabs.groups, scalars), bool(slabs.defines["STAGE"])
+    duplicates = bool(slabs.defines["STAGE"]) or (not large and length <= count)
+    return Launch(program, "gather", slabs.groups, scalars), duplicates
 
 
 def gather(stream: Stream, src: View, positions: View, dst: View, duplicate: View | None) -> None:
@@ -66,6 +67,6 @@ def gather(stream: Stream, src: View, positions: View, dst: View, duplicate: Vie
     launch, duplicates = _plan_gather(
         src.shape, positions.size, src.dtype.itemsize, positions.dtype, alignment, stream.limits
     )
-    stream.launch(launch, src, positions, dst, duplicate)
+    stream.launch(launch, src, positions, dst, duplicate if duplicates else None)
     if duplicate is not None and not duplicates:
         copy(stream, src, duplicate)

@@ -17,13 +17,14 @@ from gradops._opencl.stream import Stream
 # As in flags.cl and mask_count.cl.
 CHUNK = 32
 TILE = 8192
+RANK_SPACING = {False: 2 * CHUNK, True: 4 * CHUNK}  # by whether the flags are packed
 ENDS_OF_A_LANE = 8
 
 ENDS_GROUPS = 32  # each reads the counts of all those before it, so they are kept few
 TERM_PACKS_IN_FLIGHT = 1  # finding a pack of terms takes many registers
 # Keeping a mask's bits spares reading it again, but a call should need little memory beyond its
 # arrays: this much, and this fraction of the largest.
-FREE_BYTES, SCRATCH_SHARE = 15 << 20, 20
+FREE_BYTES, SCRATCH_SHARE = 12 << 20, 20
 _FLAGS, _RANK = np.dtype(np.uint32), np.dtype(np.uint16)
 
 
@@ -47,11 +48,14 @@ class Layout(NamedTuple):
         strides = (n > 1 and step for n, step in zip(shape, packed_strides(shape, 1), strict=True))
         return plan.walk(plan.merge_axes(list(map(Axis, self.full, strides))), capacity)
 
+    def flags_defines(self) -> dict[str, int]:
+        return {"DENSE": self.form == "DENSE", "PACKED": self.form == "PACKED"}
+
     def launch(self, file: str, kernel: str, longest: int = 0, **defines: str | int) -> Launch:
         """A work-group for each tile of the mask, or of a list that may be ``longest``."""
         capacity, longest = self.capacity(len(self.full)), max(self.size, longest)
         defines |= {"index_t": self.limits.index_type(longest), "AXES": capacity}
-        program = plan.program(f"flags {file}", **{self.form: 1}, **defines)
+        program = plan.program(f"flags {file}", **self.flags_defines(), **defines)
         scalars = (self.walk(self.shape, capacity), self.size)
         return Launch(program, kernel, ceil_div(longest, TILE), scalars)
 
@@ -78,10 +82,11 @@ class Selection:
         self._form = "DENSE" if large and mask.address % VECTOR_BYTES == 0 else "STRIDED"
         count, find_ends = _plan_count(self.layout)
         # Axes of a whole mask stay apart only if x is broadcast, so a gradient will need ranks.
-        self._ranks = self._table(_RANK, 2 * CHUNK) if whole and len(shape) > 1 else None
-        tables = mask.size // 8 + (self._ranks.size * _RANK.itemsize if self._ranks else 0)
+        ranked = whole and len(shape) > 1
+        tables = mask.size // 8 + ranked * mask.size // RANK_SPACING[True] * _RANK.itemsize
         affordable = tables <= FREE_BYTES + max(largest, mask.size) // SCRATCH_SHARE
         packed = self._table(_FLAGS, CHUNK) if large and affordable else None
+        self._ranks = self._table(_RANK, RANK_SPACING[packed is not None]) if ranked else None
 
         self.ends = counts = stream.scratch((count.groups,), dtypes.INT64)
         stream.launch(count, mask, counts, packed, self._ranks)
@@ -101,9 +106,9 @@ class Selection:
         return count
 
     def ranks(self) -> View:
-        """The true positions in its tile before each pair of chunks."""
+        """The true positions in its tile before every few chunks."""
         if self._ranks is None:
-            self._ranks = self._table(_RANK, 2 * CHUNK)
+            self._ranks = self._table(_RANK, RANK_SPACING[self._form == "PACKED"])
             counts = self._stream.scratch(self.ends.shape, self.ends.dtype)
             self._stream.launch(_plan_count(self.layout)[0], self.mask, counts, None, self._ranks)
         return self._ranks
@@ -144,7 +149,7 @@ def _plan_spread(layout: Layout, itemsize: int, aligned: bool) -> Launch:
 @plan.planner
 def _plan_summed_spread(layout: Layout, kept: Shape, dtype: DType) -> Sum:
     capacity = layout.capacity(len(layout.full))
-    defines = ((layout.form, 1), ("PARTS", real_parts(dtype)[1]))
+    defines = (*layout.flags_defines().items(), ("PARTS", real_parts(dtype)[1]))
     scalars = (layout.walk(layout.shape, capacity), layout.size)
     terms = Terms(
         "flags mask_terms", MAX_ALIGNMENT, defines, scalars, capacity, TERM_PACKS_IN_FLIGHT

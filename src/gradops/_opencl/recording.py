@@ -120,8 +120,8 @@ def reissue(
             event = commands.launch(kernel, lanes, group, arguments, after)
         elif type(step) is Fill:
             event = commands.fill(slots[step.slot], step.start, step.size, step.pattern, after)
-        elif type(step) is Expect and step.can_wait and not has_out:
-            collect = commands.read_later(slots[step.slot], step.start, len(step.answer), after)
+        elif type(step) is Expect and step.can_wait and event and not has_out:
+            collect = commands.read_later(slots[step.slot], step.start, len(step.answer), [event])
             unchecked.append((collect, step.answer))
         elif type(step) is Expect:
             answer = np.empty(len(step.answer), np.uint8)

@@ -15,7 +15,6 @@ LARGEST_PACK = 8  # each output in a pack takes registers and local memory
 ROUNDS_OF_A_PART = 4
 # Lanes share an output only to fill the device, or so that they read this much side by side.
 STRETCH_BYTES = 256
-WAVES = 4  # work-groups are sized to fill the device this often, so that no last wave idles it
 
 
 class Terms(NamedTuple):
@@ -72,7 +71,8 @@ def plan_sum(
     depth = min(depth, limits.group // width, ceil_div(count, batch))
     rows = limits.group // (width * depth)
     tiles = ceil_div(outputs, rows * width)
-    wanted = limits.resident_groups * WAVES // tiles if may_split else 1
+    # No more parts than the device holds at once, or the last few would have it to themselves.
+    wanted = limits.resident_groups // tiles if may_split else 1
     rounds = ceil_div(count, depth * batch)
     share = depth * batch * ceil_div(rounds, max(1, min(wanted, rounds // ROUNDS_OF_A_PART)))
     splits = ceil_div(count, share)

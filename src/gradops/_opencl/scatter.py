@@ -21,6 +21,7 @@ SPARSEST_INDEX = 2
 LONG_SEGMENT = 512
 # ...with this many columns, as many as its other lanes can supply while one lane adds.
 LONG_WIDTH = 8
+ROW_GROUP = 128  # a work-group holds its unit until its longest segment is done
 LARGEST_PACK = 8  # each column of a pack takes a wide sum in registers
 # To keep memory busy a lane works on several segments at once, and on several terms of each.
 FEW_TERMS = 2  # for each destination, on average
@@ -65,6 +66,8 @@ def _plan_short(
     jobs, batch = WITH_MANY_TERMS
     if large and count <= length * FEW_TERMS:
         jobs, batch = WITH_FEW_VECTORS if word == VECTOR_BYTES else WITH_FEW_TERMS
+    if large and packs * word >= plan.LINE_BYTES:
+        limits = limits._replace(group=min(limits.group, ROW_GROUP))
     slabs = plan_slabs((outer, count, packs), work.slots * packs, word, jobs, alignment, limits)
     program = plan.program(
         "convert sum slabs segments scatter",
@@ -78,7 +81,7 @@ def _plan_short(
     )
     sizes = (outer, length, count, plan.divisor(work.slots), plan.divisor(packs), spacing)
     scalars = (*sizes, plan.Int32(work.sparse), *slabs.scalars)
-    return Launch(program, "scatter_short", slabs.groups, scalars)
+    return Launch(program, "scatter_short", slabs.groups, scalars, limits.group)
 
 
 def _plan_long(work: Work, defines: Defines, limits: Limits) -> Launch | None:
