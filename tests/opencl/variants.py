@@ -8,6 +8,7 @@ import pytest
 from numpy.lib.array_utils import byte_bounds
 
 import gradops
+from gradops._core.layout import unbroadcast
 
 REQUIRED = False  # Whether a missing device fails a test, or skips it.
 
@@ -64,7 +65,8 @@ def resident(array):
     low, high = byte_bounds(array)
     offset = array.ctypes.data - low + low % 16
     memory = np.zeros(high - low + low % 16, np.uint8)
-    np.ndarray(array.shape, array.dtype, memory, offset, array.strides)[...] = array
+    distinct = unbroadcast(array)
+    np.ndarray(distinct.shape, array.dtype, memory, offset, array.strides)[...] = distinct
     flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
     buffer = cl.Buffer(queue.context, flags, hostbuf=memory)
     return Array(queue, array.shape, array.dtype, data=buffer, offset=offset, strides=array.strides)
