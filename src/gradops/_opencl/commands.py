@@ -100,4 +100,6 @@ class Commands:
         pinned = cl.Buffer(self._queue.context, flags, LARGEST_ANSWER)
         access: Any = cl.map_flags.READ | cl.map_flags.WRITE
         shape, dtype = (LARGEST_ANSWER,), np.dtype(np.uint8)
-        return cl.enqueue_map_buffer(self._side_queue, pinned, access, 0, shape, dtype)[0]
+        mapped: HostArray
+        mapped, _ = cl.enqueue_map_buffer(self._side_queue, pinned, access, 0, shape, dtype)
+        return mapped
