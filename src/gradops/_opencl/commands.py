@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyopencl as cl
@@ -100,6 +100,5 @@ class Commands:
         pinned = cl.Buffer(self._queue.context, flags, LARGEST_ANSWER)
         access: Any = cl.map_flags.READ | cl.map_flags.WRITE
         shape, dtype = (LARGEST_ANSWER,), np.dtype(np.uint8)
-        mapped: HostArray
         mapped, _ = cl.enqueue_map_buffer(self._side_queue, pinned, access, 0, shape, dtype)
-        return mapped
+        return cast(HostArray, mapped)
