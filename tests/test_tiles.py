@@ -1,6 +1,7 @@
 """Random shapes of several tiles each, with narrow, odd and long axes in any order."""
 
 import math
+from itertools import product
 
 import numpy as np
 import pytest
@@ -51,3 +52,11 @@ def test_sums(backend, dtype):
             backend.check("mean", x, int(rng.integers(len(shape))))
             backend.check("cumsum_grad", x, int(rng.integers(len(shape))), exclusive=shape[0] < 9)
             backend.check("masked_select_grad", x[mask], mask, kept)
+
+
+@pytest.mark.dtypes(["int8", "float32"])
+def test_sums_on_both_sides_of_an_axis_of_any_width(backend, dtype):
+    for rows, width, length in product((2, 9), (3, 63, 2049, 4100), (1, 2, 7, 17)):
+        x = exact((rows, width, length), dtype)
+        backend.check("sum", x, (0, 2))
+        backend.check("mean", x, (0, 2))

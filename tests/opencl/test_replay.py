@@ -106,3 +106,19 @@ def test_a_recording_keeps_no_array_alive(queue, plans):
     gradops.empty_cache()
     del x, arrays
     assert pool_for(queue.device).held == 2 * 512
+
+
+def test_an_array_that_serves_as_a_flag_is_read_each_time(queue):
+    x = gradops.to_device(X)
+    for reverse in (0, 1):
+        got = gradops.cumsum(x, 0, reverse=gradops.to_device(np.int8(reverse)))
+        assert_same_bits(got.get(), twins.cumsum(X, 0, reverse=reverse))
+
+
+def test_an_array_that_serves_as_several_outs_is_not_written_before_an_error(queue):
+    x = gradops.to_device(X[0])
+    gradops.index_add_grad(x, gradops.to_device(np.arange(5)), out=gradops.to_device(X[:2]))
+    out = gradops.to_device(X[2:4])
+    with pytest.raises(IndexError):
+        gradops.index_add_grad(x, gradops.to_device(np.arange(1, 6)), out=out)
+    assert_same_bits(out.get(), X[2:4])

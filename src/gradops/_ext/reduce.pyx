@@ -119,7 +119,7 @@ cdef void add_run(
         add_columns(sums, src, rows, self.width, width, ahead)
     else:
         for row in range(rows):
-            add_rows(sums, src + row * width * length, width, length)
+            add_rows(sums, src + row * self.width * length, width, length)
 
 
 cdef void integers_to_reals(

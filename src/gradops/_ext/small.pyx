@@ -33,6 +33,7 @@ cdef extern from "numpy/arrayobject.h":
         void* kind, void* dtype, int rank, const Py_ssize_t* shape, const Py_ssize_t* strides,
         void* data, int flags, void* parent,
     )
+    int PyArray_SetBaseObject(void* array, void* base) except -1
     int _import_array() except -1
 
 
@@ -108,11 +109,13 @@ cdef int copy(src, dst) except -1:
 
 
 cdef object view(array, Dims dims, dtype, const Py_ssize_t* strides=NULL):
-    """It does not keep ``array`` alive."""
-    Py_INCREF(dtype)  # NumPy keeps this reference
-    return PyArray_NewFromDescr(
+    Py_INCREF(dtype)  # NumPy keeps this reference, and the next
+    result = PyArray_NewFromDescr(
         <void*>ndarray, <void*>dtype, dims.rank, dims.n, strides, address(array), 0, NULL
     )
+    Py_INCREF(array)
+    PyArray_SetBaseObject(<void*>result, <void*>array)
+    return result
 
 
 cdef object reals(array, Dims dims, Number number):

@@ -45,6 +45,7 @@ def adopt(op: str, arrays: Sequence[Any]) -> tuple[OpenCLBackend, list[View]]:
     backend = OpenCLBackend(op, runtime, True, allocator)
     if (notes := recorder.get()) and notes.commands is runtime.commands:
         backend.commands = notes
+        notes.arguments.update(map(id, arrays))
 
     views = []
     for array in arrays:

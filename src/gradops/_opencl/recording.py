@@ -52,6 +52,7 @@ class Recorder(Commands):
         self.commands, self.allocate = commands, commands.allocate
         self.steps: list[Step] = []
         self.is_faithful = True  # the steps are all that the call did
+        self.arguments: set[int] = set()  # the id of each array that the call took as one
         self._buffers = list(buffers)  # kept alive, so that no two have one address
         self._slots = {buffer.int_ptr: slot for slot, buffer in enumerate(buffers)}
 

@@ -86,6 +86,8 @@ def _record(
     finally:
         recorder.reset(token)
     places = {id(array): place for place, array in enumerate(arrays)}
+    if places.keys() != notes.arguments:  # one served as a flag, say, or as a sequence of its rows
+        return returned, None
 
     def note(x: Any) -> NewArray | int | None:
         if x is None or id(x) in places:
@@ -123,7 +125,7 @@ def call(op: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, 
     key: list[Any] = [op, len(arguments), *options]
     try:
         _describe((*arguments, *options.values()), arrays, key)
-    except _UnusualError:
+    except (_UnusualError, RecursionError):
         arrays.clear()
     queue = arrays[0].queue if arrays else None
     if queue is None or fork.inherited or recorder.get():
