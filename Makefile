@@ -12,7 +12,7 @@ OLDEST := numpy==2.0.0 ml_dtypes==0.5.0 pyopencl==2025.1
 SOURCES := setup.py pyproject.toml $(shell find src cl -type f \
 	\( -name '*.py' -o -name '*.py[ix]' -o -name '*.pxd' -o -name '*.h' -o -name '*.cl' \))
 
-.PHONY: demo test test-adapters test-peers lint docs dist test-dist bench clean
+.PHONY: demo test test-adapters test-peers test-huge lint docs dist test-dist bench clean
 .PRECIOUS: $(VENV)/has-%
 
 demo: $(VENV)/built $(VENV)/has-examples
@@ -28,6 +28,9 @@ test-adapters: $(VENV)/built $(VENV)/has-test $(VENV)/has-adapters
 
 test-peers: $(VENV)/built $(VENV)/has-test $(VENV)/has-peers
 	$(BIN)/python -m pytest -q tests/peers/test_*.py $(ARGS)
+
+test-huge: $(VENV)/built $(VENV)/has-test
+	$(BIN)/python -m pytest -q tests/huge/test_*.py $(ARGS)
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .

@@ -5,36 +5,20 @@ They need a device whose buffers can hold 9 GiB, and about 48 GiB on the host.
 
 import numpy as np
 import pytest
-from arrays import any_bits, assert_same_bits, cancelling, random_index, random_mask
+from arrays import assert_same_bits, cancelling, random_index
 from backends import arrays_in, map_arrays
 from opencl import variants
 from samples import call
 
 import gradops
+from huge.periodic import data, mask, repeated
 
 ROWS, COLUMNS = 2**16 + 3, 2**16 + 5
 SIZE = ROWS * COLUMNS
-PERIOD = 1_048_573  # a prime, so that an offset that wraps around meets other values
-
-
-def repeated(block, *shape):
-    rows = -(-np.prod(shape) // block.size)
-    with gradops.device("cpu"):
-        flat = gradops.expand(block, (rows, block.size)).reshape(-1)
-    return flat[: np.prod(shape)].reshape(shape)
-
-
-def data(*shape):
-    return repeated(any_bits(PERIOD, "int8"), *shape)
 
 
 def masked(mask, x_shape):
     return call(data(np.count_nonzero(mask)), mask, x_shape)
-
-
-def mask(*shape):
-    """True at more than 2^32 positions, if it has SIZE."""
-    return repeated(random_mask(PERIOD, 0.99995), *shape)
 
 
 CASES = {
