@@ -6,6 +6,8 @@ from gradops._core.runtime import empty_cache, show_config
 from gradops._cpu.threads import get_num_threads, set_num_threads
 from gradops._ops.index import index_add, index_add_grad, index_select, index_select_grad
 from gradops._ops.mask import masked_select, masked_select_grad
+from gradops._ops.nonlinear_scan import cumprod, cumprod_grad, logcumsumexp, logcumsumexp_grad
+from gradops._ops.recurrence import linear_recurrence, linear_recurrence_grad
 from gradops._ops.reduce import (
     expand,
     expand_grad,
@@ -17,12 +19,25 @@ from gradops._ops.reduce import (
     sum_grad,
 )
 from gradops._ops.scan import cumsum, cumsum_grad
+from gradops._ops.segment import (
+    segment_max,
+    segment_max_grad,
+    segment_mean,
+    segment_mean_grad,
+    segment_min,
+    segment_min_grad,
+    segment_sum,
+    segment_sum_grad,
+)
 from gradops._ops.stack import stack, stack_grad, unstack, unstack_grad
+from gradops._ops.take import take_along_axis, take_along_axis_grad
 from gradops._ops.transfer import synchronize, to_device, to_host
 from gradops._version import __version__ as __version__
 
 __all__ = [
     "DeviceError",
+    "cumprod",
+    "cumprod_grad",
     "cumsum",
     "cumsum_grad",
     "current_device",
@@ -36,12 +51,24 @@ __all__ = [
     "index_add_grad",
     "index_select",
     "index_select_grad",
+    "linear_recurrence",
+    "linear_recurrence_grad",
+    "logcumsumexp",
+    "logcumsumexp_grad",
     "masked_select",
     "masked_select_grad",
     "mean",
     "mean_all",
     "mean_all_grad",
     "mean_grad",
+    "segment_max",
+    "segment_max_grad",
+    "segment_mean",
+    "segment_mean_grad",
+    "segment_min",
+    "segment_min_grad",
+    "segment_sum",
+    "segment_sum_grad",
     "set_num_threads",
     "show_config",
     "stack",
@@ -49,6 +76,8 @@ __all__ = [
     "sum",
     "sum_grad",
     "synchronize",
+    "take_along_axis",
+    "take_along_axis_grad",
     "to_device",
     "to_host",
     "unstack",

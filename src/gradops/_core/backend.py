@@ -1,7 +1,7 @@
 """What a device must provide for the operations to run on it."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol, Self, TypeAlias, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 Shape: TypeAlias = tuple[int, ...]
 DType: TypeAlias = np.dtype[Any]
 HostArray: TypeAlias = NDArray[Any]
+Operator: TypeAlias = Literal["sum", "product", "logsumexp"]
+Reduction: TypeAlias = Literal["sum", "mean", "max", "min"]
 
 
 class Array(Protocol):
@@ -61,6 +63,29 @@ A = TypeVar("A", bound=Array)
 S = TypeVar("S", bound=Selection)
 
 
+class Scan(NamedTuple, Generic[A]):
+    """What a scan computes. An exclusive one starts each segment at +0, 1 or -inf."""
+
+    operator: Operator
+    exclusive: bool
+    reverse: bool
+    offsets: A | None  # from ``resolve_offsets``: the scan restarts at each
+
+
+class Recurrence(NamedTuple, Generic[A]):
+    """The coefficients of ``h[t] = a[t] * h[t - 1] + b[t]`` (``h[t + 1]`` if ``reverse``).
+
+    Both arrays are 3-D, of any real floating dtypes, and *stretch*: each length divides the one
+    that it stands for, and position ``i`` of ``n`` reads position ``i // (n // own length)``.
+    ``a`` stands for ``(outer, length, inner)``, and has a middle length of ``length`` or 1.
+    ``initial`` stands for ``(outer, 1, inner)``; ``None`` is +0.
+    """
+
+    a: A
+    initial: A | None
+    reverse: bool
+
+
 class Backend(Protocol[A, S]):
     """Memory and primitives for one call on one device.
 
@@ -73,6 +98,10 @@ class Backend(Protocol[A, S]):
     @property
     def is_remote(self) -> bool:
         """Whether host arrays have to be uploaded."""
+
+    @property
+    def wide(self) -> DType:
+        """What floating sums are carried in: float64, or float32 on a device without it."""
 
     def empty(self, shape: Shape, dtype: DType) -> A:
         """A new packed array, possibly of no elements."""
@@ -109,11 +138,44 @@ class Backend(Protocol[A, S]):
     def join(self, pieces: Sequence[A | None], dst: A) -> None:
         """The inverse of ``split``. ``None`` stands for zeros."""
 
-    def scan(self, src: A, dst: A, exclusive: bool, reverse: bool) -> None:
-        """Cumulative sums in the fixed order.
+    def resolve_offsets(self, offsets: A, length: int) -> A | None:
+        """What a ``Scan`` takes as ``offsets``, from a 1-D array of any integer dtype.
 
-        ``src`` may be ``dst`` itself, or hold bools or narrower integers if ``dst`` is a 64-bit
-        integer array.
+        ``None`` unless they start at 0, never decrease, and end at ``length``, which may be 0.
+        """
+
+    def scan(self, src: A, dst: A, how: Scan[A]) -> None:
+        """Running results of an operator in the wide type. ``src`` may be ``dst`` itself.
+
+        Each segment of a sum has the fixed order, from its own start, and ``src`` may hold bools
+        or narrower integers if ``dst`` is a 64-bit integer array. The other operators take real
+        floats, in any order that keeps finite what is finite when taken one by one.
+        """
+
+    def scan_grad(self, grad: A, src: A, dst: A, how: Scan[A]) -> None:
+        """The gradient of a scan other than a sum. ``src`` has a floating dtype of its own.
+
+        For a product, zero times infinity is zero, so that no overflow reaches across a zero. For
+        logsumexp, -inf gets +0, and the +inf entries of a prefix share its gradient equally. An
+        element that no output depends on gets zero, whatever it holds.
+        """
+
+    def recur(self, b: A, dst: A, how: Recurrence[A]) -> None:
+        """The states ``h``, ordered as freely as a product's. ``b`` may be ``dst`` itself."""
+
+    def recur_grad(
+        self,
+        grad: A,
+        h: A,
+        how: Recurrence[A],
+        a_grad: A | None,
+        b_grad: A | None,
+        initial_grad: A | None,
+    ) -> None:
+        """The gradients that are not ``None`` (one at least). ``h`` has any floating dtype.
+
+        ``a_grad`` and ``initial_grad`` have the shapes of ``how.a`` and ``how.initial``, hold wide
+        sums over what those stretch to, and have either ``grad``'s dtype or the wide one.
         """
 
     def reduce(self, src: A, dst: A, divisor: int) -> None:
@@ -126,20 +188,48 @@ class Backend(Protocol[A, S]):
         A ``src`` that is a ``DeviceArray`` may have any strides, and its axes need not alternate.
         """
 
-    def resolve_index(self, index: A, length: int) -> tuple[A, int | None]:
-        """Check a 1-D index of any integer dtype against ``[-length, length)``.
+    def resolve_index(self, index: A, length: int, wrap: bool) -> tuple[A, int | None]:
+        """Check a 1-D index of any integer dtype against ``[-length if wrap else 0, length)``.
 
-        Returns what ``gather`` and ``scatter_add`` take as ``positions``, and the first value out
-        of range, if any.
+        Returns what ``gather`` and ``scatter`` take as ``positions``, and the first value out of
+        range, if any.
         """
 
     def gather(self, src: A, positions: A, dst: A, duplicate: A | None) -> None:
-        """``dst[:, j, :] = src[:, positions[j], :]``; ``duplicate`` receives a copy of ``src``."""
+        """``dst[:, j, :] = src[:, positions[j], :]``; ``duplicate`` receives a copy of ``src``.
 
-    def scatter_add(self, base: A | None, positions: A, values: A, dst: A) -> None:
-        """``dst = base``, then ``dst[:, positions[j], :] += values[:, j, :]`` in order of ``j``.
+        Without a ``duplicate``, ``positions`` may have been reshaped to ``(outer or 1, count,
+        inner or 1)``, not both 1. Then ``dst[o, j, i] = src[o, positions[o, j, i], i]``, and the
+        primitive may overwrite them.
+        """
 
-        ``None`` stands for +0. If ``base`` is ``dst`` itself, the cost must not grow with ``dst``.
+    def scatter(
+        self,
+        base: A | None,
+        positions: A,
+        values: A,
+        dst: A,
+        reduction: Reduction,
+        fill: HostArray | None,
+    ) -> None:
+        """Reduce each ``values[:, j, :]`` into ``dst[:, positions[j], :]``, in order of ``j``.
+
+        A sum starts from ``base``, or +0 for ``None``. If ``base`` is ``dst`` itself, the cost must
+        not grow with ``dst``. A sum without a base also takes the 3-D ``positions`` of ``gather``.
+
+        The other reductions take real floats and no base, and put the 0-d ``fill`` where nothing
+        arrives. A mean divides the wide sum from +0. An extreme is NaN if any of its values is,
+        and counts -0 as less than +0.
+        """
+
+    def scatter_grad(
+        self, grad: A, positions: A, values: A | None, dst: A, reduction: Reduction
+    ) -> None:
+        """The gradient of a mean (``values`` is ``None``) or an extreme, for 1-D ``positions``.
+
+        ``grad``, divided by their number in the wide type, goes to all of a mean's values, or to
+        those that equal the extreme (the NaNs, if it is NaN; -0 equals +0). The others get +0.
+        ``values`` has a floating dtype of its own.
         """
 
     def select(self, mask: A, shape: Shape, largest: int) -> S:

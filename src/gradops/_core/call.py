@@ -68,6 +68,33 @@ class Call:
         self._inputs.append(array)
         return array
 
+    def reals(self, name: str, value: Any, cast_to: DType | None = None) -> Array:
+        """An ``array`` that must have a real floating dtype."""
+        array = self.array(name, value, cast_to)
+        if dtypes.KIND[dtypes.NATIVE[array.dtype]] != dtypes.FLOAT:
+            raise TypeError(
+                f"{self.op}: {name} has dtype {array.dtype}, expected a real floating dtype"
+            )
+        return array
+
+    def integers(self, name: str, value: Any) -> Array:
+        """An ``array`` that must have an integer dtype."""
+        array = self.array(name, value)
+        if array.dtype.kind not in "iu":
+            raise TypeError(f"{self.op}: {name} has dtype {array.dtype}, expected an integer dtype")
+        return array
+
+    def scalar(self, name: str, value: Any, dtype: DType) -> HostArray:
+        """One value on the host, cast to ``dtype``."""
+        if type(value) is int and value == 0:
+            return zero(dtype)
+        if isinstance(value, device_array_type()):
+            raise TypeError(f"{self.op}: {name} is a device array, expected a scalar")
+        array = np.asarray(self.array(name, value, dtype))
+        if array.ndim:
+            raise ValueError(f"{self.op}: {name} has shape {array.shape}, expected a scalar")
+        return dtypes.cast(array, dtype)
+
     def empty(self, shape: Shape, dtype: DType) -> Array:
         try:
             array: Array = self.backend.empty(shape, dtype)
@@ -97,6 +124,14 @@ class Call:
                 return loaded
             array, dtype = loaded, loaded.dtype
         copy = self.empty(array.shape, dtype)
+        self.copy(array, copy)
+        return copy
+
+    def expanded(self, array: Array, shape: Shape) -> Array:
+        """``packed``, and broadcast to ``shape``."""
+        if array.shape == shape:
+            return self.packed(array)
+        copy = self.empty(shape, dtypes.NATIVE[array.dtype])
         self.copy(array, copy)
         return copy
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.exceptions import AxisError
 
 from gradops._core.backend import Shape
+from gradops._core.layout import pad_rank
 
 ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 
@@ -84,6 +85,21 @@ def check_addressable(op: str, shape: Shape, itemsize: int) -> None:
 def check_same_shape(op: str, name: str, shape: Shape, expected: Shape) -> None:
     if shape != expected:
         raise ValueError(f"{op}: {name} has shape {shape}, expected {expected}")
+
+
+def check_rank(op: str, name: str, shape: Shape, rank: int) -> None:
+    if len(shape) != rank:
+        raise ValueError(f"{op}: {name} has shape {shape}, expected a {rank}-D array")
+
+
+def check_broadcasts(op: str, name: str, shape: Shape, target: Shape) -> Shape:
+    """``shape``, padded to the rank of the ``target`` that it must broadcast to."""
+    padded = pad_rank(shape, len(target))
+    if len(shape) > len(target) or any(
+        n != 1 and n != full for n, full in zip(padded, target, strict=True)
+    ):
+        raise ValueError(f"{op}: {name} {shape} does not broadcast to {target}")
+    return padded
 
 
 def check_sequence(op: str, name: str, values: Any, length: int | None = None) -> tuple[Any, ...]:

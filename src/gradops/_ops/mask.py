@@ -2,12 +2,11 @@
 
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from gradops._core import dtypes, inputs
-from gradops._core.backend import Array, DType, HostArray, Selection, Shape
-from gradops._core.call import Call, device_array_type, zero
+from gradops._core.backend import Array, Selection, Shape
+from gradops._core.call import Call, zero
 from gradops._core.checks import ShapeLike, check_addressable, check_count, check_shape
 from gradops._core.layout import merge_broadcast, pad_rank, unbroadcast
 from gradops._core.operation import operation
@@ -49,17 +48,6 @@ def _select(
             shape, pad_rank(mask.shape, len(shape)), pad_rank(x_shape, len(shape))
         )
     return call.backend.select(mask.reshape(mask_shape), shape, largest), x_shape
-
-
-def _read_padding(call: Call, fill_value: Any, dtype: DType) -> HostArray:
-    if type(fill_value) is int and fill_value == 0:
-        return zero(dtype)
-    if isinstance(fill_value, device_array_type()):
-        raise TypeError(f"{call.op}: fill_value is a device array, expected a scalar")
-    value = np.asarray(call.array("fill_value", fill_value, dtype))
-    if value.ndim:
-        raise ValueError(f"{call.op}: fill_value has shape {value.shape}, expected a scalar")
-    return dtypes.cast(value, dtype)
 
 
 @operation
@@ -114,7 +102,7 @@ def masked_select(
     dtype = dtypes.NATIVE[array.dtype]
     flags, shape = _read_mask(call, mask, array.shape)
     length = None if size is None else check_count(call.op, "size", size)
-    padding = _read_padding(call, fill_value, dtype)
+    padding = call.scalar("fill_value", fill_value, dtype)
     array = unbroadcast(array)
     selection, x_shape = _select(call, flags, shape, array.shape, array.size * dtype.itemsize)
     if length is None:

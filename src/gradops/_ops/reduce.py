@@ -12,11 +12,12 @@ from gradops._core.call import Call, zero
 from gradops._core.checks import (
     ShapeLike,
     check_axes,
+    check_broadcasts,
     check_integers,
     check_same_shape,
     check_shape,
 )
-from gradops._core.layout import memory_order, merge_broadcast, pad_rank, permute
+from gradops._core.layout import memory_order, merge_broadcast, permute
 from gradops._core.operation import operation
 from gradops._ext import small
 
@@ -39,7 +40,7 @@ def _reduced_shapes(
     return kept, dropped, math.prod(permute(shape, axes))
 
 
-def _sum_into(call: Call, x: Array, kept: Shape, dst: Array, divisor: int) -> None:
+def sum_into(call: Call, x: Array, kept: Shape, dst: Array, divisor: int) -> None:
     """Sum ``x`` down to the shape ``kept``, which has its rank and ``dst``'s elements."""
     if not x.size:
         if dst.size:
@@ -85,7 +86,7 @@ def _reduce(
             result = dtypes.FLOAT64
     kept, shape, terms = _reduced_shapes(op, array.shape, axis, keepdims, average)
     dst = call.result(out, shape, result)
-    _sum_into(call, array, kept, dst, terms if average else 1)
+    sum_into(call, array, kept, dst, terms if average else 1)
     return call.finish(dst)
 
 
@@ -397,16 +398,6 @@ def mean_all_grad(out_grad: ArrayLike, x_shape: ShapeLike, *, out: Any = None) -
     return _broadcast_grad(call, grad, (1,) * len(shape), shape, math.prod(shape), out)
 
 
-def _check_broadcasts(op: str, name: str, shape: Shape, target: Shape) -> Shape:
-    """``shape``, padded to the rank of the ``target`` that it must broadcast to."""
-    padded = pad_rank(shape, len(target))
-    if len(shape) > len(target) or any(
-        n != 1 and n != full for n, full in zip(padded, target, strict=True)
-    ):
-        raise ValueError(f"{op}: {name} {shape} does not broadcast to {target}")
-    return padded
-
-
 @operation
 def expand(x: ArrayLike, shape: ShapeLike, *, out: Any = None) -> Any:
     """Return a copy of ``x`` broadcast to a shape.
@@ -448,7 +439,7 @@ def expand(x: ArrayLike, shape: ShapeLike, *, out: Any = None) -> Any:
             [array.shape[i - new] if n == -1 and i >= new else n for i, n in enumerate(target)]
         )
     target = check_shape(call.op, "shape", target)
-    _check_broadcasts(call.op, "x of shape", array.shape, target)
+    check_broadcasts(call.op, "x of shape", array.shape, target)
     dst = call.result(out, target, dtypes.NATIVE[array.dtype])
     if dst.size:
         call.copy(array, dst)
@@ -494,7 +485,7 @@ def expand_grad(out_grad: ArrayLike, x_shape: ShapeLike, *, out: Any = None) -> 
     call = Call("expand_grad", out_grad, out)
     grad = call.array("out_grad", out_grad)
     shape = check_shape(call.op, "x_shape", x_shape)
-    kept = _check_broadcasts(call.op, "x_shape", shape, grad.shape)
+    kept = check_broadcasts(call.op, "x_shape", shape, grad.shape)
     dst = call.result(out, shape, dtypes.NATIVE[grad.dtype])
-    _sum_into(call, grad, kept, dst, 1)
+    sum_into(call, grad, kept, dst, 1)
     return call.finish(dst)

@@ -1,42 +1,15 @@
 """Cumulative sums."""
 
-import math
 from typing import Any
 
 from numpy.typing import ArrayLike, DTypeLike
 
 from gradops._core import dtypes
-from gradops._core.backend import Array, DType, Shape
 from gradops._core.call import Call
-from gradops._core.checks import ShapeLike, check_axis, check_same_shape, check_shape
-from gradops._core.layout import fold
+from gradops._core.checks import ShapeLike, check_same_shape, check_shape
 from gradops._core.operation import operation
 from gradops._ext import small
-
-
-def _scan(
-    call: Call,
-    x: Array,
-    axis: int | None,
-    exclusive: bool,
-    reverse: bool,
-    shape: Shape,
-    dtype: DType,
-    out: Any,
-) -> Any:
-    if axis is None:
-        folded = (1, x.size, 1)
-    else:
-        scanned = x.shape or (1,)
-        folded = fold(scanned, check_axis(call.op, axis, len(scanned)))
-    exclusive, reverse = bool(exclusive), bool(reverse)
-    dst = call.result(out, shape, dtype, x)
-    if dst.size:
-        widens = x.dtype != dtype and dtypes.adds_as(x.dtype, dtype) and dtype != dtypes.FLOAT64
-        src = call.packed(x) if widens else call.staged(x, dst)
-        target = dst.reshape(folded)
-        call.backend.scan(target if src is dst else src.reshape(folded), target, exclusive, reverse)
-    return call.finish(dst)
+from gradops._ops.scanning import Scanning, scanned_shape
 
 
 @operation
@@ -47,6 +20,7 @@ def cumsum(
     exclusive: bool = False,
     reverse: bool = False,
     dtype: DTypeLike | None = None,
+    offsets: ArrayLike | None = None,
     out: Any = None,
 ) -> Any:
     """Return the cumulative sum along an axis.
@@ -64,6 +38,9 @@ def cumsum(
     dtype : dtype, optional
         The result's dtype, to which ``x`` is first cast under the ``same_kind`` rule. By default
         that of ``x``, except that bools and integers widen to 64 bits.
+    offsets : 1-D array_like of int, optional
+        The bounds of segments: non-decreasing, from 0 to the length of the axis, both included.
+        The scan restarts in each segment, and gives the bits that the segment would have alone.
     out : array, optional
         Receives the result, and is returned. It has exactly the result's shape and dtype.
         It may be ``x`` itself.
@@ -91,21 +68,24 @@ def cumsum(
     >>> gradops.cumsum([[1, 2, 3], [4, 5, 6]], 1, exclusive=True, reverse=True)
     array([[ 5,  3,  0],
            [11,  6,  0]])
+    >>> gradops.cumsum([1, 2, 3, 4, 5], offsets=[0, 2, 2, 5])
+    array([ 1,  3,  3,  7, 12])
 
     A long float32 sum does not drift:
 
     >>> float(gradops.cumsum(np.full(10**6, 0.1, np.float32))[-1])
     100000.0
     """
-    if dtype is None and (quick := small.scan(x, axis, exclusive, reverse, True, out)) is not None:
+    plain = dtype is None and offsets is None
+    if plain and (quick := small.scan(x, axis, exclusive, reverse, True, out)) is not None:
         return quick
-    call = Call("cumsum", x, out)
+    call = Call("cumsum", x, offsets, out)
     requested = call.dtype(dtype)
     array = call.array("x", x, requested)
     if requested is None:
         requested = dtypes.SUM_DTYPE[dtypes.NATIVE[array.dtype]]
-    shape = (array.size,) if axis is None else array.shape or (1,)
-    return _scan(call, array, axis, exclusive, reverse, shape, requested, out)
+    scanning = Scanning(call, array.shape, axis, "sum", exclusive, reverse, offsets)
+    return scanning.run(array, scanned_shape(array.shape, axis), requested, out)
 
 
 @operation
@@ -116,6 +96,7 @@ def cumsum_grad(
     exclusive: bool = False,
     reverse: bool = False,
     x_shape: ShapeLike | None = None,
+    offsets: ArrayLike | None = None,
     out: Any = None,
 ) -> Any:
     """Return the gradient of :func:`cumsum`: the same scan in the other direction.
@@ -130,6 +111,8 @@ def cumsum_grad(
         The forward's flags, unchanged.
     x_shape : tuple of int, optional
         The shape of the forward's ``x``. It is checked against ``out_grad``, and the result has it.
+    offsets : 1-D array_like of int, optional
+        The forward's offsets.
     out : array, optional
         Receives the result, and is returned. It has exactly the result's shape and dtype.
         It may be ``out_grad`` itself.
@@ -154,20 +137,21 @@ def cumsum_grad(
     array([[4., 3.],
            [2., 1.]])
     """
-    plain = x_shape is None and axis is not None
+    plain = x_shape is None and offsets is None and axis is not None
     if (
         plain
         and (quick := small.scan(out_grad, axis, exclusive, not reverse, False, out)) is not None
     ):
         return quick
-    call = Call("cumsum_grad", out_grad, out)
+    call = Call("cumsum_grad", out_grad, offsets, out)
     grad = call.array("out_grad", out_grad)
     if x_shape is not None:
         shape = check_shape(call.op, "x_shape", x_shape)
-        scanned = (math.prod(shape),) if axis is None else shape or (1,)
+        scanned = scanned_shape(shape, axis)
         check_same_shape(call.op, f"out_grad (for x_shape {shape})", grad.shape or (1,), scanned)
     elif axis is None:
         raise ValueError(f"{call.op}: axis is None, so x_shape is needed to undo the flattening")
     else:
         shape = grad.shape or (1,)
-    return _scan(call, grad, axis, exclusive, not reverse, shape, dtypes.NATIVE[grad.dtype], out)
+    scanning = Scanning(call, grad.shape, axis, "sum", exclusive, not reverse, offsets)
+    return scanning.run(grad, shape, dtypes.NATIVE[grad.dtype], out)

@@ -1,0 +1,265 @@
+"""Cumulative products and log-sum-exps: the scans whose gradients need the input."""
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from gradops._core import dtypes
+from gradops._core.backend import Operator
+from gradops._core.call import Call
+from gradops._core.checks import check_same_shape
+from gradops._core.operation import operation
+from gradops._ops.scanning import Scanning, scanned_shape
+
+
+def _scan(
+    op: str,
+    operator: Operator,
+    x: ArrayLike,
+    axis: int | None,
+    exclusive: bool,
+    reverse: bool,
+    offsets: ArrayLike | None,
+    out: Any,
+) -> Any:
+    call = Call(op, x, offsets, out)
+    array = call.reals("x", x)
+    scanning = Scanning(call, array.shape, axis, operator, exclusive, reverse, offsets)
+    return scanning.run(array, scanned_shape(array.shape, axis), dtypes.NATIVE[array.dtype], out)
+
+
+def _scan_grad(
+    op: str,
+    operator: Operator,
+    out_grad: ArrayLike,
+    x: ArrayLike,
+    axis: int | None,
+    exclusive: bool,
+    reverse: bool,
+    offsets: ArrayLike | None,
+    out: Any,
+) -> Any:
+    call = Call(op, out_grad, x, offsets, out)
+    grad, array = call.reals("out_grad", out_grad), call.reals("x", x)
+    check_same_shape(op, "out_grad", grad.shape or (1,), scanned_shape(array.shape, axis))
+    scanning = Scanning(call, array.shape, axis, operator, exclusive, reverse, offsets)
+    dst = call.result(out, array.shape, dtypes.NATIVE[grad.dtype])
+    if dst.size:
+        folded = scanning.folded
+        grad, array = call.packed(grad).reshape(folded), call.packed(array).reshape(folded)
+        call.backend.scan_grad(grad, array, dst.reshape(folded), scanning.how)
+    return call.finish(dst)
+
+
+@operation
+def cumprod(
+    x: ArrayLike,
+    axis: int | None = None,
+    *,
+    exclusive: bool = False,
+    reverse: bool = False,
+    offsets: ArrayLike | None = None,
+    out: Any = None,
+) -> Any:
+    """Return the cumulative product along an axis.
+
+    Parameters
+    ----------
+    x : array_like
+        The factors, in a real floating dtype.
+    axis : int, optional
+        The axis to scan. By default ``x`` is flattened in C order.
+    exclusive : bool, default False
+        Leave each element out of its own result: all is shifted by one place, and starts at 1.
+    reverse : bool, default False
+        Scan from the last element to the first.
+    offsets : 1-D array_like of int, optional
+        The bounds of segments, at each of which the scan restarts. See :func:`cumsum`.
+    out : array, optional
+        Receives the result, and is returned. It has exactly the result's shape and dtype.
+        It may be ``x`` itself.
+
+    Returns
+    -------
+    products : array
+        In the dtype and shape of ``x``, or 1-D if ``axis`` is ``None`` or ``x`` is 0-d.
+
+    See Also
+    --------
+    cumprod_grad : Its gradient.
+
+    Notes
+    -----
+    The product is carried in float64, so a float32 one may leave its range and come back.
+
+    Examples
+    --------
+    >>> import gradops
+    >>> gradops.cumprod([2.0, 3.0, 4.0])
+    array([ 2.,  6., 24.])
+
+    The light that reaches each sample of two rays, of three and two samples:
+
+    >>> gradops.cumprod([0.5, 0.5, 0.5, 0.1, 0.1], exclusive=True, offsets=[0, 3, 5])
+    array([1.  , 0.5 , 0.25, 1.  , 0.1 ])
+    """
+    return _scan("cumprod", "product", x, axis, exclusive, reverse, offsets, out)
+
+
+@operation
+def cumprod_grad(
+    out_grad: ArrayLike,
+    x: ArrayLike,
+    axis: int | None,
+    *,
+    exclusive: bool = False,
+    reverse: bool = False,
+    offsets: ArrayLike | None = None,
+    out: Any = None,
+) -> Any:
+    """Return the gradient of :func:`cumprod`.
+
+    Parameters
+    ----------
+    out_grad : array_like
+        The gradient with respect to the forward's result.
+    x : array_like
+        The forward's input.
+    axis : int or None
+        The forward's axis.
+    exclusive, reverse : bool, default False
+        The forward's flags, unchanged.
+    offsets : 1-D array_like of int, optional
+        The forward's offsets.
+    out : array, optional
+        Receives the result, and is returned. It has exactly the result's shape and dtype.
+
+    Returns
+    -------
+    x_grad : array
+        In the shape of ``x`` and the dtype of ``out_grad``.
+
+    See Also
+    --------
+    cumprod : The forward operation.
+
+    Notes
+    -----
+    Nothing is divided by ``x``, so the gradient is right at zeros. Zero times infinity counts as
+    zero: a product that overflows on one side of a zero leaves the other side alone.
+
+    Examples
+    --------
+    >>> import gradops
+    >>> gradops.cumprod_grad([1.0, 1.0, 1.0], [2.0, 0.0, 3.0], 0)
+    array([1., 8., 0.])
+    """
+    return _scan_grad(
+        "cumprod_grad", "product", out_grad, x, axis, exclusive, reverse, offsets, out
+    )
+
+
+@operation
+def logcumsumexp(
+    x: ArrayLike,
+    axis: int | None = None,
+    *,
+    exclusive: bool = False,
+    reverse: bool = False,
+    offsets: ArrayLike | None = None,
+    out: Any = None,
+) -> Any:
+    """Return ``log(cumsum(exp(x)))`` along an axis, without overflow.
+
+    Parameters
+    ----------
+    x : array_like
+        The logarithms of the terms, in a real floating dtype.
+    axis : int, optional
+        The axis to scan. By default ``x`` is flattened in C order.
+    exclusive : bool, default False
+        Leave each element out of its own result: all is shifted by one place, and starts at -inf.
+    reverse : bool, default False
+        Scan from the last element to the first.
+    offsets : 1-D array_like of int, optional
+        The bounds of segments, at each of which the scan restarts. See :func:`cumsum`.
+    out : array, optional
+        Receives the result, and is returned. It has exactly the result's shape and dtype.
+        It may be ``x`` itself.
+
+    Returns
+    -------
+    logarithms : array
+        In the dtype and shape of ``x``, or 1-D if ``axis`` is ``None`` or ``x`` is 0-d.
+
+    See Also
+    --------
+    logcumsumexp_grad : Its gradient.
+
+    Notes
+    -----
+    Every result from a NaN onwards, to the end of its segment, is NaN.
+
+    Examples
+    --------
+    >>> import gradops
+    >>> gradops.logcumsumexp([1000.0, 1000.0, 0.0]).round(3)
+    array([1000.   , 1000.693, 1000.693])
+    >>> gradops.logcumsumexp([0.0, 0.0, 0.0], exclusive=True).round(3)
+    array([ -inf, 0.   , 0.693])
+    """
+    return _scan("logcumsumexp", "logsumexp", x, axis, exclusive, reverse, offsets, out)
+
+
+@operation
+def logcumsumexp_grad(
+    out_grad: ArrayLike,
+    x: ArrayLike,
+    axis: int | None,
+    *,
+    exclusive: bool = False,
+    reverse: bool = False,
+    offsets: ArrayLike | None = None,
+    out: Any = None,
+) -> Any:
+    """Return the gradient of :func:`logcumsumexp`.
+
+    Parameters
+    ----------
+    out_grad : array_like
+        The gradient with respect to the forward's result.
+    x : array_like
+        The forward's input.
+    axis : int or None
+        The forward's axis.
+    exclusive, reverse : bool, default False
+        The forward's flags, unchanged.
+    offsets : 1-D array_like of int, optional
+        The forward's offsets.
+    out : array, optional
+        Receives the result, and is returned. It has exactly the result's shape and dtype.
+
+    Returns
+    -------
+    x_grad : array
+        In the shape of ``x`` and the dtype of ``out_grad``.
+
+    See Also
+    --------
+    logcumsumexp : The forward operation.
+
+    Notes
+    -----
+    An entry of -inf gets 0. Entries of +inf share the gradient of each result that includes them.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import gradops
+    >>> gradops.logcumsumexp_grad([1.0, 1.0], [0.0, 0.0], 0)
+    array([1.5, 0.5])
+    >>> gradops.logcumsumexp_grad([0.0, 0.0, 1.0], [-np.inf, -np.inf, 0.0], 0)
+    array([0., 0., 1.])
+    """
+    op = "logcumsumexp_grad"
+    return _scan_grad(op, "logsumexp", out_grad, x, axis, exclusive, reverse, offsets, out)

@@ -1,0 +1,164 @@
+"""Gathering with an index for each lane of an axis."""
+
+import math
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from gradops._core import dtypes
+from gradops._core.backend import Array, Shape
+from gradops._core.call import Call
+from gradops._core.checks import ShapeLike, check_axis, check_rank, check_same_shape, check_shape
+from gradops._core.layout import permute, unbroadcast
+from gradops._core.operation import operation
+from gradops._ops.indexing import Indexing, gather, scatter_add
+
+
+class _AlongAxis(Indexing):
+    """An index that broadcasts against the array on every other axis.
+
+    Where it is the array that broadcasts, more entries index the same lane. ``order`` moves such
+    axes next to the indexed one. They keep their own order, so duplicates still add in C order.
+    """
+
+    __slots__ = ("_sides", "order")
+
+    def __init__(self, call: Call, index: Any, shape: Shape, axis: int | None) -> None:
+        if axis is None:
+            shape, axis = (math.prod(shape),), 0
+        super().__init__(call, index, shape, check_axis(call.op, axis, len(shape)))
+        own, axis = self.index.shape, self.axis
+        check_rank(call.op, "index", own, len(shape))
+        joined = [k for k, n in enumerate(shape) if k == axis or n == 1 != own[k]]
+        others = [k for k in range(len(shape)) if k not in joined]
+        if any(own[k] not in (1, shape[k]) for k in others):
+            raise ValueError(
+                f"{call.op}: index of shape {own} does not broadcast against x of shape {shape} "
+                f"outside axis {axis}"
+            )
+        before, after = [k for k in others if k < axis], [k for k in others if k > axis]
+        self._sides, self.order = (before, joined, after), (*before, *joined, *after)
+        self.taken_shape = tuple([own[k] if k in joined else n for k, n in enumerate(shape)])
+        self.taken_folded = (self.folded[0], math.prod(permute(own, joined)), self.folded[2])
+        self.index = unbroadcast(self.index)
+
+    def positions(self) -> Array | None:
+        flat = super().positions()
+        if flat is None or 0 in self.taken_shape:
+            return flat
+        own, sides = self.index.shape, []
+        for axes in self._sides:
+            shared = self.axis not in axes and math.prod(permute(own, axes)) == 1
+            sides.append(permute(own if shared else self.taken_shape, axes))
+        ordered = flat.reshape(own).transpose(self.order)
+        positions = self.call.expanded(ordered, sides[0] + sides[1] + sides[2])
+        outer, count, inner = map(math.prod, sides)
+        return positions.reshape((count,) if outer == inner == 1 else (outer, count, inner))
+
+
+@operation
+def take_along_axis(
+    x: ArrayLike, index: ArrayLike, axis: int | None = -1, *, out: Any = None
+) -> Any:
+    """Return the elements of each lane of ``x`` that the same lane of ``index`` names.
+
+    Parameters
+    ----------
+    x : array_like
+        The source.
+    index : array_like of int
+        Positions along the axis, within ``[-n, n)``; negative ones wrap. It has the rank of ``x``,
+        and the two broadcast against each other on every other axis.
+    axis : int or None, default -1
+        The indexed axis. With ``None``, ``x`` is flattened and ``index`` is 1-D.
+    out : array, optional
+        Receives the result, and is returned. It has exactly the result's shape and dtype.
+
+    Returns
+    -------
+    taken : array
+        As from :func:`numpy.take_along_axis`.
+
+    Raises
+    ------
+    IndexError
+        If an index is out of range. Nothing has been written.
+
+    See Also
+    --------
+    take_along_axis_grad : Its gradient.
+    index_select : One index for all lanes.
+
+    Examples
+    --------
+    >>> import gradops
+    >>> gradops.take_along_axis([[1, 2, 3], [4, 5, 6]], [[2, 0], [1, 1]])
+    array([[3, 1],
+           [5, 5]])
+    """
+    call = Call("take_along_axis", x, index, out)
+    array = call.array("x", x)
+    indexing = _AlongAxis(call, index, array.shape, axis)
+    dst = call.result(out, indexing.taken_shape, dtypes.NATIVE[array.dtype])
+    ordered = dst.transpose(indexing.order)
+    direct = not dst.size or call.backend.is_packed(ordered)
+    target = ordered if direct else call.empty(ordered.shape, dst.dtype)
+    gather(call, array, indexing, target, None)
+    if not direct:
+        call.backend.copy(target, ordered)
+    return call.finish(dst)
+
+
+@operation
+def take_along_axis_grad(
+    out_grad: ArrayLike,
+    index: ArrayLike,
+    x_shape: ShapeLike,
+    axis: int | None = -1,
+    *,
+    out: Any = None,
+) -> Any:
+    """Return the gradient of :func:`take_along_axis`: a scatter-add into zeros.
+
+    Parameters
+    ----------
+    out_grad : array_like
+        The gradient with respect to the forward's result.
+    index : array_like of int
+        The forward's index. Duplicates accumulate, in C order.
+    x_shape : tuple of int
+        The shape of the forward's ``x``.
+    axis : int or None, default -1
+        The forward's axis.
+    out : array, optional
+        Receives the result, and is returned. It has exactly the result's shape and dtype.
+
+    Returns
+    -------
+    x_grad : array
+        Of shape ``x_shape``, in the dtype of ``out_grad``.
+
+    Raises
+    ------
+    IndexError
+        If an index is out of range. Nothing has been written.
+
+    See Also
+    --------
+    take_along_axis : The forward operation.
+
+    Examples
+    --------
+    >>> import gradops
+    >>> gradops.take_along_axis_grad([[1.0, 2.0], [3.0, 4.0]], [[2, 0], [1, 1]], (2, 3))
+    array([[2., 0., 1.],
+           [0., 7., 0.]])
+    """
+    call = Call("take_along_axis_grad", out_grad, index, out)
+    grad = call.array("out_grad", out_grad)
+    shape = check_shape(call.op, "x_shape", x_shape)
+    indexing = _AlongAxis(call, index, shape, axis)
+    check_same_shape(call.op, "out_grad", grad.shape, indexing.taken_shape)
+    dst = call.result(out, shape, dtypes.NATIVE[grad.dtype])
+    scatter_add(call, None, indexing, grad.transpose(indexing.order), dst)
+    return call.finish(dst)
