@@ -14,7 +14,7 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
 
 EXT = Path("src/gradops/_ext")
-FAMILIES = ("scan", "reduce", "scatter", "gather", "copy", "mask")
+FAMILIES = ("scan", "recurrence", "reduce", "scatter", "gather", "copy", "mask")
 PLAIN_MODULES = ("cache", "machine", "parallel", "scan_plan", "small", "sort")
 IS_MSVC = sysconfig.get_platform().startswith("win")
 
@@ -24,8 +24,9 @@ if sysconfig.get_platform().endswith("x86_64") and platform.architecture()[0] ==
     LEVELS["avx2"] = AVX2
     LEVELS["avx512"] = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
 
-# No contraction into fused multiply-adds: every level must round alike.
-EXACT = ["-O3", "-g0", "-ffp-contract=off", "-fno-strict-aliasing"]
+# No contraction into fused multiply-adds: every level must round alike. Nothing reads the
+# floating-point flags, and a compiler that must keep them does not vectorise a loop with a choice.
+EXACT = ["-O3", "-g0", "-ffp-contract=off", "-fno-strict-aliasing", "-fno-trapping-math"]
 FLAGS = ["/O2", "/std:c11", "/fp:precise"] if IS_MSVC else EXACT
 OPENMP = "/openmp" if IS_MSVC else "-fopenmp"
 

@@ -15,11 +15,12 @@ if TYPE_CHECKING:
     from gradops._ext import copy as copy
     from gradops._ext import gather as gather
     from gradops._ext import mask as mask
+    from gradops._ext import recurrence as recurrence
     from gradops._ext import reduce as reduce
     from gradops._ext import scan as scan
     from gradops._ext import scatter as scatter
 
-_FAMILIES = ("copy", "gather", "mask", "reduce", "scan", "scatter")
+_FAMILIES = ("copy", "gather", "mask", "recurrence", "reduce", "scan", "scatter")
 _LEVELS = {"portable": True, "avx2": machine.HAS_AVX2, "avx512": machine.HAS_AVX512}
 
 # For each dtype: the member of the fused type ``number`` that adds it, and the dtype as which a

@@ -122,6 +122,7 @@ handler.version = 1
 handler.allocator = PyDataMemAllocator(NULL, allocate, allocate_zeros, reallocate, retire)
 cdef object capsule = PyCapsule_New(&handler, b"mem_handler", NULL)
 cdef object DType = np.dtype
+cdef object DOUBLE = np.dtype(np.float64)
 
 
 cdef object numpy_empty(int rank, const Py_ssize_t* shape, dtype):
@@ -145,6 +146,11 @@ cdef object new_array(int rank, const Py_ssize_t* shape, dtype):
         return numpy_empty(rank, shape, dtype)
     finally:
         PyDataMem_SetHandler(previous)
+
+
+cdef object new_doubles(Py_ssize_t length):
+    """Scratch for a kernel."""
+    return new_array(1, &length, DOUBLE)
 
 
 def empty(tuple shape, dtype):

@@ -157,3 +157,43 @@ cdef inline void narrow_past_cache(
         dst += count * size
         sums += count
         n -= count
+
+
+cdef inline void put_wide(
+    char* dst, const wide* sums, Py_ssize_t n, int kind, Py_ssize_t ahead, bint stream
+) noexcept nogil:
+    if stream:
+        narrow_past_cache(dst, sums, n, kind, ahead)
+    else:
+        narrow(dst, sums, n, kind, ahead)
+
+
+cdef inline void widen_reals(
+    double* dst, const char* src, Py_ssize_t n, int kind, Py_ssize_t ahead
+) noexcept nogil:
+    """For a floating ``kind`` that is not a constant. May write up to 7 values beyond ``n``."""
+    if kind == FLOAT32:
+        widen(<wide*>dst, src, n, FLOAT32, ahead, False)
+    elif kind == FLOAT64:
+        widen(<wide*>dst, src, n, FLOAT64, ahead, False)
+    elif kind == FLOAT16:
+        widen(<wide*>dst, src, n, FLOAT16, ahead, False)
+    else:
+        widen(<wide*>dst, src, n, BFLOAT16, ahead, False)
+
+
+cdef inline void narrow_reals(
+    char* dst, const double* src, Py_ssize_t n, int kind, Py_ssize_t ahead, bint stream
+) noexcept nogil:
+    if kind == FLOAT32:
+        put_wide(dst, <const wide*>src, n, FLOAT32, ahead, stream)
+    elif kind == FLOAT64:
+        put_wide(dst, <const wide*>src, n, FLOAT64, ahead, stream)
+    elif kind == FLOAT16:
+        put_wide(dst, <const wide*>src, n, FLOAT16, ahead, stream)
+    else:
+        put_wide(dst, <const wide*>src, n, BFLOAT16, ahead, stream)
+
+
+cdef inline int real_kind(array) except -1:
+    return {"e": FLOAT16, "f": FLOAT32, "d": FLOAT64}.get(array.dtype.char, BFLOAT16)

@@ -6,3 +6,16 @@ ctypedef void (*Work)(
 cdef void share_out(
     Work work, const void* plan, const void* data, Py_ssize_t units, int threads
 ) noexcept
+
+
+# ``thread`` counts from 0, and is for finding a thread's scratch.
+ctypedef void (*Task)(void* plan, Py_ssize_t task, int thread) noexcept nogil
+
+cdef void launch_tasks(
+    Task run, void* plan, Py_ssize_t tasks, int threads, bint take_turns
+) noexcept nogil
+
+
+cdef extern from "system/turns.h" nogil:
+    void await_turn(const void* turn, Py_ssize_t mine)
+    void pass_turn(void* turn)

@@ -1,6 +1,6 @@
-"""The parallel loop of the kernels whose units of work are independent."""
+"""The parallel loops of the kernels."""
 
-from cython.parallel cimport prange
+from cython.parallel cimport prange, threadid
 
 from gradops._ext.bytes cimport finish_streaming
 from gradops._ext.tasks cimport MOST_THREADS, TASKS_PER_THREAD, share
@@ -45,3 +45,19 @@ cdef void share_out(
                 claimed[thread] = 0
             for thread in prange(threads, num_threads=threads, schedule="static"):
                 run_tasks(work, plan, data, units, thread, threads, claimed)
+
+
+cdef void launch_tasks(
+    Task run, void* plan, Py_ssize_t tasks, int threads, bint take_turns
+) noexcept nogil:
+    """Tasks that take turns are dealt out in order, so the one whose turn it is always runs."""
+    cdef Py_ssize_t task
+    if threads == 1 or tasks == 1:
+        for task in range(tasks):
+            run(plan, task, 0)
+    elif take_turns:
+        for task in prange(tasks, num_threads=threads, schedule="static", chunksize=1):
+            run(plan, task, threadid())
+    else:
+        for task in prange(tasks, num_threads=threads, schedule="dynamic"):
+            run(plan, task, threadid())

@@ -6,18 +6,13 @@ in cache. So memory is read once, and the result does not depend on the number o
 """
 
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
-from cython.parallel cimport prange, threadid
 from libc.string cimport memcpy
 
 from gradops._ext.ndarray cimport address
+from gradops._ext.parallel cimport Task, await_turn, pass_turn, launch_tasks
 from gradops._ext.tasks cimport (
     TASKS_PER_THREAD, align_to_line, ceil_div, round_up, share, task_count,
 )
-
-
-cdef extern from "system/turns.h" nogil:
-    void await_turn(const void* turn, Py_ssize_t mine)
-    void pass_turn(void* turn)
 
 
 cdef enum:
@@ -33,6 +28,14 @@ cdef struct Plan:
     Py_ssize_t carry_bytes  # for a strip
     Py_ssize_t thread_bytes  # its scratch, its carries, and those of each block of a span
     char* memory  # that of each thread, then the carries that spans pass on
+
+# The rows that one parallel loop covers, and the parts or spans into which it cuts each strip.
+cdef struct Round:
+    const Scan* scan
+    const Plan* plan
+    Line rows
+    Py_ssize_t pieces
+    Py_ssize_t turn
 
 
 cdef int open_scan(
@@ -77,11 +80,13 @@ cdef Sweep strip_of(const Scan* scan, const Plan* plan, Py_ssize_t strip, Line l
     return Sweep(line.start, line.end, line, column, width, 0, True)
 
 
-cdef void sweep_lines(
-    const Scan* scan, const Plan* plan, Py_ssize_t strip, Py_ssize_t row, Py_ssize_t stop,
-    int thread,
-) noexcept nogil:
+cdef void sweep_lines(const Round* round, Py_ssize_t task, int thread) noexcept nogil:
     """The lines that end after ``row``, but not after ``stop``."""
+    cdef const Scan* scan = round.scan
+    cdef const Plan* plan = round.plan
+    cdef Py_ssize_t strip = task % plan.strips, rows = round.rows.end - round.rows.start
+    cdef Py_ssize_t row = round.rows.start + share(rows, task // plan.strips, round.pieces)
+    cdef Py_ssize_t stop = round.rows.start + share(rows, task // plan.strips + 1, round.pieces)
     cdef char* scratch = plan.memory + thread * plan.thread_bytes
     cdef Sweep part = strip_of(scan, plan, strip, line_at(&scan.lines, row))
     part.stop = stop if stop == scan.rows else line_at(&scan.lines, stop).start
@@ -92,25 +97,19 @@ cdef void sweep_lines(
 cdef void share_lines(
     const Scan* scan, const Plan* plan, Py_ssize_t start, Py_ssize_t stop
 ) noexcept nogil:
-    cdef Py_ssize_t task, rows = stop - start
-    if rows == 0:
+    if start == stop:
         return
-    cdef Py_ssize_t parts = ceil_div(task_count(rows * plan.strips, plan.threads), plan.strips)
-    if plan.threads == 1:  # even a team of one takes long enough to show in a small call
-        for task in range(plan.strips):
-            sweep_lines(scan, plan, task, start, stop, 0)
-        return
-    for task in prange(parts * plan.strips, num_threads=plan.threads, schedule="dynamic"):
-        sweep_lines(
-            scan, plan, task % plan.strips, start + share(rows, task // plan.strips, parts),
-            start + share(rows, task // plan.strips + 1, parts), threadid(),
-        )
+    cdef Py_ssize_t tasks = task_count((stop - start) * plan.strips, plan.threads)
+    cdef Line rows = Line(start, stop, 0)
+    cdef Round round = Round(scan, plan, rows, ceil_div(tasks, plan.strips), 0)
+    launch_tasks(<Task>sweep_lines, &round, round.pieces * plan.strips, plan.threads, False)
 
 
-cdef void sweep_span(
-    const Scan* scan, const Plan* plan, Line line, Py_ssize_t task, Py_ssize_t spans,
-    Py_ssize_t* turn, int thread,
-) noexcept nogil:
+cdef void sweep_span(Round* round, Py_ssize_t task, int thread) noexcept nogil:
+    cdef const Scan* scan = round.scan
+    cdef const Plan* plan = round.plan
+    cdef Line line = round.rows
+    cdef Py_ssize_t spans = round.pieces
     cdef Py_ssize_t i, size = plan.carry_bytes, span_rows = plan.span_blocks * BLOCK
     cdef char* scratch = plan.memory + thread * plan.thread_bytes
     cdef char* carries = scratch + scan.scratch_bytes
@@ -127,7 +126,7 @@ cdef void sweep_span(
         block.stop = block.row + BLOCK
         scan.sweep(scan, block, totals + i * size, scratch)
 
-    await_turn(turn, task)
+    await_turn(&round.turn, task)
     memcpy(carries, relay, size)
     for i in range(blocks):
         if span.row == line.start and i == 0:
@@ -136,19 +135,15 @@ cdef void sweep_span(
             scan.fold(
                 scan, relay, totals + i * size, span.width, task % spans * plan.span_blocks + i
             )
-    pass_turn(turn)
+    pass_turn(&round.turn)
     span.next_rows = plan.threads * span_rows if blocks else 0
     scan.sweep(scan, span, carries, scratch)
 
 
 cdef void share_spans(const Scan* scan, const Plan* plan, Line line) noexcept nogil:
-    cdef Py_ssize_t task, turn = 0
     cdef Py_ssize_t spans = ceil_div(line.end - line.start, plan.span_blocks * BLOCK)
-    # Dealt out in order, so that the span whose turn it is is always being worked on.
-    for task in prange(
-        plan.strips * spans, num_threads=plan.threads, schedule="static", chunksize=1
-    ):
-        sweep_span(scan, plan, line, task, spans, &turn, threadid())
+    cdef Round round = Round(scan, plan, line, spans, 0)
+    launch_tasks(<Task>sweep_span, &round, plan.strips * spans, plan.threads, True)
 
 
 cdef void share_scan(const Scan* scan, const Plan* plan, Py_ssize_t longest) noexcept nogil:

@@ -28,6 +28,18 @@ LEAF void prefetch_far(const void *base, ptrdiff_t bytes) {
     PREFETCH((uintptr_t)base + (uintptr_t)bytes, 2);
 }
 
+LEAF uint64_t double_bits(double value) {
+    uint64_t bits;
+    memcpy(&bits, &value, 8);
+    return bits;
+}
+
+LEAF double bits_double(uint64_t bits) {
+    double value;
+    memcpy(&value, &bits, 8);
+    return value;
+}
+
 LEAF int count_bits(uint64_t bits) {
 #if defined(__POPCNT__) || defined(__aarch64__)
     return __builtin_popcountll(bits);
