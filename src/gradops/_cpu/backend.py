@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gradops._core import dtypes
-from gradops._core.backend import DType, HostArray, Shape
+from gradops._core.backend import DType, HostArray, Recurrence, Reduction, Scan, Shape
 from gradops._core.settings import CACHE_BYTES
 from gradops._cpu import kernels
 from gradops._cpu.threads import WIDE_BYTES, threads_for
@@ -44,6 +44,11 @@ def _reals(array: HostArray) -> HostArray:
     return array if storage is array.dtype else array.view(storage)
 
 
+def _chain_launch(dst: HostArray, src: HostArray | None = None) -> tuple[int, bool]:
+    """The threads, and whether to stream."""
+    return threads_for(2 * WIDE_BYTES * dst.size), dst.nbytes >= STREAM_BYTES and dst is not src
+
+
 def _sum(
     terms: HostArray, shape: Shape, dst: HostArray, divisor: int, selection: CountedMask | None
 ) -> None:
@@ -66,10 +71,58 @@ def _sum(
     )
 
 
+def _roomy(positions: HostArray, *arrays: HostArray) -> HostArray:
+    """Wide enough to count the elements of the arrays."""
+    fits = max(array.size for array in arrays) < 1 << 32
+    return positions if fits else positions.astype(dtypes.UINT64)
+
+
+def _by_slab(
+    positions: HostArray, indexed: HostArray, taken: HostArray
+) -> tuple[HostArray, HostArray, HostArray]:
+    """3-D positions as one row for each outer index, or one for all, with the arrays to match."""
+    if positions.shape[2] > 1:
+        positions = _roomy(positions, indexed[0], taken[0])
+        kernels.gather.join_columns(positions, threads_for(2 * positions.nbytes))
+        indexed, taken = indexed.reshape(len(indexed), -1, 1), taken.reshape(len(taken), -1, 1)
+    rows = positions.reshape(len(positions), -1)
+    return rows if len(rows) > 1 else rows[0], indexed, taken
+
+
+def _scatter(
+    values: HostArray,
+    start: HostArray | None,
+    positions: HostArray,
+    dst: HostArray,
+    length: int,
+    reduction: Reduction,
+    is_grad: bool,
+) -> None:
+    """See ``open_scatter`` in scatter.pyx for ``start``."""
+    reals, in_place = _reals(values), start is dst
+    outer, count, row = reals.shape
+    threads = threads_for(2 * WIDE_BYTES * (reals.size + (0 if in_place else dst.size)))
+    stream = not in_place and dst.nbytes >= STREAM_BYTES
+    has_small_table = row <= _NARROW_ROW or (row <= _SHORT_ROW and length * row <= _CACHED_SUMS)
+    if has_small_table and length <= _SPARSE * count:
+        scatter = kernels.scatter_direct_for[values.dtype]
+    else:
+        if positions.ndim == 2:  # one sort serves all outer indices, laid end to end
+            positions = _roomy(positions, values, dst)
+            positions += np.arange(0, outer * length, length, positions.dtype)[:, None]
+            positions, length = positions.ravel(), outer * length
+            reals, dst = reals.reshape(1, -1, row), dst.reshape(1, length, -1)
+        sorter = _SORT_FOR[positions.dtype]
+        positions = sorter(positions, positions.dtype, length, threads_for(8 * positions.nbytes))
+        scatter = kernels.scatter_grouped_for[values.dtype]
+    scatter(reals, start, positions, dst, reduction, is_grad, threads, stream)
+
+
 class CpuBackend:
     """See ``Backend`` for what each method does."""
 
     is_remote = False
+    wide = dtypes.FLOAT64
     empty = staticmethod(cache.empty)
 
     def load(self, array: HostArray) -> HostArray:
@@ -129,30 +182,77 @@ class CpuBackend:
         size = dst.nbytes
         kernels.copy.move_stack(dst, pieces, True, threads_for(2 * size), size >= STREAM_BYTES)
 
-    def scan(self, src: HostArray, dst: HostArray, exclusive: bool, reverse: bool) -> None:
+    def resolve_offsets(self, offsets: HostArray, length: int) -> HostArray | None:
+        bounds = offsets.astype(dtypes.INT64)  # a copy, which no other thread can make invalid
+        valid = bounds[0] == 0 and bounds[-1] == length and (bounds[:-1] <= bounds[1:]).all()
+        return bounds if valid else None
+
+    def scan(self, src: HostArray, dst: HostArray, how: Scan[HostArray]) -> None:
+        operator, exclusive, reverse, offsets = how
+        if operator != "sum":
+            self.scan_grad(None, src, dst, how)
+            return
         reals, size = _reals(src), dst.nbytes
         item_size = size // reals.size
         threads, stream = threads_for(2 * reals.size * WIDE_BYTES), size >= STREAM_BYTES
         kernels.scan_for[src.dtype](
-            reals, dst, item_size, None, exclusive, reverse, threads, stream
+            reals, dst, item_size, offsets, exclusive, reverse, threads, stream
+        )
+
+    def scan_grad(
+        self, grad: HostArray | None, src: HostArray, dst: HostArray, how: Scan[HostArray]
+    ) -> None:
+        """Without ``grad``, the scan itself."""
+        is_product, launch = how.operator == "product", _chain_launch(dst, src)
+        kernels.recurrence.scan(
+            src, grad, dst, how.offsets, is_product, how.exclusive, how.reverse, *launch
+        )
+
+    def recur(self, b: HostArray, dst: HostArray, how: Recurrence[HostArray]) -> None:
+        kernels.recurrence.recur(how.a, b, how.initial, dst, how.reverse, *_chain_launch(dst, b))
+
+    def recur_grad(
+        self,
+        grad: HostArray,
+        h: HostArray,
+        how: Recurrence[HostArray],
+        a_grad: HostArray | None,
+        b_grad: HostArray | None,
+        initial_grad: HostArray | None,
+    ) -> None:
+        kernels.recurrence.recur_grad(
+            grad,
+            how.a,
+            h,
+            how.initial,
+            a_grad,
+            b_grad,
+            initial_grad,
+            how.reverse,
+            *_chain_launch(grad),
         )
 
     def reduce(self, src: HostArray, dst: HostArray, divisor: int) -> None:
         _sum(src, src.shape, dst, divisor, None)
 
-    def resolve_index(self, index: HostArray, length: int) -> tuple[HostArray, int | None]:
+    def resolve_index(
+        self, index: HostArray, length: int, wrap: bool
+    ) -> tuple[HostArray, int | None]:
         if index.itemsize < 4:
             index = index.astype(_INT32)
         dtype = _UINT32 if max(length, index.size) < 1 << 32 else dtypes.UINT64
         positions = cache.empty(index.shape, dtype)
         resolve = kernels.resolve_for[index.dtype]
-        if resolve(index, positions, length, threads_for(index.nbytes)):
+        lowest = -length if wrap else 0
+        if resolve(index, positions, length, wrap, threads_for(index.nbytes)):
             return positions, None
-        return positions, int(index[np.argmax((index < -length) | (index >= length))])
+        return positions, int(index[np.argmax((index < lowest) | (index >= length))])
 
     def gather(
         self, src: HostArray, positions: HostArray, dst: HostArray, duplicate: HostArray | None
     ) -> None:
+        if positions.ndim == 3:
+            positions, src, dst = _by_slab(positions, src, dst)
         size = dst.nbytes
         threads = threads_for(2 * size + (0 if duplicate is None else 2 * src.nbytes))
         stream = size >= STREAM_BYTES
@@ -160,20 +260,30 @@ class CpuBackend:
         if duplicate is not None and not duplicated:
             self.copy(src, duplicate)
 
-    def scatter_add(
-        self, base: HostArray | None, positions: HostArray, values: HostArray, dst: HostArray
+    def scatter(
+        self,
+        base: HostArray | None,
+        positions: HostArray,
+        values: HostArray,
+        dst: HostArray,
+        reduction: Reduction,
+        fill: HostArray | None,
     ) -> None:
-        reals = _reals(values)
-        length, (_, count, row) = dst.shape[1], reals.shape
-        threads = threads_for(2 * WIDE_BYTES * (reals.size + (0 if base is dst else dst.size)))
-        stream = base is not dst and dst.nbytes >= STREAM_BYTES
-        has_small_table = row <= _NARROW_ROW or (row <= _SHORT_ROW and length * row <= _CACHED_SUMS)
-        if has_small_table and length <= _SPARSE * count:
-            kernels.scatter_direct_for[dst.dtype](reals, base, positions, dst, threads, stream)
-        else:
-            sorter = _SORT_FOR[positions.dtype]
-            pairs = sorter(positions, positions.dtype, length, threads_for(8 * positions.nbytes))
-            kernels.scatter_grouped_for[dst.dtype](reals, base, pairs, dst, threads, stream)
+        if positions.ndim == 3:
+            positions, dst, values = _by_slab(positions, dst, values)
+        start = base if reduction == "sum" else fill
+        _scatter(values, start, positions, dst, dst.shape[1], reduction, False)
+
+    def scatter_grad(
+        self,
+        grad: HostArray,
+        positions: HostArray,
+        values: HostArray | None,
+        dst: HostArray,
+        reduction: Reduction,
+    ) -> None:
+        shaped = dst if values is None else values
+        _scatter(shaped, grad, positions, dst, grad.shape[1], reduction, True)
 
     def select(self, mask: HostArray, shape: Shape, largest: int) -> CountedMask:
         counts, count = kernels.mask.count(mask, threads_for(mask.size))

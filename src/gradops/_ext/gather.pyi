@@ -3,6 +3,7 @@ from gradops._ext import Fused
 
 resolve: Fused[bool]
 
+def join_columns(positions: HostArray, threads: int) -> None: ...
 def gather(
     src: HostArray,
     positions: HostArray,

@@ -25,6 +25,7 @@ cdef struct Resolution:
     void* positions
     bint are_long
     uint64_t length
+    uint64_t wrap  # what is added to a negative value
     bint is_valid
 
 
@@ -33,14 +34,14 @@ cdef inline void resolve_as(
     Py_ssize_t stop,
 ) noexcept nogil:
     cdef Py_ssize_t i, line
-    cdef uint64_t wrapped, length = self.length, invalid = 0
+    cdef uint64_t wrapped, length = self.length, wrap = self.wrap, invalid = 0
     for line in range(start, stop, 64):
         for i in range(0, 64 * <Py_ssize_t>sizeof(index_value), 64):
             prefetch(index + line, AHEAD + i)
         for i in range(line, min(line + 64, stop)):
             wrapped = <uint64_t>index[i]
             if index_value is int32_t or index_value is int64_t:
-                wrapped += length if <int64_t>wrapped < 0 else 0
+                wrapped += wrap if <int64_t>wrapped < 0 else 0
             invalid |= wrapped >= length
             positions[i] = <position>wrapped
     if invalid:
@@ -56,12 +57,33 @@ cdef void resolve_range(
         resolve_as(self, index, <uint32_t*>self.positions, start, stop)
 
 
-def resolve(const index_value[::1] index, positions, uint64_t length, int threads):
-    """Fill ``positions``, and tell whether every value was within ``[-length, length)``."""
+def resolve(const index_value[::1] index, positions, uint64_t length, bint wrap, int threads):
+    """Fill ``positions``, and tell whether every value was within ``[-length * wrap, length)``."""
     cdef Layout layout = layout_of(positions)
-    cdef Resolution plan = Resolution(layout.data, layout.item_size == 8, length, True)
+    cdef Resolution plan = Resolution(
+        layout.data, layout.item_size == 8, length, length * wrap, True
+    )
     share_out(<Work>resolve_range[index_value], &plan, &index[0], index.shape[0], threads)
     return plan.is_valid
+
+
+cdef void join_range(
+    const Py_ssize_t* columns, position* positions, Py_ssize_t start, Py_ssize_t stop
+) noexcept nogil:
+    cdef position column, inner = columns[0]
+    cdef Py_ssize_t row
+    for row in range(start, stop):
+        for column in range(inner):
+            positions[row * inner + column] = positions[row * inner + column] * inner + column
+
+
+def join_columns(positions, int threads):
+    """Turn a position in each column of ``(outer, count, inner)`` into one in the whole slab."""
+    cdef Layout index = layout_of(positions)
+    cdef Work work = <Work>join_range[uint32_t]
+    if index.item_size == 8:
+        work = <Work>join_range[uint64_t]
+    share_out(work, &index.shape[2], index.data, index.shape[0] * index.shape[1], threads)
 
 
 # The source is (outer, length, size bytes); a *slab* is one outer index of it.
@@ -70,6 +92,7 @@ cdef struct Gather:
     char* dst
     char* duplicate
     Py_ssize_t length, count, size
+    Py_ssize_t index_step  # from one slab's positions to the next's; 0 if they share them
     Py_ssize_t runs  # to an item
     bint stream
 
@@ -129,6 +152,7 @@ cdef inline void gather_slabs(
     cdef Py_ssize_t slab_bytes = self.length * size
     cdef const char* slab = self.src + outer * slab_bytes
     cdef char* dst
+    positions += outer * self.index_step
     while start < stop:
         count = min(self.count - first, stop - start)
         dst = self.dst + start * size
@@ -142,6 +166,7 @@ cdef inline void gather_slabs(
         else:
             gather_rows(dst, slab, positions + first, count, size, 0, size, slab_bytes, self.stream)
         slab += slab_bytes
+        positions += self.index_step
         start += count
         first = 0
 
@@ -156,7 +181,7 @@ cdef void gather_range(
             gather_rows(
                 self.dst + item * self.size,
                 self.src + item // self.count * self.length * self.size,
-                positions + item % self.count, 1, self.size, offset,
+                positions + (item if self.index_step else item % self.count), 1, self.size, offset,
                 min(self.size - offset, <Py_ssize_t>RUN_BYTES), AHEAD, self.stream,
             )
     elif self.size == 4:
@@ -174,14 +199,16 @@ cdef void gather_range(
 
 
 def gather(src, positions, dst, duplicate, int threads, bint stream):
-    """Tells whether it has also copied ``src`` to ``duplicate``.
+    """``positions`` is 1-D, or has a row for each slab.
 
-    It does so if the copy leaves each slab in cache for the gather.
+    Tells whether it has also copied ``src`` to ``duplicate``, which it does if the copy leaves each
+    slab in cache for the gather.
     """
     cdef Gather plan
     cdef Layout source = layout_of(src), index = layout_of(positions)
     plan.length, plan.size = source.shape[1], source.shape[2] * source.item_size
-    plan.src, plan.dst, plan.count = source.data, address(dst), index.shape[0]
+    plan.src, plan.dst, plan.count = source.data, address(dst), index.shape[index.rank - 1]
+    plan.index_step = plan.count if index.rank == 2 else 0
     plan.runs, plan.stream, plan.duplicate = ceil_div(plan.size, RUN_BYTES), stream, NULL
     if duplicate is not None and plan.runs == 1 and plan.length * plan.size <= CACHED_SLAB:
         plan.duplicate = address(duplicate)

@@ -1,208 +1,348 @@
-"""Scatter-add. Every destination is summed by one thread, in index order, in the wide type.
+"""Scatters. Every destination is reduced by one thread, in index order, in the wide type.
 
-There are two ways. *Direct* keeps wide sums for a range of destinations and walks the index as
-it is: best for narrow rows. *Grouped* walks the sorted index and finishes one destination at a
-time: it needs no table of sums, and never visits a row that it does not change.
+There are two ways. *Direct* keeps a table of cells for a range of destinations and walks the index
+as it is, or first deals it into *buckets* whose tables fit in cache: best for narrow rows.
+*Grouped* walks the sorted index and finishes one destination at a time: it needs no table, and
+never visits a row that it does not change.
 """
 
-from cython.parallel cimport prange, threadid
 from libc.stdint cimport uint32_t, uint64_t
 
 from gradops._ext.bytes cimport (
-    AHEAD, finish_streaming, move_bytes, prefetch, prefetch_far, rows_ahead, zero_bytes,
+    AHEAD, fill_bytes, finish_streaming, move_bytes, prefetch, prefetch_far, rows_ahead, zero_bytes,
 )
+from gradops._ext.cache cimport new_doubles
 from gradops._ext.lanes cimport (
-    FLOAT64, INT64, fill_wide, is_float, kind_of, lanes_zero, narrow, narrow_past_cache, number,
-    wide, wide_add, widen,
+    fill_wide, is_float, item_size, kind_of, lanes_zero, number, put_wide, real_kind, wide, widen,
+    widen_reals,
 )
-from gradops._ext.ndarray cimport address, layout_of
-from gradops._ext.parallel cimport Work, share_out
+from gradops._ext.ndarray cimport Layout, address, layout_of
+from gradops._ext.parallel cimport Task, Work, launch_tasks, share_out
 from gradops._ext.positions cimport position
+from gradops._ext.reductions cimport (
+    ADD_AND_COUNT, ADD_INTEGER, ADD_REAL, COUNT, KEEP_AND_COUNT, KEEP_LARGEST, MAXIMUM, MEAN,
+    MINIMUM, SUM, Update, cell_size, clear_cells, finish_cells, has_keys, update_cell,
+)
+from gradops._ext.scatter_grad cimport divide_among_ties, load_keys, spread_direct, spread_strip
+from gradops._ext.scatter_plan cimport BATCH, CACHED_SUMS, SUMS_AHEAD, Scatter, destination, place
+from gradops._ext.sort cimport partition
 from gradops._ext.tasks cimport align_to_line, ceil_div, share, task_count
-
-import numpy as np
-
-from gradops._ext import cache
 
 
 cdef enum:
-    BATCH = 512  # values that are widened at a time, and the widest strip of a grouped row
-    CACHED_SUMS = 1 << 16  # as many as stay in the second-level cache
-    SUMS_AHEAD = 24  # entries by which to prefetch the sums when they do not
     COLUMNS_PER_THREAD = 64  # narrower strips would have threads share lines
+    # A larger table than this is filled in buckets, if the rows are short enough to copy.
+    BUCKETED_SUMS = 1 << 19
+    BUCKETED_ROW = 16  # bytes
+    MOST_BUCKET_BITS = 9
 
-cdef object WIDE_DTYPE = np.dtype(np.float64)
-
-
-cdef struct Scatter:
-    const char* base  # NULL stands for zeros
-    char* dst
-    const void* index  # positions, or for the grouped way (destination, place) pairs
-    bint long_index
-    Py_ssize_t length, count, inner
-    Py_ssize_t parts  # ranges of destinations
-    Py_ssize_t strips, strip_width
-    bint stream
+cdef dict REDUCTIONS = {"sum": SUM, "mean": MEAN, "max": MAXIMUM, "min": MINIMUM}
 
 
-cdef void open_scatter(Scatter* self, base, index, dst, bint stream) noexcept:
-    self.base = NULL if base is None else address(base)
-    self.index, self.long_index = address(index), layout_of(index).item_size == 8
-    self.dst, self.length, self.stream = address(dst), layout_of(dst).shape[1], stream
+ctypedef void (*Builder)(const Direct*, Py_ssize_t, int, const void*) noexcept nogil
+
+cdef struct Direct:
+    Scatter scatter
+    Scatter source  # what fills the tables: the same, or with its entries dealt into buckets
+    const Py_ssize_t* bounds  # the entries of each bucket; NULL without buckets
+    Builder build
+    Update update
+    Py_ssize_t outer, slabs  # the outer indices, and how many make one unit
+    Py_ssize_t units, tasks
+    wide* tables
+    Py_ssize_t table_size  # for a thread; 0 if there is one table of all destinations
+
+# Several outer indices, or one part or bucket of the destinations of one.
+cdef struct Unit:
+    Py_ssize_t outer, slabs
+    Py_ssize_t first, length  # of its positions
+    Py_ssize_t entry, last_entry
+    Py_ssize_t at, size  # its elements of the result
 
 
-cdef inline void put_sums(
-    const Scatter* self, number* dst, const wide* sums, Py_ssize_t n, Py_ssize_t ahead
+cdef int open_scatter(
+    Scatter* self, const number[:, :, ::1] values, start, index, dst, reduction, bint is_grad,
+    bint stream,
+) except -1:
+    """``start`` is a sum's base (maybe ``dst``; ``None`` for zeros), another reduction's 0-d fill,
+    or with ``is_grad`` the gradient of its result. The gradient of a mean reads no ``values``.
+    """
+    cdef Layout positions = layout_of(index)
+    self.reduction, self.stream = REDUCTIONS[reduction], stream
+    self.values, self.kind = <const char*>&values[0, 0, 0], kind_of(&values[0, 0, 0])
+    self.index, self.long_index, self.index_step = positions.data, positions.item_size == 8, 0
+    self.dst, self.count, self.inner = address(dst), values.shape[1], values.shape[2]
+    self.length = layout_of(start if is_grad else dst).shape[1]
+    self.base = self.fill = self.grad = NULL
+    if is_grad:
+        self.grad, self.grad_kind = address(start), real_kind(start)
+        if self.reduction == MEAN:
+            self.values = NULL
+    elif self.reduction != SUM:
+        self.fill = address(start)
+    elif start is not None:
+        self.base = address(start)
+    return 0
+
+
+cdef void fetch_keys(
+    const Scatter* self, wide* keys, Py_ssize_t at, Py_ssize_t n, Py_ssize_t ahead
 ) noexcept nogil:
-    if self.stream:
-        narrow_past_cache(<char*>dst, sums, n, kind_of(dst), ahead)
-    else:
-        narrow(dst, sums, n, kind_of(dst), ahead)
+    load_keys(self, keys, at, n, ahead)
+
+
+cdef void finish(const Scatter* self, wide* cells, Py_ssize_t n) noexcept nogil:
+    cdef double fill[8]
+    widen_reals(fill, self.fill, 1, self.kind, 0)
+    finish_cells(cells, n, self.reduction, fill[0])
+
+
+cdef inline void update_row(
+    wide* row, const wide* terms, Py_ssize_t inner, Update update
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(inner):
+        update_cell(row + i * cell_size(update), row + i * cell_size(update) + 1, terms + i, update)
 
 
 cdef inline void add_entries(
-    wide* sums, const position* positions, const wide* terms, Py_ssize_t count, Py_ssize_t inner,
-    int kind,
+    wide* cells, const position* positions, const wide* terms, Py_ssize_t count, Py_ssize_t inner,
+    Update update,
 ) noexcept nogil:
-    cdef Py_ssize_t j, i
-    cdef wide* row
+    cdef Py_ssize_t j, step = inner * cell_size(update)
     for j in range(count):
-        row = sums + positions[j] * inner
-        for i in range(inner):
-            wide_add(row + i, terms[j * inner + i], kind)
+        update_row(cells + positions[j] * step, terms + j * inner, inner, update)
 
 
 cdef inline void add_entries_within(
-    wide* sums, const position* positions, const wide* terms, Py_ssize_t count, Py_ssize_t inner,
-    Py_ssize_t first, Py_ssize_t length, int kind,
+    wide* cells, const position* positions, const wide* terms, Py_ssize_t count, Py_ssize_t inner,
+    Py_ssize_t first, Py_ssize_t length, Update update,
 ) noexcept nogil:
     """Only the entries for ``length`` destinations from ``first``, picked without branching."""
     cdef uint32_t chosen[BATCH]
-    cdef Py_ssize_t j, i, n = 0
-    cdef wide* row
+    cdef Py_ssize_t j, n = 0, step = inner * cell_size(update)
     for j in range(count):
         chosen[n] = j
         n += <uint64_t>(positions[j] - first) < <uint64_t>length
     for j in range(min(n, <Py_ssize_t>SUMS_AHEAD)):
-        prefetch(sums + (positions[chosen[j]] - first) * inner, 0)
+        prefetch(cells + (positions[chosen[j]] - first) * step, 0)
     for j in range(n):
         if j + SUMS_AHEAD < n:
-            prefetch(sums + (positions[chosen[j + SUMS_AHEAD]] - first) * inner, 0)
-        row = sums + (positions[chosen[j]] - first) * inner
-        for i in range(inner):
-            wide_add(row + i, terms[chosen[j] * inner + i], kind)
-
-
-cdef inline void add_batch_as(
-    const Scatter* self, wide* sums, const position* positions, const wide* terms,
-    Py_ssize_t count, Py_ssize_t first, Py_ssize_t length, int kind,
-) noexcept nogil:
-    if self.length * self.inner > CACHED_SUMS or length < self.length:
-        if self.inner == 1:
-            add_entries_within(sums, positions, terms, count, 1, first, length, kind)
-        else:
-            add_entries_within(sums, positions, terms, count, self.inner, first, length, kind)
-    elif self.inner == 1:
-        add_entries(sums, positions, terms, count, 1, kind)
-    elif self.inner == 2:
-        add_entries(sums, positions, terms, count, 2, kind)
-    else:
-        add_entries(sums, positions, terms, count, self.inner, kind)
-
-
-cdef void add_batch(
-    const Scatter* self, wide* sums, const position* positions, const wide* terms,
-    Py_ssize_t count, Py_ssize_t first, Py_ssize_t length, bint floating,
-) noexcept nogil:
-    if floating:
-        add_batch_as(self, sums, positions, terms, count, first, length, FLOAT64)
-    else:
-        add_batch_as(self, sums, positions, terms, count, first, length, INT64)
-
-
-cdef void scatter_direct(
-    const Scatter* self, const number* values, wide* sums, Py_ssize_t start, Py_ssize_t stop
-) noexcept nogil:
-    """A unit is one part of the destinations of one outer index."""
-    cdef wide memory[BATCH + 16]
-    cdef wide* terms = <wide*>align_to_line(memory)
-    cdef int kind = kind_of(values)
-    cdef Py_ssize_t unit, outer, j, n, at, inner = self.inner, batch = BATCH // inner
-    cdef Py_ssize_t i, first = 0, length = self.length
-    cdef const number* following
-    for unit in range(start, stop):
-        outer = unit
-        if self.parts > 1:
-            outer, first = unit // self.parts, share(self.length, unit % self.parts, self.parts)
-            length = share(self.length, unit % self.parts + 1, self.parts) - first
-        at = (outer * self.length + first) * inner
-        if self.base == NULL:
-            fill_wide(sums, lanes_zero(), length * inner, kind)
-        else:
-            widen(sums, <const number*>self.base + at, length * inner, kind, AHEAD, False)
-        j = 0
-        while j < self.count:
-            n = min(batch, self.count - j)
-            if self.base != NULL and j < length and length * inner <= CACHED_SUMS:
-                # Adding leaves memory idle, so the next unit's base is fetched meanwhile.
-                following = <const number*>self.base + at + (length + j) * inner
-                for i in range(0, n * inner * <Py_ssize_t>sizeof(number), 64):
-                    prefetch_far(following, i)
-            widen(terms, values + (outer * self.count + j) * inner, n * inner, kind, AHEAD, False)
-            if self.long_index:
-                add_batch(
-                    self, sums, <const uint64_t*>self.index + j, terms, n, first, length,
-                    is_float(kind),
-                )
-            else:
-                add_batch(
-                    self, sums, <const uint32_t*>self.index + j, terms, n, first, length,
-                    is_float(kind),
-                )
-            j += n
-        put_sums(self, <number*>self.dst + at, sums, length * inner, AHEAD)
-    finish_streaming()
-
-
-def direct(const number[:, :, ::1] values, base, positions, dst, int threads, bint stream):
-    """For rows of a few elements. ``base`` may be ``dst``, or ``None`` for zeros."""
-    cdef Scatter plan
-    open_scatter(&plan, base, positions, dst, stream)
-    plan.count, plan.inner = values.shape[1], values.shape[2]
-    # Parts each read the whole index. They pay only when there are too few outer indices to share
-    # out, and are needed when each thread's sums would otherwise add up to more than one table.
-    plan.parts = 1
-    if plan.length * plan.inner > CACHED_SUMS and values.shape[0] < threads:
-        plan.parts = min(plan.length, ceil_div(threads, values.shape[0]))
-    cdef Py_ssize_t task, units = values.shape[0] * plan.parts
-    threads = min(threads, units)
-    cdef Py_ssize_t tasks = task_count(units, threads)
-    cdef Py_ssize_t table = (ceil_div(plan.length, plan.parts) * plan.inner + 15) & -8
-    memory = cache.empty((threads * table + 8,), WIDE_DTYPE)
-    cdef wide* sums = <wide*>align_to_line(address(memory))
-    if threads == 1:
-        with nogil:
-            scatter_direct(&plan, &values[0, 0, 0], sums, 0, units)
-        return
-    for task in prange(tasks, nogil=True, num_threads=threads, schedule="dynamic"):
-        scatter_direct(
-            &plan, &values[0, 0, 0], sums + threadid() * table, share(units, task, tasks),
-            share(units, task + 1, tasks),
+            prefetch(cells + (positions[chosen[j + SUMS_AHEAD]] - first) * step, 0)
+        update_row(
+            cells + (positions[chosen[j]] - first) * step, terms + chosen[j] * inner, inner, update
         )
 
 
-cdef inline Py_ssize_t pair_field(const Scatter* self, Py_ssize_t entry, int field) noexcept nogil:
+cdef inline void add_batch_as(
+    const Scatter* self, const Unit* unit, wide* cells, const position* positions,
+    const wide* terms, Py_ssize_t count, Update update,
+) noexcept nogil:
+    cdef Py_ssize_t _, inner = self.inner, first = unit.first, length = unit.length
+    if self.length * inner > CACHED_SUMS or length < self.length:
+        if inner == 1:
+            add_entries_within(cells, positions, terms, count, 1, first, length, update)
+        else:
+            add_entries_within(cells, positions, terms, count, inner, first, length, update)
+        return
+    for _ in range(unit.slabs):
+        if inner == 1:
+            add_entries(cells, positions, terms, count, 1, update)
+        elif inner == 2 and update <= ADD_REAL:  # complex numbers
+            add_entries(cells, positions, terms, count, 2, update)
+        else:
+            add_entries(cells, positions, terms, count, inner, update)
+        cells += length * inner * cell_size(update)
+        positions += self.index_step
+        terms += count * inner
+
+
+cdef void add_batch(
+    const Scatter* self, const Unit* unit, wide* cells, const position* positions,
+    const wide* terms, Py_ssize_t count, Update update,
+) noexcept nogil:
+    if update == ADD_REAL:
+        add_batch_as(self, unit, cells, positions, terms, count, ADD_REAL)
+    elif update == ADD_INTEGER:
+        add_batch_as(self, unit, cells, positions, terms, count, ADD_INTEGER)
+    elif update == KEEP_LARGEST:
+        add_batch_as(self, unit, cells, positions, terms, count, KEEP_LARGEST)
+    elif update == ADD_AND_COUNT:
+        add_batch_as(self, unit, cells, positions, terms, count, ADD_AND_COUNT)
+    elif update == KEEP_AND_COUNT:
+        add_batch_as(self, unit, cells, positions, terms, count, KEEP_AND_COUNT)
+    else:
+        add_batch_as(self, unit, cells, positions, terms, count, COUNT)
+
+
+cdef inline Unit locate(const Direct* plan, Py_ssize_t which) noexcept nogil:
+    cdef const Scatter* self = &plan.scatter
+    cdef Unit unit = Unit(which * plan.slabs, 1, 0, self.length, 0, self.count, 0, 0)
+    cdef Py_ssize_t row = 0
+    if plan.bounds != NULL:
+        unit.outer, row = 0, which * plan.source.length
+        unit.length = min(plan.source.length, self.length - row)
+        unit.entry, unit.last_entry = plan.bounds[which], plan.bounds[which + 1]
+    elif self.parts > 1:
+        unit.outer, row = which // self.parts, share(self.length, which % self.parts, self.parts)
+        unit.first, unit.length = row, share(self.length, which % self.parts + 1, self.parts) - row
+    else:
+        unit.slabs = min(plan.slabs, plan.outer - unit.outer)
+    unit.at = (unit.outer * self.length + row) * self.inner
+    unit.size = unit.slabs * unit.length * self.inner
+    return unit
+
+
+cdef void add_slabs(
+    const Direct* plan, const Unit* unit, wide* cells, const wide* terms, Py_ssize_t j, Py_ssize_t n
+) noexcept nogil:
+    """Entries ``j`` to ``j + n`` of each slab."""
+    cdef const Scatter* self = &plan.source
+    cdef Py_ssize_t at = unit.outer * self.index_step + j
     if self.long_index:
-        return (<const uint64_t*>self.index)[2 * entry + field]
-    return (<const uint32_t*>self.index)[2 * entry + field]
+        add_batch(self, unit, cells, <const uint64_t*>self.index + at, terms, n, plan.update)
+    else:
+        add_batch(self, unit, cells, <const uint32_t*>self.index + at, terms, n, plan.update)
 
 
-cdef inline Py_ssize_t destination(const Scatter* self, Py_ssize_t entry) noexcept nogil:
-    return pair_field(self, entry, 0)
+cdef void fill_table(
+    const Direct* plan, const Unit* unit, const number* values, wide* cells
+) noexcept nogil:
+    cdef const Scatter* self = &plan.source
+    cdef wide memory[BATCH + 16]
+    cdef wide* terms = <wide*>align_to_line(memory)
+    cdef int kind = kind_of(values)
+    cdef Py_ssize_t i, n, at, j = unit.entry, inner = self.inner, batch = BATCH // inner
+    cdef const number* base = <const number*>self.base + unit.at
+    if self.reduction != SUM:
+        clear_cells(cells, unit.size, plan.update)
+    elif self.base == NULL:
+        fill_wide(cells, lanes_zero(), unit.size, kind)
+    else:
+        widen(cells, base, unit.size, kind, AHEAD, False)
+    while j < unit.last_entry:
+        n, at = min(batch, unit.last_entry - j), (unit.outer * self.count + j) * inner
+        if self.base != NULL and j < unit.length and unit.size <= CACHED_SUMS:
+            # Adding leaves memory idle, so the next unit's base is fetched meanwhile.
+            for i in range(0, n * inner * <Py_ssize_t>sizeof(number), 64):
+                prefetch_far(base + unit.size + j * inner, i)
+        if has_keys(plan.update):
+            fetch_keys(self, terms, at, unit.slabs * n * inner, BATCH)
+        elif plan.update != COUNT:
+            widen(terms, values + at, unit.slabs * n * inner, kind, AHEAD, False)
+        add_slabs(plan, unit, cells, terms, j, n)
+        j += n
 
 
-cdef inline Py_ssize_t place(const Scatter* self, Py_ssize_t entry) noexcept nogil:
-    return pair_field(self, entry, 1)
+cdef void spread(
+    const Direct* plan, const wide* cells, Py_ssize_t start, Py_ssize_t stop
+) noexcept nogil:
+    """The gradients of a range of the entries of all outer indices."""
+    cdef const Scatter* self = &plan.scatter
+    cdef Py_ssize_t outer, step = 0 if plan.table_size else 2 * self.length * self.inner
+    for outer in range(start // self.count, ceil_div(stop, self.count)):
+        spread_direct(
+            self, cells + outer * step, outer, max(start - outer * self.count, 0),
+            min(stop - outer * self.count, self.count),
+        )
+
+
+cdef void finish_gradient(const Direct* plan, const Unit* unit, wide* cells) noexcept nogil:
+    cdef Py_ssize_t count = plan.scatter.count
+    divide_among_ties(&plan.scatter, cells, unit.at, unit.size)
+    if plan.table_size:
+        spread(plan, cells, unit.outer * count, (unit.outer + 1) * count)
+
+
+cdef void scatter_direct(
+    const Direct* plan, Py_ssize_t task, int thread, const number* values
+) noexcept nogil:
+    cdef const Scatter* self = &plan.scatter
+    cdef wide* cells = plan.tables + thread * plan.table_size
+    cdef Py_ssize_t i, start = share(plan.units, task, plan.tasks)
+    cdef Unit unit
+    for i in range(start, share(plan.units, task + 1, plan.tasks)):
+        unit = locate(plan, i)
+        if not plan.table_size:
+            cells = plan.tables + 2 * unit.at
+        if plan.update != COUNT or i == start or not plan.table_size:
+            fill_table(plan, &unit, values, cells)
+        if self.grad != NULL:
+            finish_gradient(plan, &unit, cells)
+            continue
+        if self.reduction != SUM:
+            finish(self, cells, unit.size)
+        put_wide(
+            <char*>(<number*>self.dst + unit.at), cells, unit.size, kind_of(values), AHEAD,
+            self.stream,
+        )
+    finish_streaming()
+
+
+cdef void build_tables(const Direct* plan, Py_ssize_t task, int thread) noexcept nogil:
+    plan.build(plan, task, thread, plan.source.values)
+
+
+cdef Update update_for(const Scatter* self) noexcept:
+    if self.reduction == SUM:
+        return ADD_REAL if is_float(self.kind) else ADD_INTEGER
+    if self.grad != NULL:
+        return COUNT if self.reduction == MEAN else KEEP_AND_COUNT
+    return ADD_AND_COUNT if self.reduction == MEAN else KEEP_LARGEST
+
+
+cdef int run_direct(Direct* plan, positions, int threads) except -1:
+    cdef Scatter* self = &plan.scatter
+    cdef Py_ssize_t row = self.inner * cell_size(plan.update), rows = self.length
+    cdef Py_ssize_t row_bytes = self.inner * item_size(self.kind)
+    cdef int bits
+    plan.source, plan.bounds, plan.slabs, self.parts = plan.scatter, NULL, 1, 1
+    if plan.outer == 1 and rows * row > BUCKETED_SUMS and row_bytes <= BUCKETED_ROW:
+        bits = max(
+            (<object>(CACHED_SUMS // 2 // row)).bit_length() - 1,
+            (<object>rows).bit_length() - MOST_BUCKET_BITS,
+        )
+        bounds, positions, values = partition(
+            positions, self.values, row_bytes, rows, bits, threads
+        )
+        plan.bounds, plan.source.index = <const Py_ssize_t*>address(bounds), address(positions)
+        plan.source.values = address(values)
+        plan.units = len(bounds) - 1
+        rows = plan.source.length = <Py_ssize_t>1 << bits
+    elif rows * self.inner > CACHED_SUMS and plan.outer < threads:
+        # Parts each read the whole index, so they pay only where outer indices are few.
+        self.parts = min(rows, ceil_div(threads, plan.outer))
+        plan.units, rows = plan.outer * self.parts, ceil_div(rows, self.parts)
+    else:
+        if self.grad == NULL:
+            plan.slabs = max(1, BATCH // (self.inner * max(self.count, rows)))
+        plan.units, rows = ceil_div(plan.outer, plan.slabs), rows * plan.slabs
+    cdef int builders = min(threads, plan.units)
+    plan.tasks, plan.table_size = task_count(plan.units, builders), (rows * row + 15) & -8
+    cdef Py_ssize_t size = builders * plan.table_size
+    if self.grad != NULL and (plan.outer < threads or plan.bounds != NULL):
+        # The entries are shared out afresh, once the table is whole.
+        plan.table_size, size = 0, plan.outer * self.length * row
+    memory = new_doubles(size + 8)
+    plan.tables = <wide*>align_to_line(address(memory))
+    with nogil:
+        launch_tasks(<Task>build_tables, plan, plan.tasks, builders, False)
+    if not plan.table_size:
+        share_out(<Work>spread, plan, plan.tables, plan.outer * self.count, threads)
+    return 0
+
+
+def direct(
+    const number[:, :, ::1] values, start, positions, dst, reduction, bint is_grad, int threads,
+    bint stream,
+):
+    """For rows of a few elements. ``positions`` is 1-D, or has a row for each outer index."""
+    cdef Direct plan
+    open_scatter(&plan.scatter, values, start, positions, dst, reduction, is_grad, stream)
+    plan.scatter.index_step = plan.scatter.count if layout_of(positions).rank == 2 else 0
+    plan.build, plan.update = <Builder>scatter_direct[number], update_for(&plan.scatter)
+    plan.outer = values.shape[0]
+    run_direct(&plan, positions, threads)
 
 
 cdef Py_ssize_t entries_before(const Scatter* self, Py_ssize_t row) noexcept nogil:
@@ -235,16 +375,26 @@ cdef Py_ssize_t part_start(const Scatter* self, Py_ssize_t part) noexcept nogil:
 cdef void pass_over(
     const Scatter* self, Py_ssize_t at, Py_ssize_t rows, Py_ssize_t run, Py_ssize_t step
 ) noexcept nogil:
-    """Carry rows that receive nothing over from the base. All are in bytes but ``rows``."""
+    """Give rows that receive nothing the base or the fill. All are in bytes but ``rows``."""
     cdef Py_ssize_t _, ahead = AHEAD if run == step else step
     if run == step:
         rows, run = 1, rows * run
     for _ in range(rows):
-        if self.base == NULL:
+        if self.fill != NULL:
+            fill_bytes(self.dst + at, self.fill, item_size(self.kind), run, self.stream)
+        elif self.base == NULL:
             zero_bytes(self.dst + at, run, self.stream)
         else:
             move_bytes(self.dst + at, self.base + at, run, ahead, ahead, self.stream)
         at += step
+
+
+cdef void keep_largest(
+    const Scatter* self, wide* best, Py_ssize_t at, Py_ssize_t n, Py_ssize_t ahead
+) noexcept nogil:
+    cdef wide keys[BATCH + 8]
+    fetch_keys(self, keys, at, n, ahead)
+    update_row(best, keys, n, KEEP_LARGEST)
 
 
 cdef void scatter_strip(
@@ -257,28 +407,50 @@ cdef void scatter_strip(
     cdef wide* sums = <wide*>align_to_line(memory)
     cdef int kind = kind_of(values)
     cdef Py_ssize_t size = sizeof(number), step = self.inner * size, run = width * size
-    cdef Py_ssize_t target, later, ahead = rows_ahead(run), row_ahead = AHEAD
+    cdef bint is_extreme = is_float(kind) and self.reduction >= MAXIMUM
+    cdef const number* terms
+    cdef Py_ssize_t i, first, target, later, ahead = rows_ahead(run), row_ahead = AHEAD
     cdef bint in_place = self.base == self.dst
     if run < step:
         row_ahead = step
     while entry < last_entry:
-        target = destination(&self, entry)
+        first, target = entry, destination(&self, entry)
         if in_place:
             row_ahead = (destination(&self, min(entry + ahead, self.count - 1)) - target) * step
         elif row < target:
             pass_over(&self, at * size + row * step, target - row, run, step)
-        if self.base == NULL:
+        if is_extreme:
+            clear_cells(sums, width, KEEP_LARGEST)
+        elif self.base == NULL:
             fill_wide(sums, lanes_zero(), width, kind)
         else:
             widen(sums, self.base + at * size + target * step, width, kind, row_ahead, False)
         while entry < last_entry and destination(&self, entry) == target:
             later = place(&self, min(entry + ahead, self.count - 1)) - place(&self, entry)
-            widen(sums, values + place(&self, entry) * self.inner, width, kind, later * step, True)
+            terms = values + place(&self, entry) * self.inner
+            if is_extreme:
+                keep_largest(
+                    shared, sums, terms - <const number*>self.values, width, later * self.inner
+                )
+            else:
+                widen(sums, terms, width, kind, later * step, True)
             entry += 1
-        put_sums(&self, <number*>(self.dst + at * size + target * step), sums, width, row_ahead)
+        if is_extreme:
+            finish(shared, sums, width)
+        elif is_float(kind) and self.reduction == MEAN:
+            for i in range(width):
+                (<double*>sums)[i] /= entry - first
+        put_wide(self.dst + at * size + target * step, sums, width, kind, row_ahead, self.stream)
         row = target + 1
     if row < last_row and not in_place:
         pass_over(&self, at * size + row * step, last_row - row, run, step)
+
+
+cdef void spread_grouped(
+    const Scatter* self, Py_ssize_t values_at, Py_ssize_t at, Py_ssize_t width, Py_ssize_t entry,
+    Py_ssize_t last_entry,
+) noexcept nogil:
+    spread_strip(self, values_at, at, width, entry, last_entry)
 
 
 cdef void scatter_grouped(
@@ -286,7 +458,7 @@ cdef void scatter_grouped(
 ) noexcept nogil:
     """A unit is one part of the destinations of one strip of one outer index."""
     cdef Py_ssize_t unit, strip, outer, column, row = 0, last_row = self.length
-    cdef Py_ssize_t entry = 0, last_entry = self.count
+    cdef Py_ssize_t values_at, at, width, entry = 0, last_entry = self.count
     for unit in range(start, stop):
         strip = unit
         if self.parts > 1:
@@ -297,18 +469,22 @@ cdef void scatter_grouped(
         outer, column = strip, 0
         if self.strips > 1:
             outer, column = strip // self.strips, strip % self.strips * self.strip_width
-        scatter_strip(
-            self, values + outer * self.count * self.inner + column,
-            outer * self.length * self.inner + column, min(self.strip_width, self.inner - column),
-            row, last_row, entry, last_entry,
-        )
+        values_at = outer * self.count * self.inner + column
+        at = outer * self.length * self.inner + column
+        width = min(self.strip_width, self.inner - column)
+        if self.grad != NULL:
+            spread_grouped(self, values_at, at, width, entry, last_entry)
+        else:
+            scatter_strip(self, values + values_at, at, width, row, last_row, entry, last_entry)
 
 
-def grouped(const number[:, :, ::1] values, base, pairs, dst, int threads, bint stream):
-    """For any rows, given the sorted index. ``base`` may be ``dst``, or ``None`` for zeros."""
+def grouped(
+    const number[:, :, ::1] values, start, pairs, dst, reduction, bint is_grad, int threads,
+    bint stream,
+):
+    """For any rows, given the sorted index."""
     cdef Scatter plan
-    open_scatter(&plan, base, pairs, dst, stream)
-    plan.count, plan.inner = values.shape[1], values.shape[2]
+    open_scatter(&plan, values, start, pairs, dst, reduction, is_grad, stream)
     plan.strips = ceil_div(plan.inner, BATCH)
     # If one destination has most of the entries, only its columns can be shared out.
     cdef Py_ssize_t median = destination(&plan, plan.count // 2)

@@ -337,7 +337,7 @@ cdef object resolve(index, Dims dims, axis, Indexing* self):
     self.taken, self.taken_folded.n[1] = splice(dims, k, 1, index_dims), flat.n[0]
     positions, src = new_array(1, flat.n, POSITION.dtype), packed(index)
     is_valid = kernels.resolve_for[number.dtype](
-        src if index_dims.rank == 1 else view(src, flat, number.dtype), positions, dims.n[k],
+        src if index_dims.rank == 1 else view(src, flat, number.dtype), positions, dims.n[k], True,
         threads_for(2 * bytes_of(src)),
     )
     return positions if is_valid else None
@@ -381,9 +381,9 @@ def scatter_add(x, x_shape, index, value, axis, out, /):
         return None
     base, values = None if x is None else packed(x), packed(value)
     target = view(dst, at.folded, number.dtype)
-    backend.scatter_add(
+    backend.scatter(
         target if base is dst else base, positions, view(values, at.taken_folded, number.dtype),
-        target,
+        target, "sum", None,
     )
     return dst
 
