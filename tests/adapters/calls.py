@@ -9,6 +9,8 @@ from lifelines.datasets import load_rossi
 import gradops
 
 FORWARD = [name for name in samples.OPERATIONS if not name.endswith("_grad")]
+NONLINEAR = ["cumprod", "linear_recurrence", "logcumsumexp", "segment_max", "segment_min"]
+LINEAR = [name for name in FORWARD if name not in NONLINEAR]
 
 
 class Call:
@@ -34,6 +36,15 @@ class Call:
 
 def calls(name, dtype="float64"):
     return [Call(name, args, options) for args, options in samples.calls(name, dtype)]
+
+
+def smooth_calls(name, dtype="float64"):
+    """With the ties broken, since a maximum has no derivative at one."""
+    found = calls(name, dtype)
+    rng = np.random.default_rng(0)
+    for call in found if name in ("segment_max", "segment_min") else ():
+        call.inputs = [x + rng.uniform(0, 0.1, x.shape) for x in call.inputs]
+    return found
 
 
 # Coefficients and standard errors of R's coxph on the Rossi data.

@@ -8,7 +8,7 @@ from arrays import DTYPES, FLOATS, assert_same_bits
 from autograd.test_util import check_grads
 
 import gradops.autograd as ops
-from adapters.calls import FORWARD, assert_fits_cox_model, calls
+from adapters.calls import FORWARD, LINEAR, NONLINEAR, assert_fits_cox_model, calls, smooth_calls
 
 
 def function_of(call):
@@ -24,11 +24,29 @@ def test_results_have_the_bits_of_gradops(name, dtype):
 
 
 @pytest.mark.parametrize("dtype", ["float64", "complex128"])
-@pytest.mark.parametrize("name", FORWARD)
+@pytest.mark.parametrize("name", LINEAR)
 def test_first_and_second_derivatives(name, dtype):
     np.random.seed(0)
     for call in calls(name, dtype):
         check_grads(function_of(call), modes=["rev"], order=2)(call.inputs)
+
+
+@pytest.mark.parametrize("name", NONLINEAR)
+def test_a_first_derivative_and_no_second(name):
+    np.random.seed(0)
+    for call in smooth_calls(name):
+
+        def total(inputs, call=call):
+            return anp.sum(anp.tanh(call.run(ops, inputs)[0] / 100))
+
+        check_grads(total, modes=["rev"], order=1)(call.inputs)
+        with pytest.raises(NotImplementedError, match=f"{name}: there is no second derivative"):
+            autograd.grad(lambda inputs: anp.sum(autograd.grad(total)(inputs)[0]))(call.inputs)
+
+
+def test_a_scalar_discount_alone_is_traced():
+    # The last state is a ** 2 + a + 1.
+    assert autograd.grad(lambda a: ops.linear_recurrence(a, np.ones(3), 0)[-1])(0.5) == 2
 
 
 def test_standard_errors_of_the_cox_model():

@@ -34,9 +34,9 @@ def assert_same_as_in_memory(name, x, chunks, *args, **options):
     return lazy
 
 
-def chunks_of(length):
+def chunks_of(length, most=12):
     """Any cut of an axis, empty chunks included."""
-    cuts = st.lists(st.integers(0, length), max_size=11)
+    cuts = st.lists(st.integers(0, length), max_size=most - 1)
     return cuts.map(lambda cuts: tuple(np.diff([0, *sorted(cuts), length]).tolist()))
 
 
@@ -49,6 +49,18 @@ def test_any_chunking(name, flags, data):
     chunks = tuple(data.draw(chunks_of(length)) for length in shape)
     axis = data.draw(st.integers(-len(shape), len(shape) - 1))
     assert assert_same_as_in_memory(name, x, chunks, axis, **flags).chunks == chunks
+
+
+@pytest.mark.parametrize("flags", SCAN_FLAGS, ids=str)
+@pytest.mark.parametrize("name", NAMES)
+@given(data=st.data())
+def test_segments_across_any_chunking(name, flags, data):
+    length = data.draw(st.integers(0, 14))
+    x = exact((3, length))
+    offsets = np.cumsum([0, *data.draw(chunks_of(length, most=4))])
+    assert_same_as_in_memory(
+        name, x, (2, data.draw(chunks_of(length))), 1, offsets=offsets, **flags
+    )
 
 
 @pytest.mark.parametrize("flags", SCAN_FLAGS, ids=str)
@@ -135,6 +147,8 @@ def test_different_scans_of_one_array_do_not_share_tasks():
         (lambda x: ops.cumsum(x, dtype=int), TypeError, "same_kind"),
         (lambda x: ops.cumsum(x.astype(object)), TypeError, "dtype object"),
         (lambda x: ops.cumsum(da.ma.masked_less(x, 0)), TypeError, "MaskedArray"),
+        (lambda x: ops.cumsum(x, 1, offsets=[0, 2]), ValueError, "cumsum: offsets"),
+        (lambda x: ops.cumsum(x[0][x[0] > 0], offsets=[0, 3]), ValueError, "unknown lengths"),
         (lambda x: ops.cumsum_grad(x, None), ValueError, "x_shape is needed"),
         (lambda x: ops.cumsum_grad(x, 0, x_shape=(3, 2)), ValueError, r"expected \(3, 2\)"),
         (lambda x: ops.cumsum_grad(x, None, x_shape=(2, 3)), ValueError, r"expected \(6,\)"),

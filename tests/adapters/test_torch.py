@@ -12,7 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import gradops
 import gradops.torch as ops
-from adapters.calls import FORWARD, assert_fits_cox_model, calls
+from adapters.calls import FORWARD, LINEAR, NONLINEAR, assert_fits_cox_model, calls, smooth_calls
 from gradops._adapters.rules import RULES
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
@@ -79,25 +79,51 @@ def test_results_have_the_bits_of_gradops(name, dtype):
 
 
 @pytest.mark.parametrize("dtype", ["float64", "complex128"])
-@pytest.mark.parametrize("name", FORWARD)
+@pytest.mark.parametrize("name", LINEAR)
 def test_first_and_second_derivatives(name, dtype):
     for call in calls(name, dtype):
         assert gradcheck(function_of(call), leaves(call), fast_mode=True)
         assert gradgradcheck(function_of(call), leaves(call), fast_mode=True)
 
 
+@pytest.mark.parametrize("name", NONLINEAR)
+def test_a_first_derivative_and_no_second(name):
+    for call in smooth_calls(name):
+
+        def finite(*inputs, call=call):
+            return function_of(call)(*inputs)[0].clamp(min=-1e6)
+
+        assert gradcheck(finite, leaves(call), fast_mode=True)
+        with pytest.raises(NotImplementedError, match=f"{name}: there is no second derivative"):
+            functional.hessian(lambda *inputs: finite(*inputs).sum(), tuple(leaves(call)))
+
+
+@pytest.mark.parametrize("wanted", range(3))
+def test_one_gradient_of_a_recurrence_alone(wanted):
+    call = calls("linear_recurrence")[0]
+    inputs = [tensor(x).requires_grad_(i == wanted) for i, x in enumerate(call.inputs)]
+    assert gradcheck(function_of(call), inputs, fast_mode=True)
+
+
+def test_a_python_float_discount_is_not_rounded():
+    b = np.ones(2000, np.float32)
+    got = ops.linear_recurrence(0.999, tensor(b), 0)
+    assert_same_bits(array(got), gradops.linear_recurrence(0.999, b, 0))
+
+
 @pytest.mark.parametrize("name", FORWARD)
 def test_opcheck(name):
-    def fresh(value):
+    def fresh(value, has_derivative):
         if isinstance(value, list):
-            return [fresh(each) for each in value]
+            return [fresh(each, has_derivative) for each in value]
         is_float = isinstance(value, torch.Tensor) and value.is_floating_point()
-        return value.detach().clone().requires_grad_() if is_float else value
+        return value.detach().clone().requires_grad_(has_derivative) if is_float else value
 
     samples = calls(name, "float32")
     for call in (samples[0], samples[-1]):
         for operator, args in operator_calls(call):
-            torch.library.opcheck(operator, [fresh(each) for each in args])
+            has_derivative = name in LINEAR or not operator.name().endswith("_grad")
+            torch.library.opcheck(operator, fresh(list(args), has_derivative))
 
 
 def test_the_samples_reach_every_operator():

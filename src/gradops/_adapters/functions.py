@@ -18,6 +18,12 @@ def signature(name: str) -> inspect.Signature:
     return inspect.Signature([p.replace(annotation=p.empty) for p in parameters if p.name != "out"])
 
 
+def run(name: str, arguments: Arguments) -> Any:
+    """Call gradops. Of several results, only those that are there: no framework traces ``None``."""
+    result = getattr(gradops, name)(**arguments)
+    return tuple([each for each in result if each is not None]) if type(result) is tuple else result
+
+
 def differentiable(name: str, apply: Apply, module: str) -> Callable[..., Any]:
     """The function that ``module`` offers under ``name``."""
     expected = signature(name)

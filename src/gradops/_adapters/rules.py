@@ -4,7 +4,7 @@ A backward pass runs other operations through the framework, so that it can be d
 its turn. It finds their arguments by name, among those of the call that it differentiates.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,14 +20,16 @@ class Rule:
     # From the result's gradient and what ``save`` returned to the gradient of each input. Among
     # the saved arguments, ``needs`` tells which inputs want theirs; the others may get ``None``.
     backward: Callable[[Apply, Any, Arguments], Sequence[Any]]
+    # What the backward pass reads the values of: inputs, and ``h`` for the result.
+    keeps: Container[str] = ()
 
-    def save(self, arguments: Arguments) -> Arguments:
-        """What the backward pass may use. Of an input ``x`` that is only ``x_shape``."""
-        saved = dict(arguments)
+    def save(self, arguments: Arguments, result: Any) -> Arguments:
+        """What the backward pass may use. Of an input ``x`` that is not kept, only ``x_shape``."""
+        saved = arguments | ({"h": result} if "h" in self.keeps else {})
         for name in self.inputs:
-            value = saved.pop(name)
-            if name != "xs":
-                saved[f"{name}_shape"] = tuple(np.shape(value))
+            if name not in self.keeps:
+                value = saved.pop(name)
+                saved[f"{name}_shape"] = None if name == "xs" else tuple(np.shape(value))
         return saved
 
 
@@ -47,6 +49,27 @@ def _adjoints(name: str, more: Callable[[Arguments], Arguments] = dict) -> dict[
     return {name: _linear("x", f"{name}_grad"), f"{name}_grad": _linear("out_grad", name, more)}
 
 
+def _nonlinear(name: str, *inputs: str) -> dict[str, Rule]:
+    """An operation, and its gradient, which refuses to be differentiated."""
+    gradient = f"{name}_grad"
+    parameters = signature(gradient).parameters
+
+    def backward(apply: Apply, g: Any, saved: Arguments) -> Sequence[Any]:
+        result = _call(apply, gradient, g, saved)
+        grads = iter(result if "needs" in parameters else [result])
+        return [next(grads) if needed else None for needed in saved["needs"]]
+
+    def refuse(apply: Apply, g: Any, saved: Arguments) -> Sequence[Any]:
+        raise NotImplementedError(f"{name}: there is no second derivative")
+
+    arrays = tuple(each for each in ("out_grad", "h", *inputs) if each in parameters)
+    return {name: Rule(inputs, backward, keeps=arrays), gradient: Rule(arrays, refuse)}
+
+
+def _count_segments(saved: Arguments) -> Arguments:
+    return {"num_segments": saved["out_grad_shape"][saved["axis"]]}
+
+
 def _index_add(apply: Apply, g: Any, saved: Arguments) -> Sequence[Any]:
     # Unlike index_add_grad's caller, a framework can take ``g`` itself in place of a copy.
     return g, _call(apply, "index_select", g, saved) if saved["needs"][1] else None
@@ -60,6 +83,14 @@ RULES: dict[str, Rule] = {
     **_adjoints("mean"),
     **_adjoints("sum"),
     **_adjoints("expand", lambda saved: {"shape": saved["out_grad_shape"]}),
+    **_adjoints("segment_sum", _count_segments),
+    **_adjoints("segment_mean", _count_segments),
+    **_adjoints("take_along_axis"),
+    **_nonlinear("cumprod", "x"),
+    **_nonlinear("logcumsumexp", "x"),
+    **_nonlinear("linear_recurrence", "a", "b", "initial"),
+    **_nonlinear("segment_max", "x"),
+    **_nonlinear("segment_min", "x"),
     "stack": _linear("xs", "unstack"),
     "unstack": _linear("x", "stack"),
     "index_add": Rule(("x", "value"), _index_add),

@@ -9,8 +9,7 @@ import numpy as np
 from autograd.extend import defvjp_argnums, primitive
 from autograd.tracer import getval, isbox
 
-import gradops
-from gradops._adapters.functions import Arguments, signature
+from gradops._adapters.functions import Arguments, run, signature
 from gradops._adapters.rules import RULES, Rule
 
 
@@ -42,12 +41,11 @@ def _fit(grad: Any, value: Any) -> Any:
 
 
 def _define(name: str, rule: Rule) -> Callable[..., Any]:
-    function = getattr(gradops, name)
     parameters = list(signature(name).parameters)
 
     # Every argument is positional, since Autograd does not trace a keyword.
     def kernel(*args: Any) -> Any:
-        return function(**dict(zip(parameters, args, strict=True)))
+        return run(name, dict(zip(parameters, args, strict=True)))
 
     def make_vjp(argnums: Sequence[int], result: Any, args: Sequence[Any], _: Any) -> Any:
         traced = [parameters[i] for i in argnums]
@@ -55,7 +53,7 @@ def _define(name: str, rule: Rule) -> Callable[..., Any]:
             if each not in rule.inputs:
                 raise NotImplementedError(f"{name}: there is no derivative with respect to {each}")
         arguments = dict(zip(parameters, args, strict=True))
-        saved = rule.save(arguments) | {"needs": [each in traced for each in rule.inputs]}
+        saved = rule.save(arguments, result) | {"needs": [each in traced for each in rule.inputs]}
 
         def vjp(g: Any) -> list[Any]:
             grads = dict(

@@ -1,6 +1,6 @@
 """What the workers run: a scan of one chunk, and the carries between chunks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import gradops
 
 Chunk = NDArray[Any]
 Carries = list[Chunk | None]
+Total = tuple[Chunk | None, bool]  # with whether it continues the segment of the chunk before
 
 
 def _cast(chunk: Chunk, dtype: np.dtype[Any]) -> Chunk:
@@ -28,39 +29,54 @@ class ChunkScan:
     exclusive: bool
     reverse: bool
     dtype: np.dtype[Any]
+    # The segments within this chunk, and how many elements continue the one from the chunk before.
+    offsets: Chunk | None = None
+    reach: int | None = None
+
+    def within(self, offsets: Chunk, start: int, stop: int) -> "ChunkScan":
+        """For the chunk between two positions of an axis whose segments have these offsets."""
+        inside = offsets[offsets.searchsorted(start) : offsets.searchsorted(stop, "right")] - start
+        if not inside.size or start == stop:
+            # A segment that ends at an empty chunk also ends at the edge of the next one.
+            return self
+        reach = stop - start - inside[-1] if self.reverse else inside[0]
+        return replace(self, offsets=np.r_[0, inside, stop - start], reach=int(reach))
 
     def _wide_sums(self, chunk: Chunk, exclusive: bool) -> Chunk:
         kind = self.dtype.kind
-        wide = self.dtype if kind in "biu" else np.complex128 if kind == "c" else np.float64
         sums: Chunk = gradops.cumsum(
             _cast(chunk, self.dtype),
             self.axis,
             exclusive=exclusive,
             reverse=self.reverse,
-            dtype=wide,
+            dtype=self.dtype if kind in "biu" else np.complex128 if kind == "c" else np.float64,
+            offsets=self.offsets,
         )
         return sums
 
-    def total(self, chunk: Chunk) -> Chunk | None:
+    def total(self, chunk: Chunk) -> Total:
         """The last prefix. A sum in another order could make the result decrease at a boundary."""
-        if not chunk.shape[self.axis]:
-            return None
-        return self._wide_sums(chunk, False).take([0 if self.reverse else -1], self.axis)
-
-    @staticmethod
-    def chain(earlier: Carries, totals: Carries) -> Carries:
-        """The carry out of each chunk of a group, given those of the group before."""
-        carries, carry = [], earlier[-1]
-        for total in totals:
-            if total is not None:
-                with np.errstate(all="ignore"):
-                    carry = total if carry is None else carry + total
-            carries.append(carry)
-        return carries
+        length = chunk.shape[self.axis]
+        if not length:
+            return None, True
+        last = self._wide_sums(chunk, False).take([0 if self.reverse else -1], self.axis)
+        return last, self.reach in (None, length)
 
     def finish(self, chunk: Chunk, carries: Carries, place: int) -> Chunk:
         sums = self._wide_sums(chunk, self.exclusive)
         if (carry := carries[place]) is not None:
+            along = np.moveaxis(sums, self.axis, 0)[:: -1 if self.reverse else 1]
             with np.errstate(all="ignore"):
-                sums += carry
+                along[: self.reach] += np.moveaxis(carry, self.axis, 0)
         return _cast(sums, self.dtype)
+
+
+def chain(earlier: Carries, totals: list[Total]) -> Carries:
+    """The carry out of each chunk of a group, given those of the group before."""
+    carries, carry = [], earlier[-1]
+    for total, continues in totals:
+        if total is not None:
+            with np.errstate(all="ignore"):
+                carry = carry + total if continues and carry is not None else total
+        carries.append(carry)
+    return carries

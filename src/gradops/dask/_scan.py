@@ -3,43 +3,46 @@
 import math
 import operator
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from typing import Any
 
 import dask.array as da
 import numpy as np
 from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 import gradops
-from gradops.dask._chunks import ChunkScan
+from gradops.dask._chunks import ChunkScan, chain
 
 # Totals are gathered in groups before they join the chain. Given a plain chain, Dask orders all
 # of it ahead of a reduction of the results, and so holds every chunk in memory.
 _GROUP = 4
 
 
-def _scan(x: Any, scan: ChunkScan) -> Any:
-    token = tokenize(x, scan)
+def _scan(x: Any, scan: ChunkScan, offsets: Any) -> Any:
+    token = tokenize(x, scan, offsets)
     result, total, totals, carries = (
         f"{s}-{token}" for s in ("cumsum", "total", "totals", "carry")
     )
     axis = scan.axis
-    steps = range(x.numblocks[axis])[:: -1 if scan.reverse else 1]
+    bounds = pairwise(accumulate(x.chunks[axis], initial=0))
+    scans = [scan if offsets is None else scan.within(offsets, *each) for each in bounds]
+    steps = range(len(scans))[:: -1 if scan.reverse else 1]
     tasks: dict[Any, Any] = {}
     for lane in np.ndindex(*x.numblocks[:axis], *x.numblocks[axis + 1 :]):
-        places = [(*lane[:axis], step, *lane[axis:]) for step in steps]
-        tasks[result, *places[0]] = (scan.finish, (x.name, *places[0]), [None], 0)
+        first, *others = places = [(*lane[:axis], step, *lane[axis:]) for step in steps]
         latest: Any = [None]
-        for start in range(1, len(places), _GROUP):
-            group = places[start : start + _GROUP]
-            before = places[start - 1 : start - 1 + len(group)]
-            tasks.update({(total, *at): (scan.total, (x.name, *at)) for at in before})
+        tasks[result, *first] = (scans[first[axis]].finish, (x.name, *first), latest, 0)
+        for start in range(0, len(others), _GROUP):
+            group = others[start : start + _GROUP]
+            before = places[start : start + len(group)]
+            tasks |= {(total, *at): (scans[at[axis]].total, (x.name, *at)) for at in before}
             tasks[totals, *group[0]] = (list, [(total, *at) for at in before])
-            tasks[carries, *group[0]] = (scan.chain, latest, (totals, *group[0]))
+            tasks[carries, *group[0]] = (chain, latest, (totals, *group[0]))
             latest = (carries, *group[0])
             for i, at in enumerate(group):
-                tasks[result, *at] = (scan.finish, (x.name, *at), latest, i)
+                tasks[result, *at] = (scans[at[axis]].finish, (x.name, *at), latest, i)
     graph = HighLevelGraph.from_collections(result, tasks, dependencies=[x])
     return da.Array(graph, result, x.chunks, meta=np.empty((0,) * x.ndim, scan.dtype))
 
@@ -61,11 +64,21 @@ def _reshape(x: Any, shape: tuple[int, ...]) -> Any:
     return x.reshape(shape)
 
 
-def _along(x: Any, axis: int | None, exclusive: bool, reverse: bool, dtype: Any) -> Any:
+def _along(
+    checker: Any, x: Any, axis: int | None, exclusive: bool, reverse: bool, dtype: Any, offsets: Any
+) -> Any:
     if not x.ndim or (axis is None and x.ndim > 1):
         x = _reshape(x, (x.size,))
     axis = operator.index(axis or 0) % x.ndim
-    return _scan(x, ChunkScan(axis, bool(exclusive), bool(reverse), dtype))
+    if offsets is not None:
+        if math.isnan(x.shape[axis]):
+            raise ValueError(
+                f"{checker.__name__}: the chunks have unknown lengths, expected known ones with "
+                "offsets; call compute_chunk_sizes() first"
+            )
+        checker(np.empty((x.shape[axis], 0), np.float32), 0, offsets=offsets)
+        offsets = np.array(offsets, np.int64)
+    return _scan(x, ChunkScan(axis, bool(exclusive), bool(reverse), dtype), offsets)
 
 
 def cumsum(
@@ -75,6 +88,7 @@ def cumsum(
     exclusive: bool = False,
     reverse: bool = False,
     dtype: DTypeLike | None = None,
+    offsets: ArrayLike | None = None,
 ) -> Any:
     """Return :func:`gradops.cumsum` of a Dask array, lazily.
 
@@ -82,7 +96,7 @@ def cumsum(
     """
     x = da.asanyarray(x)
     checked = gradops.cumsum(_sample(x), axis, dtype=dtype)
-    return _along(x, axis, exclusive, reverse, checked.dtype)
+    return _along(gradops.cumsum, x, axis, exclusive, reverse, checked.dtype, offsets)
 
 
 def cumsum_grad(
@@ -92,6 +106,7 @@ def cumsum_grad(
     exclusive: bool = False,
     reverse: bool = False,
     x_shape: Sequence[int] | int | None = None,
+    offsets: ArrayLike | None = None,
 ) -> Any:
     """Return :func:`gradops.cumsum_grad` of a Dask array, lazily.
 
@@ -100,7 +115,7 @@ def cumsum_grad(
     grad = da.asanyarray(out_grad)
     flat = axis is None and x_shape is not None
     checked = gradops.cumsum_grad(_sample(grad), 0 if flat else axis)
-    x_grad = _along(grad, axis, exclusive, not reverse, checked.dtype)
+    x_grad = _along(gradops.cumsum_grad, grad, axis, exclusive, not reverse, checked.dtype, offsets)
     if x_shape is None:
         return x_grad
     shape = np.broadcast_shapes(x_shape)  # as a checked tuple

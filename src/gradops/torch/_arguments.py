@@ -28,15 +28,24 @@ def _refuse_transforms(op: str, name: str, tensor: torch.Tensor) -> None:
         )
 
 
+def _copy_to_tensor(name: str, value: Any) -> torch.Tensor:
+    """NumPy's reading, not PyTorch's, which would round a Python float to float32."""
+    if torch.compiler.is_compiling():
+        tensor = torch.as_tensor(np.asarray(value))
+    else:
+        tensor = from_numpy(gradops.to_host(value))
+    # gradops reads these Python values by what they are for, not by NumPy's dtype for them.
+    if isinstance(value, int | list | tuple):
+        if name in ("index", "mask") and not tensor.numel():
+            return tensor.to(torch.int8)
+        if name in ("a", "initial") and tensor.dtype == torch.int64:
+            return tensor.to(torch.float64)
+    return tensor
+
+
 def _tensor(op: str, name: str, value: Any) -> torch.Tensor:
     if not isinstance(value, torch.Tensor):
-        # NumPy's reading, not PyTorch's, which would round a Python float to float32.
-        compiling = torch.compiler.is_compiling()
-        tensor = (
-            torch.as_tensor(np.asarray(value)) if compiling else from_numpy(gradops.to_host(value))
-        )
-        is_empty_list = isinstance(value, list | tuple) and not tensor.numel()
-        return tensor.to(torch.int8) if is_empty_list and name in ("index", "mask") else tensor
+        return _copy_to_tensor(name, value)
     if value.device.type != "cpu":
         raise ValueError(f"{op}: {name} is on the device {value.device}, expected a CPU tensor")
     if value.layout != torch.strided:

@@ -35,17 +35,66 @@ def _reduced(shape: Shape, axis: Shape | None, keepdims: bool) -> Shape:
     return [1 if i in axes else n for i, n in enumerate(shape) if keepdims or i not in axes]
 
 
-def cumsum(
-    x: Tensor, axis: int | None, exclusive: bool, reverse: bool, dtype: torch.dtype | None
+def cumprod(
+    x: Tensor, axis: int | None, exclusive: bool, reverse: bool, offsets: Tensor | None
 ) -> Tensor:
-    shape = [math.prod(x.shape)] if axis is None else x.shape or [1]
+    return x.new_empty([math.prod(x.shape)] if axis is None else x.shape or [1])
+
+
+def cumprod_grad(
+    out_grad: Tensor,
+    x: Tensor,
+    axis: int | None,
+    exclusive: bool,
+    reverse: bool,
+    offsets: Tensor | None,
+) -> Tensor:
+    return out_grad.new_empty(x.shape)
+
+
+logcumsumexp, logcumsumexp_grad = cumprod, cumprod_grad
+
+
+def cumsum(
+    x: Tensor,
+    axis: int | None,
+    exclusive: bool,
+    reverse: bool,
+    dtype: torch.dtype | None,
+    offsets: Tensor | None,
+) -> Tensor:
+    shape = cumprod(x, axis, exclusive, reverse, offsets).shape
     return x.new_empty(shape, dtype=_result_dtype(gradops.sum, x, dtype))
 
 
 def cumsum_grad(
-    out_grad: Tensor, axis: int | None, exclusive: bool, reverse: bool, x_shape: Shape
+    out_grad: Tensor,
+    axis: int | None,
+    exclusive: bool,
+    reverse: bool,
+    x_shape: Shape,
+    offsets: Tensor | None,
 ) -> Tensor:
     return out_grad.new_empty(x_shape)
+
+
+def linear_recurrence(
+    a: Tensor, b: Tensor, axis: int, initial: Tensor | None, reverse: bool
+) -> Tensor:
+    return b.new_empty(b.shape)
+
+
+def linear_recurrence_grad(
+    out_grad: Tensor,
+    a: Tensor,
+    h: Tensor,
+    axis: int,
+    initial: Tensor | None,
+    reverse: bool,
+    needs: Sequence[bool],
+) -> list[Tensor]:
+    pairs = zip((a, h, initial), needs, strict=True)
+    return [out_grad.new_empty(x.shape) for x, needed in pairs if needed and x is not None]
 
 
 def unstack(x: Tensor, axis: int, num: int | None) -> list[Tensor]:
@@ -70,6 +119,40 @@ def index_select(x: Tensor, index: Tensor, axis: int) -> Tensor:
 
 def index_select_grad(out_grad: Tensor, index: Tensor, x_shape: Shape, axis: int) -> Tensor:
     return out_grad.new_empty(x_shape)
+
+
+def take_along_axis(x: Tensor, index: Tensor, axis: int | None) -> Tensor:
+    if axis is None:
+        return x.new_empty(index.shape)
+    return x.new_empty(torch.broadcast_shapes(_replace_axis(x.shape, axis, [1]), index.shape))
+
+
+def take_along_axis_grad(
+    out_grad: Tensor, index: Tensor, x_shape: Shape, axis: int | None
+) -> Tensor:
+    return out_grad.new_empty(x_shape)
+
+
+def segment_sum(x: Tensor, index: Tensor, num_segments: int, axis: int) -> Tensor:
+    return x.new_empty(_replace_axis(x.shape, axis, [num_segments]))
+
+
+def segment_sum_grad(out_grad: Tensor, index: Tensor, axis: int) -> Tensor:
+    return index_select(out_grad, index, axis)
+
+
+def segment_max(
+    x: Tensor, index: Tensor, num_segments: int, axis: int, fill_value: Number
+) -> Tensor:
+    return segment_sum(x, index, num_segments, axis)
+
+
+def segment_max_grad(out_grad: Tensor, x: Tensor, index: Tensor, axis: int) -> Tensor:
+    return out_grad.new_empty(x.shape)
+
+
+segment_mean, segment_mean_grad = segment_sum, segment_sum_grad
+segment_min, segment_min_grad = segment_max, segment_max_grad
 
 
 def mean_all(x: Tensor) -> Tensor:

@@ -4,8 +4,7 @@ from typing import Any
 
 import torch
 
-import gradops
-from gradops._adapters.functions import Arguments, signature
+from gradops._adapters.functions import Arguments, run, signature
 from gradops._adapters.rules import RULES, Rule
 from gradops.torch import _fakes
 from gradops.torch._arguments import convert
@@ -20,7 +19,9 @@ def _fit(grad: Any, is_complex: Any) -> Any:
 
 
 def _is_complex(value: Any) -> Any:
-    return [x.is_complex() for x in value] if isinstance(value, list) else value.is_complex()
+    if isinstance(value, list):
+        return [each.is_complex() for each in value]
+    return value is not None and value.is_complex()
 
 
 def _register(name: str, rule: Rule) -> dict[str, str]:
@@ -32,11 +33,11 @@ def _register(name: str, rule: Rule) -> dict[str, str]:
         arguments = dict(zip(parameters, map(to_numpy, args), strict=True))
         if isinstance(axis := arguments.get("axis"), list) and len(axis) == 1:
             arguments["axis"] = axis[0]  # a 0-d array can be summed over 0, but not over [0]
-        return from_numpy(getattr(gradops, name)(**arguments))
+        return from_numpy(run(name, arguments))
 
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         arguments = dict(zip(parameters, inputs, strict=True))
-        saved = rule.save(arguments)
+        saved = rule.save(arguments, output)
         ctx.is_complex = [_is_complex(arguments[each]) for each in rule.inputs]
         ctx.tensor_names = [key for key in saved if isinstance(saved[key], torch.Tensor)]
         ctx.save_for_backward(*[saved.pop(key) for key in ctx.tensor_names])
