@@ -67,6 +67,19 @@ def any_bits(shape, dtype="float32", seed=0):
     return words.view(np.uint8)[:size].view(dtype).reshape(shape)
 
 
+def factors(shape, dtype="float32", seed=0, zeros=0.02):
+    """Factors of both signs, so near 1 in magnitude that long products stay in range."""
+    rng = np.random.default_rng(seed)
+    magnitudes = np.exp2(rng.uniform(-1 / 32, 1 / 32, shape)) * (rng.random(shape) >= zeros)
+    return np.asarray(magnitudes * rng.choice([1, 1, 1, -1], shape)).astype(dtype)
+
+
+def random_offsets(length, segments, seed=0):
+    """The bounds of segments of random lengths, with an empty one at each end."""
+    cuts = np.random.default_rng(seed).integers(0, length + 1, segments - 1)
+    return np.sort(np.concatenate([[0, 0, length, length], cuts]))
+
+
 def random_mask(shape, density=0.5, seed=0):
     return np.asarray(np.random.default_rng(seed).random(shape, np.float32) < density)
 

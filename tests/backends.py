@@ -23,14 +23,31 @@ MOVES = {
     "index_add_grad",
     "index_select",
     "masked_select",
+    "segment_sum_grad",
     "stack",
     "stack_grad",
     "sum_grad",
+    "take_along_axis",
     "unstack",
     "unstack_grad",
 }
+EXTREMES = {"segment_max", "segment_min"}
 MEANS = {"mean", "mean_all"}
-DIVISIONS = {*MEANS, "mean_grad", "mean_all_grad"}
+SHARES = {"mean_grad", "mean_all_grad", "segment_mean_grad", "segment_max_grad", "segment_min_grad"}
+DIVISIONS = {*MEANS, *SHARES, "segment_mean"}
+# The operations whose order is free and whose every step rounds, on any data.
+CHAINS = {
+    f"{name}{suffix}"
+    for name in ("cumprod", "logcumsumexp", "linear_recurrence")
+    for suffix in ("", "_grad")
+}
+# The positions of the arguments whose signs cancel, where that is not just the first.
+_MULTIPLIED = {
+    "index_add": [0, 2],
+    "cumprod_grad": [0, 1],
+    "linear_recurrence": [0, 1],
+    "linear_recurrence_grad": [0, 1, 2],
+}
 
 FEW_DTYPES = [np.dtype(name) for name in ("int64", "float16", "float32")]
 
@@ -58,9 +75,16 @@ def _fits_device(x):
 
 
 def _sum_of_magnitudes(name, args, options):
-    """Every operation is linear, so its twin on absolute values gives the scale of its errors."""
-    data = (0, 2) if name == "index_add" else (0,)
-    args = [abs(twins.cast(a, np.complex128)) if i in data else a for i, a in enumerate(args)]
+    """A sum of products has errors on the scale of its twin's result for absolute values."""
+
+    def magnitude(x):
+        return None if x is None else abs(twins.cast(x, np.complex128))
+
+    if name == "logcumsumexp":  # a relative error of the sum is an absolute one of its logarithm
+        return np.asarray(1 + magnitude(twins.logcumsumexp(*args, **options)))
+    args = [magnitude(a) if i in _MULTIPLIED.get(name, [0]) else a for i, a in enumerate(args)]
+    if "initial" in options:
+        options = options | {"initial": magnitude(options["initial"])}
     return getattr(twins, name)(*args, **{k: v for k, v in options.items() if k != "dtype"})
 
 
@@ -139,11 +163,14 @@ class Backend:
         if isinstance(want, tuple):
             assert type(got) is tuple, label
             assert [x is None for x in got] == [x is None for x in want], label
+        if name in CHAINS:
+            self._compare_chains(got, want, _sum_of_magnitudes(name, args, options), label)
+            return
         for x, y in zip(arrays_in(got), arrays_in(want), strict=True):
             if name in MOVES or y.dtype not in INEXACT:
                 assert_same_bits(x, y, label, nan_payloads=True)
-            elif not self.has_float64:
-                is_sum = name in MEANS or name not in DIVISIONS
+            elif not self.has_float64 and name not in EXTREMES:
+                is_sum = name not in SHARES
                 slack = 1e-5 * _sum_of_magnitudes(name, args, options) if is_sum else 0
                 assert_close(x, y, label, ulps=4 if name in DIVISIONS else 1, slack=slack)
             elif name in MEANS:
@@ -153,6 +180,11 @@ class Backend:
                 assert_close(x, y, label, slack=slack)
             else:
                 assert_same_bits(x, y, label)
+
+    def _compare_chains(self, got, want, scales, label):
+        relative, floor = (1e-12, 1e-300) if self.has_float64 else (1e-4, 1e-35)
+        for x, y, scale in zip(*map(arrays_in, (got, want, scales)), strict=True):
+            assert_close(x, y, label, slack=relative * np.nan_to_num(scale, posinf=0) + floor)
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ from itertools import product
 
 import numpy as np
 import twins
-from arrays import INEXACT, exact, random_index, random_mask
+from arrays import FLOATS, INEXACT, exact, factors, random_index, random_mask, random_offsets
 
 SHAPE = (3, 19, 5)
 SCAN_FLAGS = [{"exclusive": e, "reverse": r} for e, r in product((False, True), repeat=2)]
@@ -16,6 +16,24 @@ _REDUCTIONS = [(1, False), (None, False), (-1, True), ((0, 2), False), ((1, 0), 
 _INDICES = [((25,), 1), ((4,), 0), ((2, 6), -1), ((), 1)]
 _BROADCASTS = [((19, 1), SHAPE), (SHAPE, SHAPE), ((3, 1, 5), SHAPE), ((), (4, 2))]
 _MASKED = [(SHAPE, SHAPE), (SHAPE, (19, 1)), ((1, 5), SHAPE), ((3, 1, 5), (19, 1))]
+# The shapes of a and initial, and the axis.
+_RECURRENCES = [
+    (SHAPE, (3, 5), 1),
+    ((), (), -1),
+    ((19, 1), None, 1),
+    ((3, 1, 5), (19, 1), 0),
+    ((5,), (1, 19), 2),
+]
+# The shapes of x and index, and the axis.
+_TAKEN = [
+    (SHAPE, (3, 7, 5), 1),
+    (SHAPE, (3, 19, 9), -1),
+    (SHAPE, (3, 7, 1), 1),
+    (SHAPE, (1, 19, 2), 2),
+    ((1, 19, 1), (3, 4, 2), 1),
+    ((1, 19, 5), (3, 19, 2), 2),
+    (SHAPE, (11,), None),
+]
 
 
 def call(*args, **options):
@@ -26,12 +44,72 @@ def _cumsum(data):
     for axis, flags in zip((1, 0, -1, None), SCAN_FLAGS, strict=True):
         yield call(data(SHAPE), axis, **flags)
     yield call(data(SHAPE), 1, dtype=data(()).dtype)
+    yield call(data(SHAPE), 1, exclusive=True, offsets=random_offsets(19, 4))
 
 
 def _cumsum_grad(data):
     for axis, flags in zip((1, 0, -1, -2), SCAN_FLAGS, strict=True):
         yield call(data(SHAPE), axis, **flags)
     yield call(data((12,)), None, x_shape=(3, 4))
+    yield call(data(SHAPE), 1, offsets=random_offsets(19, 4))
+
+
+def _logcumsumexp(data):
+    for axis, flags in zip((1, 0, -1, None), SCAN_FLAGS, strict=True):
+        yield call(data(SHAPE), axis, **flags)
+    for flags in SCAN_FLAGS[1:3]:
+        yield call(data(SHAPE), 1, **flags, offsets=random_offsets(19, 4))
+
+
+def _cumprod(data):
+    return _logcumsumexp(partial(factors, dtype=data(()).dtype))
+
+
+def _scan_grad(forward, data):
+    for (x, axis), options in forward(data):
+        yield call(data((x.size,) if axis is None else x.shape, seed=1), x, axis, **options)
+
+
+def _recurrence(data):
+    for i, (a_shape, initial_shape, axis) in enumerate(_RECURRENCES):
+        a = factors(a_shape, data(()).dtype)
+        initial = None if initial_shape is None else data(initial_shape, seed=2)
+        yield call(a, data(SHAPE), axis, initial=initial, reverse=i % 2 == 1)
+    yield call(0.75, data(SHAPE), 1, initial=3)
+
+
+def _recurrence_grad(data):
+    calls = [call(data(SHAPE, seed=1), *args, **options) for args, options in _recurrence(data)]
+    args, options = calls[0]
+    return calls + [call(*args, **options, needs=[i == k for i in range(3)]) for k in range(4)]
+
+
+def _segments(data):
+    for axis, count in [(1, 9), (0, 2), (-1, 40)]:
+        yield call(data(SHAPE), random_index(SHAPE[axis], count, dtype="uint32"), count, axis=axis)
+
+
+def _segment_extremes(data):
+    yield from _segments(data)
+    yield call(data((2, 3)), np.array([2, 2]), 4, fill_value=-np.inf)
+
+
+def _segment_grad(data, needs_x=False):
+    for (x, index, count), options in _segments(data):
+        out_grad = data(twins.segment_sum(x, index, count, **options).shape, seed=1)
+        tied = [np.sign(x)] if needs_x else []
+        yield call(out_grad, *tied, index, **options)
+
+
+def _take(data):
+    for shape, index_shape, axis in _TAKEN:
+        length = np.size(np.empty(shape), axis)
+        yield call(data(shape), random_index(index_shape, length), axis)
+
+
+def _take_grad(data):
+    for (x, index, axis), _ in _take(data):
+        yield call(data(twins.take_along_axis(x, index, axis).shape), index, x.shape, axis)
 
 
 def _unstack(data):
@@ -121,11 +199,32 @@ _SAMPLES = {
     "expand_grad": lambda data: [call(data(large), small) for small, large in _BROADCASTS],
     "masked_select": _masked_select,
     "masked_select_grad": _masked_select_grad,
+    "segment_sum": _segments,
+    "segment_sum_grad": _segment_grad,
+    "take_along_axis": _take,
+    "take_along_axis_grad": _take_grad,
 }
+_REAL_SAMPLES = {
+    "cumprod": _cumprod,
+    "cumprod_grad": partial(_scan_grad, _cumprod),
+    "logcumsumexp": _logcumsumexp,
+    "logcumsumexp_grad": partial(_scan_grad, _logcumsumexp),
+    "linear_recurrence": _recurrence,
+    "linear_recurrence_grad": _recurrence_grad,
+    "segment_mean": _segments,
+    "segment_mean_grad": _segment_grad,
+    "segment_max": _segment_extremes,
+    "segment_max_grad": partial(_segment_grad, needs_x=True),
+    "segment_min": _segment_extremes,
+    "segment_min_grad": partial(_segment_grad, needs_x=True),
+}
+_SAMPLES |= _REAL_SAMPLES
 OPERATIONS = list(_SAMPLES)
 
 
 def takes(name, dtype):
+    if name in _REAL_SAMPLES:
+        return np.dtype(dtype) in FLOATS
     return np.dtype(dtype) in INEXACT or name not in ("mean_grad", "mean_all_grad")
 
 

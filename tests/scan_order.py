@@ -55,7 +55,9 @@ def prefix_sums(rows, chains=CHAINS):
 cumsum = partial(twins.scan_with, prefix_sums)
 
 
-def cumsum_grad(out_grad, axis, *, exclusive=False, reverse=False, x_shape=None):
+def cumsum_grad(out_grad, axis, *, exclusive=False, reverse=False, x_shape=None, offsets=None):
     dtype = out_grad.dtype.newbyteorder("=")
-    grad = cumsum(out_grad, axis, exclusive=exclusive, reverse=not reverse, dtype=dtype)
+    grad = cumsum(
+        out_grad, axis, exclusive=exclusive, reverse=not reverse, dtype=dtype, offsets=offsets
+    )
     return grad if x_shape is None else grad.reshape(x_shape)

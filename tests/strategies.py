@@ -1,6 +1,7 @@
 """Hypothesis strategies for a valid call of each operation: any rank, axis, option and layout."""
 
 import math
+from functools import partial
 
 import arrays
 import numpy as np
@@ -71,22 +72,95 @@ class _Drawer:
         selected = (*shape[:axis], *index.shape, *shape[axis % len(shape) + 1 :])
         return shape, self.laid_out(index), axis, selected
 
-    def scan_flags(self):
-        return {"exclusive": self.flag(), "reverse": self.flag()}
+    def factors(self, shape):
+        return self.laid_out(arrays.factors(shape, self.dtype, self.draw(_SEEDS)))
+
+    def scan_options(self, shape, axis):
+        options = {"exclusive": self.flag(), "reverse": self.flag()}
+        if self.flag():
+            length = math.prod(shape) if axis is None else (shape or (1,))[axis]
+            offsets = arrays.random_offsets(length, self.one_of([3, 1, 30]), self.draw(_SEEDS))
+            dtype = self.one_of([d for d in arrays.INTEGERS if np.iinfo(d).max >= length])
+            options["offsets"] = arrays.lay_out(offsets.astype(dtype), self.draw(_LAYOUTS))
+        return options
 
 
 def _cumsum(d):
     shape = d.shape()
     axis = d.one_of([d.axis(max(len(shape), 1)), None])
-    return call(d.data(shape), axis, dtype=d.one_of([None, d.dtype]), **d.scan_flags())
+    return call(d.data(shape), axis, dtype=d.one_of([None, d.dtype]), **d.scan_options(shape, axis))
 
 
 def _cumsum_grad(d):
     shape = d.shape(1)
     if d.flag():
-        return call(d.data((math.prod(shape),)), None, x_shape=shape, **d.scan_flags())
-    x_shape = d.one_of([None, shape])
-    return call(d.data(shape), d.axis(len(shape)), x_shape=x_shape, **d.scan_flags())
+        return call(d.data((math.prod(shape),)), None, x_shape=shape, **d.scan_options(shape, None))
+    x_shape, axis = d.one_of([None, shape]), d.axis(len(shape))
+    return call(d.data(shape), axis, x_shape=x_shape, **d.scan_options(shape, axis))
+
+
+def _scan(make, d):
+    shape = d.shape()
+    axis = d.one_of([d.axis(max(len(shape), 1)), None])
+    return call(make(d, shape), axis, **d.scan_options(shape, axis))
+
+
+def _scan_grad(make, d):
+    (x, axis), options = _scan(make, d)
+    return call(d.data((x.size,) if axis is None else x.shape), x, axis, **options)
+
+
+def _recurrence(d):
+    shape = d.shape(1)
+    axis = d.axis(len(shape))
+    initial = d.data(d.narrowed(tuple(np.delete(shape, axis).tolist()))) if d.flag() else None
+    a = d.factors(d.one_of([d.narrowed(shape), shape]))
+    return call(a, d.data(shape), axis, initial=initial, reverse=d.flag())
+
+
+def _recurrence_grad(d):
+    (a, h, axis), options = _recurrence(d)
+    return call(d.data(h.shape), a, h, axis, **options, needs=[not d.flag() for _ in range(3)])
+
+
+def _segments(d):
+    shape = d.shape(1, 3)
+    axis = d.axis(len(shape))
+    count = d.one_of([3, 1, 20, 127] if shape[axis] else [0, 2])
+    index = arrays.random_index(shape[axis], max(count, 1), d.draw(_SEEDS), "uint8")
+    return call(
+        d.data(shape), d.laid_out(index.astype(d.one_of(arrays.INTEGERS))), count, axis=axis
+    )
+
+
+def _segment_extremes(d):
+    args, options = _segments(d)
+    return call(*args, **options, fill_value=d.one_of([0, -np.inf, 2.5]))
+
+
+def _segment_extreme_grad(d):
+    (x, index, count), options = _segments(d)
+    return call(d.data(twins.segment_sum(x, index, count, **options).shape), x, index, **options)
+
+
+def _segment_grad(d):
+    (out_grad, _, index), options = _segment_extreme_grad(d)
+    return call(out_grad, index, **options)
+
+
+def _take(d):
+    shape = d.shape(1)
+    axis = d.axis(len(shape))
+    x_shape, index_shape = ([d.one_of([n, n, 1]) for n in shape] for _ in range(2))
+    index_shape[axis] = d.one_of([3, 1, 12, 0]) if x_shape[axis] else 0
+    length, dtype = min(max(x_shape[axis], 1), 127), d.one_of(arrays.INTEGERS)
+    index = arrays.random_index(index_shape, length, d.draw(_SEEDS), dtype)
+    return call(d.data(tuple(x_shape)), d.laid_out(index), axis)
+
+
+def _take_grad(d):
+    (x, index, axis), _ = _take(d)
+    return call(d.data(twins.take_along_axis(x, index, axis).shape), index, x.shape, axis)
 
 
 def _stack_grad(d):
@@ -196,6 +270,22 @@ _BUILDERS = {
     "expand_grad": _expand_grad,
     "masked_select": _masked_select,
     "masked_select_grad": _masked_select_grad,
+    "cumprod": partial(_scan, _Drawer.factors),
+    "cumprod_grad": partial(_scan_grad, _Drawer.factors),
+    "logcumsumexp": partial(_scan, _Drawer.data),
+    "logcumsumexp_grad": partial(_scan_grad, _Drawer.data),
+    "linear_recurrence": _recurrence,
+    "linear_recurrence_grad": _recurrence_grad,
+    "segment_sum": _segments,
+    "segment_sum_grad": _segment_grad,
+    "segment_mean": _segments,
+    "segment_mean_grad": _segment_grad,
+    "segment_max": _segment_extremes,
+    "segment_max_grad": _segment_extreme_grad,
+    "segment_min": _segment_extremes,
+    "segment_min_grad": _segment_extreme_grad,
+    "take_along_axis": _take,
+    "take_along_axis_grad": _take_grad,
 }
 
 

@@ -42,13 +42,49 @@ VALID = {
     "expand_grad": {"out_grad": X, "x_shape": (5,)},
     "masked_select": {"x": X, "mask": MASK},
     "masked_select_grad": {"out_grad": exact(11), "mask": MASK, "x_shape": SHAPE},
+    "cumprod": {"x": X, "axis": 0},
+    "cumprod_grad": {"out_grad": X, "x": X, "axis": 0},
+    "logcumsumexp": {"x": X, "axis": 0},
+    "logcumsumexp_grad": {"out_grad": X, "x": X, "axis": 0},
+    "linear_recurrence": {"b": X, "a": ROW, "axis": 0, "initial": ROW},
+    "linear_recurrence_grad": {"out_grad": X, "a": ROW, "h": X, "axis": 0, "initial": ROW},
+    "segment_sum": {"x": ROWS, "index": INDEX, "num_segments": 3},
+    "segment_sum_grad": {"out_grad": X, "index": INDEX},
+    "segment_mean": {"x": ROWS, "index": INDEX, "num_segments": 3},
+    "segment_mean_grad": {"out_grad": X, "index": INDEX},
+    "segment_max": {"x": ROWS, "index": INDEX, "num_segments": 3},
+    "segment_max_grad": {"out_grad": X, "x": ROWS, "index": INDEX},
+    "segment_min": {"x": ROWS, "index": INDEX, "num_segments": 3},
+    "segment_min_grad": {"out_grad": X, "x": ROWS, "index": INDEX},
+    "take_along_axis": {"x": X, "index": INDEX[:, None], "axis": 0},
+    "take_along_axis_grad": {
+        "out_grad": ROWS,
+        "index": INDEX[:, None],
+        "x_shape": SHAPE,
+        "axis": 0,
+    },
 }
 
 INDEXING = "index_add index_add_grad index_select index_select_grad"
 REDUCING = "sum mean sum_grad mean_grad"
 MASKING = "masked_select masked_select_grad"
-WITH_AXIS = f"cumsum cumsum_grad unstack unstack_grad stack stack_grad {INDEXING} {REDUCING}"
-WITH_X_SHAPE = "index_select_grad mean_all_grad mean_grad sum_grad expand_grad masked_select_grad"
+SCAN_GRADS = "cumprod_grad logcumsumexp_grad"
+SCANS = f"cumsum cumsum_grad cumprod logcumsumexp {SCAN_GRADS}"
+RECURRING = "linear_recurrence linear_recurrence_grad"
+EXTREMES, EXTREME_GRADS = "segment_max segment_min", "segment_max_grad segment_min_grad"
+SEGMENTS = f"segment_sum segment_mean {EXTREMES}"
+SEGMENTING = f"{SEGMENTS} segment_sum_grad segment_mean_grad {EXTREME_GRADS}"
+TAKING = "take_along_axis take_along_axis_grad"
+REAL_X = f"cumprod logcumsumexp {SCAN_GRADS} segment_mean {EXTREMES} {EXTREME_GRADS}"
+REAL_GRADS = f"{SCAN_GRADS} linear_recurrence_grad segment_mean_grad {EXTREME_GRADS}"
+WITH_AXIS = (
+    f"{SCANS} unstack unstack_grad stack stack_grad {INDEXING} {REDUCING} {RECURRING} "
+    f"{SEGMENTING} {TAKING}"
+)
+WITH_X_SHAPE = (
+    "index_select_grad mean_all_grad mean_grad sum_grad expand_grad masked_select_grad "
+    "take_along_axis_grad"
+)
 INT8 = X.astype(np.int8)
 HUGE = 1 << 46
 
@@ -59,7 +95,7 @@ FAULTS = [
     (WITH_AXIS, {"axis": 2**70}, AxisError, ["axis"]),
     (WITH_AXIS, {"axis": 0.0}, TypeError, ["axis"]),
     (WITH_AXIS, {"axis": "0"}, TypeError, ["axis"]),
-    (f"unstack stack {INDEXING}", {"axis": None}, TypeError, ["axis"]),
+    (f"unstack stack {INDEXING} {RECURRING} {SEGMENTING}", {"axis": None}, TypeError, ["axis"]),
     ("cumsum unstack index_select", {"axis": (0, 1)}, TypeError, ["axis"]),
     (REDUCING, {"axis": (0, 7)}, AxisError, ["axis", "7"]),
     (REDUCING, {"axis": (0, -2)}, ValueError, ["axis"]),
@@ -90,6 +126,56 @@ FAULTS = [
     ("index_add", {"value": np.ma.array(ROWS)}, TypeError, ["value"]),
     ("index_add_grad", {"needs": (True,)}, ValueError, ["needs"]),
     ("index_select_grad", {"out_grad": X}, ValueError, ["out_grad", "(3, 5)", "(2, 5)"]),
+    (SEGMENTING, {"index": np.array([0, -1])}, IndexError, ["index -1", "[0, 3)"]),
+    (SEGMENTING, {"index": np.int8([3, 0])}, IndexError, ["index 3", "[0, 3)"]),
+    (SEGMENTING, {"index": [-1, 2**63]}, IndexError, ["index -1"]),
+    (SEGMENTING, {"index": INDEX[:, None]}, ValueError, ["index", "(2, 1)"]),
+    (f"{SEGMENTING} {TAKING}", {"index": np.float32([0, 1])}, TypeError, ["index", "float32"]),
+    (SEGMENTS, {"index": INDEX[:1]}, ValueError, ["index", "(1,)", "(2,)"]),
+    (SEGMENTS, {"num_segments": -1}, ValueError, ["num_segments", "-1"]),
+    (SEGMENTS, {"num_segments": 3.0}, TypeError, ["num_segments"]),
+    (SEGMENTS, {"x": exact(())}, AxisError, ["axis"]),
+    (SEGMENTS, {"x": ROWS[:, :0], "index": INDEX + 1}, IndexError, ["index 3"]),
+    (EXTREMES, {"fill_value": 1j}, TypeError, ["fill_value"]),
+    (EXTREMES, {"fill_value": [1, 2]}, ValueError, ["fill_value"]),
+    (EXTREME_GRADS, {"x": X}, ValueError, ["x", "(3, 5)", "(2, 5)"]),
+    (TAKING, {"index": np.array([[0], [3]])}, IndexError, ["index 3", "[-3, 3)"]),
+    (TAKING, {"index": np.array([[0], [-4]])}, IndexError, ["index -4"]),
+    (TAKING, {"index": INDEX}, ValueError, ["index", "(2,)", "2-D"]),
+    (TAKING, {"index": np.zeros((2, 4), int)}, ValueError, ["index", "(2, 4)", "(3, 5)"]),
+    (TAKING, {"axis": None}, ValueError, ["index", "(2, 1)", "1-D"]),
+    ("take_along_axis", {"x": X[:, :0], "index": [[3]]}, IndexError, ["index 3"]),
+    ("take_along_axis_grad", {"out_grad": X}, ValueError, ["out_grad", "(3, 5)", "(2, 5)"]),
+    # Offsets
+    (SCANS, {"offsets": np.array([1, 3])}, ValueError, ["offsets starts at 1"]),
+    (SCANS, {"offsets": np.array([0, 2])}, ValueError, ["offsets ends at 2", "3"]),
+    (SCANS, {"offsets": np.uint8([0, 4])}, ValueError, ["offsets ends at 4", "3"]),
+    (SCANS, {"offsets": np.array([0])}, ValueError, ["offsets ends at 0", "3"]),
+    (SCANS, {"offsets": np.int8([0, -1, 3])}, ValueError, ["offsets falls from 0 to -1"]),
+    (SCANS, {"offsets": np.array([0, 2, 1, 3])}, ValueError, ["falls from 2 to 1 at position 2"]),
+    (SCANS, {"offsets": np.array([0, 2**32 + 1, 3])}, ValueError, [str(2**32 + 1)]),
+    (SCANS, {"offsets": np.uint64([0, 2**63, 3])}, ValueError, [str(2**63)]),
+    (SCANS, {"offsets": [0, 2**70]}, ValueError, [str(2**70)]),
+    (SCANS, {"offsets": []}, ValueError, ["offsets is empty"]),
+    (SCANS, {"offsets": np.int32([])}, ValueError, ["offsets is empty"]),
+    (SCANS, {"offsets": np.array([[0, 3]])}, ValueError, ["offsets", "(1, 2)", "1-D"]),
+    (SCANS, {"offsets": 3}, ValueError, ["offsets", "()", "1-D"]),
+    (SCANS, {"offsets": [0.0, 3.0]}, TypeError, ["offsets", "float64"]),
+    ("cumsum cumprod", {"x": X[:0], "offsets": [0, 1]}, ValueError, ["offsets ends at 1"]),
+    # Recurrences
+    (RECURRING, {"a": ROWS}, ValueError, ["a of shape (2, 5)", "(3, 5)"]),
+    (RECURRING, {"a": X[None]}, ValueError, ["a of shape (1, 3, 5)", "(3, 5)"]),
+    (RECURRING, {"initial": X[:1]}, ValueError, ["initial of shape (1, 5)", "(5,)"]),
+    (RECURRING, {"a": INT8}, TypeError, ["a has dtype int8"]),
+    (RECURRING, {"a": 1j}, TypeError, ["a has dtype complex128"]),
+    (RECURRING, {"a": [1j]}, TypeError, ["complex128"]),
+    (RECURRING, {"initial": INT8[0]}, TypeError, ["initial", "int8"]),
+    ("linear_recurrence", {"b": INT8}, TypeError, ["b has dtype int8"]),
+    ("linear_recurrence", {"b": exact(())}, AxisError, ["axis"]),
+    ("linear_recurrence_grad", {"h": INT8}, TypeError, ["h has dtype int8"]),
+    ("linear_recurrence_grad", {"needs": (True, True)}, ValueError, ["needs", "2", "3"]),
+    (f"{SCAN_GRADS} linear_recurrence_grad", {"out_grad": ROWS}, ValueError, ["(2, 5)", "(3, 5)"]),
+    (SCAN_GRADS, {"axis": None}, ValueError, ["out_grad", "(3, 5)", "(15,)"]),
     # Shapes
     (WITH_X_SHAPE, {"x_shape": (-3, 5)}, ValueError, ["x_shape", "-3"]),
     (WITH_X_SHAPE, {"x_shape": (3.0, 5)}, TypeError, ["x_shape"]),
@@ -147,6 +233,9 @@ FAULTS = [
     ("masked_select_grad", {"out_grad": exact((11, 1))}, ValueError, ["out_grad", "(11, 1)"]),
     ("masked_select_grad", {"size": 12}, ValueError, ["out_grad", "11", "12"]),
     # dtypes
+    (REAL_X, {"x": INT8}, TypeError, ["x has dtype int8", "real floating"]),
+    (REAL_X, {"x": X.astype("c8")}, TypeError, ["x has dtype complex64"]),
+    (REAL_GRADS, {"out_grad": INT8}, TypeError, ["out_grad has dtype int8"]),
     ("cumsum sum", {"dtype": np.int32}, TypeError, ["float32", "int32"]),
     ("cumsum sum", {"x": INT8, "dtype": np.uint8}, TypeError, ["int8", "uint8"]),
     ("cumsum sum", {"x": INT8, "dtype": bool}, TypeError, ["int8", "bool"]),
@@ -168,6 +257,9 @@ IMPOSSIBLE = [
     ("sum_grad", {"x_shape": (HUGE, 5)}),
     ("mean_grad", {"x_shape": (HUGE, 5)}),
     ("index_select_grad", {"x_shape": (HUGE, 5)}),
+    ("take_along_axis_grad", {"x_shape": (HUGE, 5)}),
+    ("segment_sum", {"num_segments": HUGE}),
+    ("segment_max", {"num_segments": 2**70}),
     ("masked_select", {"size": HUGE}),
     ("masked_select_grad", {"x_shape": (HUGE, 5), "mask": np.array(False), "size": 11}),
     ("unstack_grad", {"out_grads": [None], "x_shape": (1, HUGE), "dtype": "float32"}),
@@ -295,7 +387,9 @@ def test_out_that_overlaps_itself(backend, stride):
             assert_refused(backend, name, arguments, ValueError, ["out", "overlap"])
 
 
-@pytest.mark.parametrize("name", ["unstack", "stack_grad", "index_add_grad"])
+@pytest.mark.parametrize(
+    "name", ["unstack", "stack_grad", "index_add_grad", "linear_recurrence_grad"]
+)
 def test_bad_sequence_of_outs(backend, name):
     refused = partial(assert_refused, backend, name, error=ValueError, words=["out"])
     arguments, outs = backend.put(VALID[name]), backend.put(valid_out(name))

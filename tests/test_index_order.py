@@ -5,7 +5,16 @@ from functools import lru_cache
 import numpy as np
 import pytest
 import twins
-from arrays import INEXACT, INTEGERS, any_bits, assert_same_bits, cancelling, exact, random_index
+from arrays import (
+    INEXACT,
+    INTEGERS,
+    ONE_PER_ITEM_SIZE,
+    any_bits,
+    assert_same_bits,
+    cancelling,
+    exact,
+    random_index,
+)
 from backends import thread_counts
 
 import gradops
@@ -19,6 +28,8 @@ SHAPES = {
     "wide-rows": ((1, 5, 9001), 49),
     "last-axis": ((131, 503, 1), 3001),
     "middle-axis": ((7, 211, 19), 3001),
+    "short-slabs": ((9001, 5, 1), 11),
+    "buckets": ((1, 180_001, 3), 40_003),
     "few-into-many": ((1, 100_003, 5), 70),
 }
 PATTERNS = {
@@ -66,6 +77,13 @@ def test_gather_and_integer_sums_at_every_thread_count(backend, shape, count):
     for _ in thread_counts(backend):
         backend.check("index_add_grad", any_bits(shape), index, axis=1)
     backend.check("index_select_grad", value, index, shape, axis=1)
+
+
+@pytest.mark.dtypes(ONE_PER_ITEM_SIZE)
+@pytest.mark.cpu_only
+def test_a_table_beyond_the_caches(backend, dtype):
+    x, index = exact(600_011, dtype), random_index(90_001, 600_011)
+    backend.check("index_add", x, index, exact(len(index), dtype, seed=1))
 
 
 @pytest.mark.parametrize("index_type", INTEGERS, ids=str)

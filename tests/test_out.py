@@ -21,7 +21,7 @@ from backends import arrays_in, map_arrays
 import gradops
 
 every_operation = pytest.mark.parametrize("name", samples.OPERATIONS)
-SEVERAL_RESULTS = ["unstack", "stack_grad", "index_add_grad"]
+SEVERAL_RESULTS = ["unstack", "stack_grad", "index_add_grad", "linear_recurrence_grad"]
 
 
 def blank_like(want, layout="c"):
@@ -154,10 +154,10 @@ def test_a_broadcast_input_may_be_its_own_out(backend):
 
 
 @pytest.mark.cpu_only
-@pytest.mark.parametrize("name", ["cumsum", "index_add"])
+@pytest.mark.parametrize("name", ["cumsum", "cumprod", "index_add"])
 def test_in_place_does_not_copy_x(backend, name):
     x = np.ones((1 << 20, 4), np.float32)
-    args = {"cumsum": (0,), "index_add": ([5, -1, 5], exact((3, 4)))}[name]
+    args = ([5, -1, 5], exact((3, 4))) if name == "index_add" else (0,)
     want = getattr(twins, name)(x, *args)
     tracemalloc.start()
     try:

@@ -37,6 +37,11 @@ KNOWN = {
     "masked_select_grad-nothing": (call(f32(), np.zeros(2, bool), (2,)), f32(0, 0)),
     "index_select_grad-negative": (call(f32(5, 7), i64(-1, 0), (4,)), f32(7, 0, 0, 5)),
     "unstack_grad-missing": (call([f32(1, 2), None]), np.float32([[1, 2], [0, 0]])),
+    "cumsum-offsets": (call(f32(1e8, 1, 1), offsets=[0, 1, 3]), f32(1e8, 1, 2)),
+    "cumprod_grad-zero": (call(f32(1, 1, 1), f32(2, 0, 3), 0), f32(1, 8, 0)),
+    "logcumsumexp-nan": (call(f32(1, np.nan, 2)), f32(1, np.nan, np.nan)),
+    "logcumsumexp_grad-nothing": (call(f32(0, 0, 1), f32(-np.inf, -np.inf, 0), 0), f32(0, 0, 1)),
+    "segment_sum-empty": (call(i64(10, 20, 30), i64(0, 2, 2), 3), i64(10, 0, 50)),
 }
 
 
@@ -53,6 +58,14 @@ def assert_rounded(backend, got, want):
 def test_known_values(backend, label):
     (args, options), want = KNOWN[label]
     assert_same_bits(backend.run(label.split("-")[0], *args, **options), want)
+
+
+@pytest.mark.parametrize("length", [2000, 100_000])
+def test_discounted_returns(backend, length):
+    returns = backend.run("linear_recurrence", 0.9, np.ones(length, np.float32), 0, reverse=True)
+    steps_left = np.arange(length, 0, -1)
+    assert_rounded(backend, returns[:-200], np.full(length - 200, 10, np.float32))
+    np.testing.assert_allclose(returns, 10 * (1 - 0.9**steps_left), rtol=1e-5)
 
 
 @pytest.mark.parametrize("inner", [1, 2])

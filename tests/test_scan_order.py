@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 import pytest
 import scan_order
-from arrays import INEXACT, LAYOUTS, cancelling, exact, lay_out
+from arrays import INEXACT, LAYOUTS, cancelling, exact, lay_out, random_offsets
 from backends import thread_counts
 from samples import SCAN_FLAGS
 
@@ -79,6 +79,37 @@ def test_every_short_length(backend, dtype, inner):
         x = cancelling((21 * length, inner), dtype, length).reshape(21, length, inner)
         for flags in SCAN_FLAGS if backend.on_cpu else [SCAN_FLAGS[length % 4]]:
             backend.check("cumsum", x, 1, **flags, reference=scan_order)
+
+
+# The shape, and the bounds of its segments along axis 1.
+SEGMENTED = {
+    "short": ((1, 300_007, 1), random_offsets(300_007, 1500)),
+    "tiny": ((101, 3001, 1), random_offsets(3001, 900)),
+    "long-among-short": ((1, 600_011, 1), [0, 3, 3, 70, 400_001, 400_009, 402_057, 600_011]),
+    "whole-blocks": ((2, 141_312, 1), [0, 8, 136, 2048, 4096, 69_632, 69_640, 141_312]),
+    "tall-3": ((2, 70_001, 3), [0, 1, 130, 67_000, 70_001]),
+    "tall-16": ((1, 30_011, 16), random_offsets(30_011, 40)),
+    "wide": ((2, 300, 1031), random_offsets(300, 9)),
+}
+
+
+@lru_cache(maxsize=1)
+def segmented_case(label, exclusive, reverse):
+    shape, offsets = SEGMENTED[label]
+    x = cancelling(shape, axis=1)
+    options = {"exclusive": exclusive, "reverse": reverse, "offsets": np.array(offsets)}
+    return x, options, scan_order.cumsum(x, 1, **options)
+
+
+@pytest.mark.parametrize("flags", SCAN_FLAGS, ids=["plain", "reverse", "exclusive", "both"])
+@pytest.mark.parametrize("label", SEGMENTED)
+def test_each_segment_has_the_bits_that_it_would_have_alone(backend, label, flags):
+    x, options, want = segmented_case(label, **flags)
+    for _ in thread_counts(backend):
+        held = backend.put(x.copy())
+        for out in (None, held):
+            got = backend.get(gradops.cumsum(held, 1, **backend.put(options), out=out))
+            backend.compare("cumsum", got, want, (x, 1), options)
 
 
 @pytest.mark.parametrize("axis", [None, 0, 1, 2])

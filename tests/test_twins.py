@@ -42,7 +42,7 @@ def test_random_calls(backend, name):
 def test_float64_runs_or_is_a_device_error(backend, wide):
     """`check` expects the error exactly where the device says that it has no float64."""
     for name in samples.OPERATIONS:
-        if backend.every_dtype or not backend.has_float64:
+        if samples.takes(name, wide) and (backend.every_dtype or not backend.has_float64):
             args, options = samples.calls(name, wide)[0]
             backend.check(name, *args, **options)
     backend.check("mean", np.arange(5))

@@ -4,7 +4,9 @@ Floats are summed in float64 and rounded once. The order of additions is NumPy's
 index_add; `scan_order` has cumsum's.
 """
 
+import itertools
 import math
+from functools import partial
 
 import numpy as np
 from arrays import HALVES, INEXACT
@@ -65,31 +67,146 @@ def _positions(index):
     return np.asarray(index).astype(np.int64)
 
 
-def scan_with(prefix_sums, x, axis=None, *, exclusive=False, reverse=False, dtype=None):
+def _by_segment(function, arrays, axis, reverse, offsets):
+    """Apply `function` to each segment of `arrays`, widened and in scan order on the last axis."""
+    dtype = _native(arrays[0]).dtype
+    if axis is None or np.ndim(arrays[-1]) == 0:
+        arrays, axis = [np.reshape(x, -1) for x in arrays], 0
+    rows = [np.moveaxis(widen(_native(x)), axis, -1) for x in arrays]
+    result, direction = np.empty_like(rows[0]), -1 if reverse else 1
+    for start, stop in itertools.pairwise([0, result.shape[-1]] if offsets is None else offsets):
+        if start < stop:
+            segments = [x[..., start:stop][..., ::direction] for x in rows]
+            with np.errstate(all="ignore"):
+                result[..., start:stop] = function(*segments)[..., ::direction]
+    return cast(np.moveaxis(result, -1, axis), dtype)
+
+
+def _delayed(rows, first):
+    """One place later along the last axis, after `first`."""
+    first = np.broadcast_to(np.asarray(first, rows.dtype), rows.shape[:-1])
+    return np.concatenate([first[..., None], rows[..., :-1]], axis=-1)
+
+
+def _advanced(rows):
+    """One place earlier along the last axis, before a zero."""
+    return _delayed(rows[..., ::-1], 0)[..., ::-1]
+
+
+def _scan(prefixes, identity, x, axis, exclusive, reverse, offsets):
+    def scan(rows):
+        return _delayed(prefixes(rows), identity) if exclusive else prefixes(rows)
+
+    return _by_segment(scan, [x], axis, reverse, offsets)
+
+
+def scan_with(
+    prefix_sums, x, axis=None, *, exclusive=False, reverse=False, dtype=None, offsets=None
+):
     """cumsum, given a function that returns the inclusive prefix sums along the last axis."""
-    x = _summand(x, dtype)
-    if axis is None or x.ndim == 0:
-        x, axis = x.reshape(-1), 0
-    rows = np.moveaxis(widen(x), axis, -1)
-    direction = -1 if reverse else 1
-    with np.errstate(over="ignore", invalid="ignore"):
-        sums = prefix_sums(rows[..., ::direction])
-    if exclusive:
-        sums = np.concatenate([np.zeros_like(sums[..., :1]), sums[..., :-1]], axis=-1)
-    return cast(np.moveaxis(sums[..., ::direction], -1, axis), x.dtype)
+    return _scan(prefix_sums, 0, _summand(x, dtype), axis, exclusive, reverse, offsets)
 
 
-def cumsum(x, axis=None, *, exclusive=False, reverse=False, dtype=None):
+def cumsum(x, axis=None, *, exclusive=False, reverse=False, dtype=None, offsets=None):
     def one_by_one(rows):
         return np.add.accumulate(rows, axis=-1, dtype=rows.dtype)
 
-    return scan_with(one_by_one, x, axis, exclusive=exclusive, reverse=reverse, dtype=dtype)
+    options = {"exclusive": exclusive, "reverse": reverse, "offsets": offsets}
+    return scan_with(one_by_one, x, axis, dtype=dtype, **options)
 
 
-def cumsum_grad(out_grad, axis, *, exclusive=False, reverse=False, x_shape=None):
+def cumsum_grad(out_grad, axis, *, exclusive=False, reverse=False, x_shape=None, offsets=None):
     out_grad = _native(out_grad)
-    grad = cumsum(out_grad, axis, exclusive=exclusive, reverse=not reverse, dtype=out_grad.dtype)
+    options = {"exclusive": exclusive, "reverse": not reverse, "offsets": offsets}
+    grad = cumsum(out_grad, axis, dtype=out_grad.dtype, **options)
     return grad if x_shape is None else grad.reshape(x_shape)
+
+
+def _recur(a, b, initial=0.0):
+    """h = a * h + b, one Python float at a time along the last axis."""
+    starts = np.broadcast_to(initial, b.shape[:-1]).ravel().tolist()
+    lanes = zip(*(x.reshape(-1, b.shape[-1]).tolist() for x in (a, b)), starts, strict=True)
+    states = []
+    for factors, terms, h in lanes:
+        states += [h := factor * h + term for factor, term in zip(factors, terms, strict=True)]
+    return np.reshape(states, b.shape)
+
+
+def _recur_back(a, grad):
+    """The gradient of each state of `_recur`, from those of the results."""
+    return _recur(_advanced(a)[..., ::-1], grad[..., ::-1])[..., ::-1]
+
+
+def _scan_grad(inclusive_grad, out_grad, x, axis, exclusive, reverse, offsets):
+    def gradient(grad, rows):
+        if not exclusive:
+            return inclusive_grad(grad, rows)
+        result = np.zeros_like(grad)  # the last element is in no result
+        if rows.shape[-1] > 1:
+            result[..., :-1] = inclusive_grad(grad[..., 1:], rows[..., :-1])
+        return result
+
+    return _by_segment(gradient, [out_grad, x], axis, reverse, offsets).reshape(np.shape(x))
+
+
+_products = partial(np.multiply.accumulate, axis=-1)
+_log_sums = partial(np.logaddexp.accumulate, axis=-1)
+
+
+def cumprod(x, axis=None, *, exclusive=False, reverse=False, offsets=None):
+    return _scan(_products, 1, x, axis, exclusive, reverse, offsets)
+
+
+def cumprod_grad(out_grad, x, axis, *, exclusive=False, reverse=False, offsets=None):
+    def gradient(grad, rows):
+        return _delayed(_products(rows), 1) * _recur_back(rows, grad)
+
+    return _scan_grad(gradient, out_grad, x, axis, exclusive, reverse, offsets)
+
+
+def logcumsumexp(x, axis=None, *, exclusive=False, reverse=False, offsets=None):
+    return _scan(_log_sums, -np.inf, x, axis, exclusive, reverse, offsets)
+
+
+def logcumsumexp_grad(out_grad, x, axis, *, exclusive=False, reverse=False, offsets=None):
+    def gradient(grad, rows):
+        sums = _log_sums(rows)
+        result = np.exp(rows - sums) * _recur_back(np.exp(_delayed(sums, 0) - sums), grad)
+        return np.where(rows == -np.inf, 0, result)
+
+    return _scan_grad(gradient, out_grad, x, axis, exclusive, reverse, offsets)
+
+
+def _coefficients(a, initial, shape, axis):
+    """Wide, and broadcast to `shape` and to `shape` without the axis."""
+    start = cast(0.0 if initial is None else initial, np.float64)
+    start = np.broadcast_to(start, np.delete(shape, axis))
+    return np.broadcast_to(cast(a, np.float64), shape), start
+
+
+def linear_recurrence(a, b, axis, *, initial=None, reverse=False):
+    factors, start = _coefficients(a, initial, np.shape(b), axis)
+    return _by_segment(lambda b, a: _recur(a, b, start), [b, factors], axis, reverse, None)
+
+
+def linear_recurrence_grad(
+    out_grad, a, h, axis, *, initial=None, reverse=False, needs=(True, True, True)
+):
+    out_grad = _native(out_grad)
+    factors, start = _coefficients(a, initial, out_grad.shape, axis)
+    along = partial(_by_segment, axis=axis, reverse=reverse, offsets=None)
+    b_grad = along(lambda grad, a: _recur_back(a, grad), [widen(out_grad), factors])
+    previous = along(lambda h: _delayed(h, start), [widen(_native(h))])
+    first = np.moveaxis(factors * b_grad, axis, 0)[:: -1 if reverse else 1][:1].sum(0)
+    grads = [
+        expand_grad(b_grad * previous, np.shape(a)),
+        b_grad,
+        None if initial is None else expand_grad(first, np.shape(initial)),
+    ]
+    return tuple(
+        cast(grad, out_grad.dtype) if needed and grad is not None else None
+        for grad, needed in zip(grads, needs, strict=True)
+    )
 
 
 def unstack(x, axis=0, *, num=None):
@@ -141,6 +258,83 @@ def index_add_grad(out_grad, index, *, axis=0, needs=(True, True)):
 
 def index_select_grad(out_grad, index, x_shape, *, axis=0):
     return index_add(np.zeros(x_shape, _native(out_grad).dtype), index, out_grad, axis=axis)
+
+
+def _flat_positions(index, x_shape, axis):
+    numbers = np.arange(math.prod(x_shape)).reshape(x_shape)
+    return np.take_along_axis(numbers, _positions(index), axis)
+
+
+def take_along_axis(x, index, axis=-1):
+    return index_select(np.ravel(x), _flat_positions(index, np.shape(x), axis))
+
+
+def take_along_axis_grad(out_grad, index, x_shape, axis=-1):
+    positions = _flat_positions(index, _shape(x_shape), axis)
+    return index_select_grad(out_grad, positions, math.prod(_shape(x_shape))).reshape(x_shape)
+
+
+def segment_sum(x, index, num_segments, *, axis=0):
+    shape = list(np.shape(x))
+    shape[axis] = num_segments
+    return index_select_grad(x, index, shape, axis=axis)
+
+
+def segment_sum_grad(out_grad, index, *, axis=0):
+    return index_select(out_grad, index, axis=axis)
+
+
+def segment_mean(x, index, num_segments, *, axis=0):
+    x = _native(x)
+    sums, counts = (
+        segment_sum(y, index, num_segments, axis=axis) for y in (widen(x), np.ones(x.shape))
+    )
+    return cast(sums / np.maximum(counts, 1), x.dtype)
+
+
+def _share_among(chosen, out_grad, index, axis):
+    out_grad = _native(out_grad)
+    counts = segment_sum(chosen.astype(float), index, out_grad.shape[axis], axis=axis)
+    shares = index_select(widen(out_grad) / np.maximum(counts, 1), index, axis=axis)
+    return cast(np.where(chosen, shares, 0), out_grad.dtype)
+
+
+def segment_mean_grad(out_grad, index, *, axis=0):
+    everything = np.ones(index_select(out_grad, index, axis=axis).shape, bool)
+    return _share_among(everything, out_grad, index, axis)
+
+
+def _segment_extreme(pick, x, index, num_segments, axis, fill_value):
+    """While `pick` compares, the negative number nearest to zero stands for -0."""
+    x, index, below_zero = np.moveaxis(_native(x), axis, 0), _positions(index), -5e-324
+    values = np.where(np.signbit(x) & (x == 0), below_zero, widen(x))
+    result = np.full((num_segments, *x.shape[1:]), widen(cast(fill_value, x.dtype)))
+    result[index] = values
+    with np.errstate(invalid="ignore"):
+        pick.at(result, index, values)
+    return cast(np.moveaxis(np.where(result == below_zero, -0.0, result), 0, axis), x.dtype)
+
+
+def _segment_extreme_grad(extreme, out_grad, x, index, axis):
+    x = widen(_native(x))
+    best = index_select(extreme(x, index, np.shape(out_grad)[axis], axis=axis), index, axis=axis)
+    return _share_among((x == best) | np.isnan(x), out_grad, index, axis)
+
+
+def segment_max(x, index, num_segments, *, axis=0, fill_value=0):
+    return _segment_extreme(np.maximum, x, index, num_segments, axis, fill_value)
+
+
+def segment_max_grad(out_grad, x, index, *, axis=0):
+    return _segment_extreme_grad(segment_max, out_grad, x, index, axis)
+
+
+def segment_min(x, index, num_segments, *, axis=0, fill_value=0):
+    return _segment_extreme(np.minimum, x, index, num_segments, axis, fill_value)
+
+
+def segment_min_grad(out_grad, x, index, *, axis=0):
+    return _segment_extreme_grad(segment_min, out_grad, x, index, axis)
 
 
 def _wide_sum(x, axis, keepdims):
