@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import ml_dtypes
@@ -52,14 +53,14 @@ class Draw:
         self._case = case
         self._random = np.random.default_rng(0)
 
-    def values(self, shape: Shape) -> Input:
+    def values(self, shape: Shape, low: float = 0, high: float = 1) -> Input:
         """Non-negative, so that no sum cancels and every result has a relative tolerance."""
         dtype = np.dtype(self._case.dtype)
 
         def block(size: int) -> Array:
             if not is_inexact(dtype):
                 return self._random.integers(2 if dtype.kind == "b" else 100, size=size)
-            real = self._random.random(size)
+            real = self._random.uniform(low, high, size)
             return real + 1j * self._random.random(size) if dtype.kind == "c" else real
 
         layout = self._case.layout if shape else "C"
@@ -85,6 +86,17 @@ class Draw:
             return Input((self._random.zipf(ZIPF_EXPONENT, count) - 1) % length)
         return Input(np.full(count, length // 2))
 
+    def lane_indices(self) -> Input:
+        """An index for each element."""
+        case = self._case
+        draw = partial(self._random.integers, 0, case.length)
+        return Input(_repeated(draw, case.with_length(case.index_count), np.dtype(np.int64)))
+
+    def offsets(self, mean_length: int) -> Input:
+        length = self._case.length
+        cuts = self._random.integers(length + 1, size=max(0, length // mean_length - 1))
+        return Input(np.concatenate([[0], np.sort(cuts), [length]]))
+
 
 def _repeated(draw: Callable[[int], Array], shape: Shape, dtype: np.dtype[Any]) -> Array:
     flat = np.empty(math.prod(shape), dtype)
@@ -97,7 +109,7 @@ def agrees(result: Array, expected: Array, tolerance: float = 1e-5) -> bool:
     """Whether they are equal: floats to `tolerance`, or to two roundings if that is more."""
     if (result.shape, result.dtype) != (expected.shape, expected.dtype):
         return False
-    flat, flat_expected = result.reshape(-1), expected.reshape(-1)
+    flat, flat_expected = result.ravel(), expected.ravel()
 
     def chunk_agrees(chunk: slice) -> bool:
         ours, theirs = flat[chunk], flat_expected[chunk]

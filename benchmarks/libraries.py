@@ -21,7 +21,8 @@ Call = Callable[[], Any]
 
 
 def pieces_of(result: Any) -> list[Any]:
-    return list(result) if isinstance(result, tuple | list) else [result]
+    pieces = result if isinstance(result, tuple | list) else [result]
+    return [piece for piece in pieces if piece is not None]
 
 
 def map_arrays(function: Callable[[Any], Any], value: Any) -> Any:

@@ -19,7 +19,7 @@ from .cases import CPU_TABLE, MAIN_OPERATIONS, typical
 from .contest import Contest
 from .data import Draw
 from .libraries import Library, pieces_of
-from .operations import OPERATIONS
+from .operations import ALL_OPERATIONS, OPERATIONS
 from .operations.description import Arguments, inputs_of
 from .results import Goal, Record
 
@@ -35,6 +35,12 @@ CASES = [
     *(case.scaled(ELEMENTS / case.elements) for case in CPU_TABLE),
     *(typical(name, ELEMENTS) for name in OPERATIONS if name not in _TABLED),
     *(replace(typical(name, ELEMENTS), layout="fortran") for name in MAIN_OPERATIONS[:3]),
+    Case("logcumsumexp_grad", (ELEMENTS,)),
+    Case("cumprod_grad", (4096, 4096), 0),
+    Case("discounted linear_recurrence_grad", (4096, 4096), 1),
+    Case("segmented cumprod", (ELEMENTS,)),
+    Case("segment_max_grad", (2**14, 128), indices=2**17),
+    Case("segment_mean", (2**21,), indices=ELEMENTS),
     Case("index_add", (ELEMENTS,), indices=2**12, in_place=True),
     Case("cumsum", (ELEMENTS,), in_place=True),
 ]
@@ -62,9 +68,10 @@ def allowance(case: Case, arguments: Arguments, results: list[Any]) -> float:
 
 
 def _usage(case: Case, budget: float) -> Usage:
-    arguments = OPERATIONS[case.operation].arguments(case, Draw(case))
+    operation = ALL_OPERATIONS[case.operation]
+    arguments = operation.arguments(case, Draw(case))
     placed = Library().place(arguments)
-    call = partial(getattr(gradops, case.operation), **placed)
+    call = partial(getattr(gradops, operation.name), **placed)
     Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
     before = _status("VmRSS")
     result = call(out=placed["x"] if case.in_place else None)

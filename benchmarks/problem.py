@@ -10,7 +10,7 @@ import gradops
 from .case import Case
 from .data import Array, Draw, Input, agrees, is_inexact
 from .libraries import Gradops, Library, map_arrays, pieces_of
-from .operations import OPERATIONS
+from .operations import ALL_OPERATIONS
 from .operations.description import Arguments, Idiom
 
 LARGE = 2**22  # elements
@@ -27,8 +27,9 @@ class Problem:
 
     def __init__(self, case: Case, on_gpu: bool) -> None:
         self.case = case
-        self.operation = OPERATIONS[case.operation]
+        self.operation = ALL_OPERATIONS[case.operation]
         self.arguments = self.operation.arguments(case, Draw(case))
+        self.for_peers = {**self.arguments, **self.operation.saved(self.arguments)}
         self.hints = {**self.operation.hints(case, self.arguments), "case": case}
         self.dtype = np.dtype(case.dtype)
         if self.operation.widens_integers and not is_inexact(self.dtype):
@@ -47,7 +48,7 @@ class Problem:
         return partial(getattr(gradops, self.operation.name), **ours.place(self.arguments))
 
     def place(self, peer: Library) -> Arguments:
-        return {**peer.place(self.arguments), **self.hints, "dtype": peer.dtype(self.dtype)}
+        return {**peer.place(self.for_peers), **self.hints, "dtype": peer.dtype(self.dtype)}
 
     def _numpy_reference(self) -> list[Array]:
         widen = self.operation.rounds and is_inexact(self.dtype)
@@ -59,7 +60,7 @@ class Problem:
             return value
 
         numpy = Library()
-        placed = numpy.place({name: map_arrays(widened, v) for name, v in self.arguments.items()})
+        placed = numpy.place({name: map_arrays(widened, v) for name, v in self.for_peers.items()})
         result = numpy.bind(self.idioms(numpy)[0].run, {**placed, **self.hints, "dtype": wide})()
         return [np.asarray(piece, self.dtype, order="C") for piece in pieces_of(result)]
 

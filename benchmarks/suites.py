@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from . import cases, conditions, device, memory, torch_step
+from . import cases, conditions, device, further, memory, torch_step
 from .case import Case
 from .contest import Contest
 from .results import Record
@@ -23,6 +23,7 @@ SUITES = {
     "operations": Suite("Every core operation", cases.operations),
     "dtypes": Suite("Other dtypes", cases.dtypes),
     "fortran": Suite("Fortran-order input", cases.fortran),
+    "further": Suite("Further operations", further.cases, further.measure),
     "tiny": Suite("Tiny calls, the wait included", cases.tiny),
     "skew": Suite(
         "Skewed indices, against PyTorch's deterministic mode",

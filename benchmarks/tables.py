@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from . import sweep
+from . import further, sweep
 from .results import Goal, Record, Results
 
 
@@ -94,13 +94,18 @@ def setting(results: Results) -> str:
     return "\n".join(lines + [f"- command: `{command}`" for command in results.commands])
 
 
+def _goal_line(goal: Goal) -> str:
+    return f"- {goal.what}: {figure(goal.value)} {_verdict(goal)}"
+
+
 def suite(records: Sequence[Record], device: str) -> str:
     if records[0].suite != "sweep":
         goals = [goal for record in records for goal in record.goals]
         met = f"\n\n{sum(goal.met for goal in goals)} of {len(goals)} goals met." if goals else ""
-        return of_records(records) + met
+        overall = further.goals(records, device != "cpu") if records[0].suite == "further" else []
+        return "\n\n".join([of_records(records) + met, *map(_goal_line, overall)])
     groups = {**sweep.worst(records), "Failed": [record for record in records if record.error]}
     parts = [f"{title}:\n\n{of_records(group)}" for title, group in groups.items() if group]
     goals = sweep.goals(records, device != "cpu")
-    parts.append("\n".join(f"- {g.what}: {figure(g.value)} {_verdict(g)}" for g in goals))
+    parts.append("\n".join(map(_goal_line, goals)))
     return "\n\n".join(parts)

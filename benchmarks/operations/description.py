@@ -47,6 +47,9 @@ class Operation:
     bytes_read: Callable[[Case, Arguments], int] = every_input_once
     # Python values that peers get for free, although gradops has to work them out.
     hints: Callable[[Case, Arguments], Arguments] = lambda case, arguments: {}
+    # Arrays that peers get for free: what their tapes would have kept from the forward pass, say.
+    saved: Callable[[Arguments], Arguments] = lambda arguments: {}
+    prefix: str = ""  # tells apart several descriptions of one function
     rounds: bool = False  # so the reference is computed in float64
     widens_integers: bool = False  # as numpy.sum does
     inexact_only: bool = False
