@@ -19,6 +19,8 @@ demo: $(VENV)/built $(VENV)/has-examples
 	$(BIN)/python -m gradops
 	$(BIN)/python examples/cox.py
 	$(BIN)/python examples/padded_loss.py
+	$(BIN)/python examples/karate_club.py
+	$(BIN)/python examples/volume_rendering.py
 
 test: $(VENV)/built $(VENV)/has-test
 	$(BIN)/python -m pytest -q -n auto $(ARGS)
