@@ -11,9 +11,9 @@ def empty_cache() -> None:
     """Give back the memory that is kept for reuse, on the host and on every device.
 
     New pages can cost as much as the operation that fills them, so gradops keeps the memory of
-    large results (on the host, 1 MiB or more) once they are freed. ``GRADOPS_CACHE_BYTES`` caps it
-    for each device: by default 512 MiB on the host and an eighth of a device's memory. Live arrays
-    are not affected.
+    large results (on the host, 128 KiB or more) once they are freed. ``GRADOPS_CACHE_BYTES`` caps
+    it for each device: by default 512 MiB on the host and an eighth of a device's memory. Live
+    arrays are not affected.
 
     Examples
     --------

@@ -10,7 +10,7 @@ from gradops._core import dtypes
 from gradops._core.backend import DType, HostArray, Recurrence, Reduction, Scan, Shape
 from gradops._core.settings import CACHE_BYTES
 from gradops._cpu import kernels
-from gradops._cpu.threads import WIDE_BYTES, threads_for
+from gradops._cpu.threads import CHAINED_BYTES, WIDE_BYTES, threads_for
 from gradops._ext import cache, machine, sort
 
 cache.set_cap(512 << 20 if CACHE_BYTES is None else CACHE_BYTES)
@@ -46,7 +46,7 @@ def _reals(array: HostArray) -> HostArray:
 
 def _chain_launch(dst: HostArray, src: HostArray | None = None) -> tuple[int, bool]:
     """The threads, and whether to stream."""
-    return threads_for(2 * WIDE_BYTES * dst.size), dst.nbytes >= STREAM_BYTES and dst is not src
+    return threads_for(CHAINED_BYTES * dst.size), dst.nbytes >= STREAM_BYTES and dst is not src
 
 
 def _sum(
@@ -101,7 +101,7 @@ def _scatter(
     """See ``open_scatter`` in scatter.pyx for ``start``."""
     reals, in_place = _reals(values), start is dst
     outer, count, row = reals.shape
-    threads = threads_for(2 * WIDE_BYTES * (reals.size + (0 if in_place else dst.size)))
+    threads = threads_for(CHAINED_BYTES * reals.size + (0 if in_place else 2 * dst.nbytes))
     stream = not in_place and dst.nbytes >= STREAM_BYTES
     has_small_table = row <= _NARROW_ROW or (row <= _SHORT_ROW and length * row <= _CACHED_SUMS)
     if has_small_table and length <= _SPARSE * count:
@@ -194,7 +194,7 @@ class CpuBackend:
             return
         reals, size = _reals(src), dst.nbytes
         item_size = size // reals.size
-        threads, stream = threads_for(2 * reals.size * WIDE_BYTES), size >= STREAM_BYTES
+        threads, stream = threads_for(reals.size * CHAINED_BYTES), size >= STREAM_BYTES
         kernels.scan_for[src.dtype](
             reals, dst, item_size, offsets, exclusive, reverse, threads, stream
         )

@@ -11,9 +11,10 @@ from gradops._ext import machine
 
 HAS_OPENMP = machine.HAS_OPENMP
 # With less memory traffic than this, waking a thread costs more than its help saves.
-PARALLEL_BYTES = 1 << 19
-# A kernel that adds works on float64 or int64, whatever is in memory.
+PARALLEL_BYTES = 1 << 20
+# What a term costs, in bytes copied. Sums are carried in 64 bits, whatever is in memory.
 WIDE_BYTES = 8
+CHAINED_BYTES = 32  # in a scan or a scatter
 # OpenMP ends the process if it cannot start the threads that it is asked for.
 _MOST_THREADS = 256
 _FORKED_WITHOUT_EXEC = 0x40  # among a Linux process's flags
@@ -61,8 +62,8 @@ def cpu_quota(groups: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/
 def set_num_threads(n: int | None) -> None:
     """Set the number of CPU threads for the whole process.
 
-    Results do not depend on it. A call that moves less than 1 MiB, a forked child and a build
-    without OpenMP use one thread whatever is set.
+    Results do not depend on it. A small call, a forked child and a build without OpenMP use one
+    thread whatever is set.
 
     Parameters
     ----------
@@ -110,7 +111,7 @@ def get_num_threads() -> int:
 
 
 def threads_for(traffic: int) -> int:
-    """For a kernel that reads and writes this many bytes, at ``WIDE_BYTES`` to a term of a sum.
+    """For a kernel that reads and writes this many bytes, or takes as long.
 
     One or all: OpenMP ends and restarts threads whenever a team's size changes.
     """

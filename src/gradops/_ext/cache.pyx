@@ -40,7 +40,7 @@ cdef extern from "system/pages.h" nogil:
 
 
 cdef enum:
-    SMALLEST = 1 << 20  # below this, malloc reuses memory well by itself
+    SMALLEST = 128 << 10  # below this, malloc reuses memory well by itself
     HUGE_PAGE = 2 << 20
     HEADER = 64  # holds a block's size, and leaves its data on a cache line
     SLOTS = 512

@@ -7,7 +7,7 @@ whose acquisition would cost more than copying a small piece.
 from libc.stdint cimport intptr_t
 from libc.stdlib cimport llabs
 
-from gradops._ext.bytes cimport AHEAD, move_bytes, rows_ahead, zero_bytes
+from gradops._ext.bytes cimport AHEAD, LINE, move_bytes, rows_ahead, zero_bytes
 from gradops._ext.cache cimport new_vector
 from gradops._ext.ndarray cimport Layout, address, layout_of
 from gradops._ext.parallel cimport Work, share_out
@@ -207,7 +207,8 @@ def copy(src, dst, int threads, bint stream):
     for k in range(1, rank):  # the axis along which the source is densest
         if axes[k].length > 1 and 0 < llabs(axes[k].src_step) < llabs(axes[across].src_step):
             across = k
-    if across and axes[0].dst_step == plan.size:
+    # Items of several lines gain nothing from a stage, unless it lets them be streamed.
+    if across and axes[0].dst_step == plan.size and (stream or plan.size <= LINE):
         transpose(&plan, axes, rank, across, threads)
     else:
         copy_in_tiles(&plan, axes, rank, max(across, 1), threads)

@@ -79,7 +79,7 @@ cdef int plan_reduction(Reduction* self, tuple shape, tuple kept, bint staged) e
     self.rows = axes.axes[2].length if axes.rank > 2 else 1
     cdef Py_ssize_t row = self.width * self.length
     # Narrow rows are passed over once for each vector of columns, so their runs must stay in cache.
-    cdef bint is_narrow = self.length == 1 and self.width < WIDE_ROW
+    cdef bint is_narrow = self.length == 1 and 8 < self.width < WIDE_ROW
     cdef Py_ssize_t run = RUN if staged or is_narrow else LONG_RUN
     self.run_length = min(self.length, run)
     self.run_width = min(self.width, min(<Py_ssize_t>RUN, run // self.run_length))

@@ -39,14 +39,14 @@ cdef extern from "numpy/arrayobject.h":
 
 cdef enum:
     PACKED = NPY_ARRAY_C_CONTIGUOUS | NPY_ARRAY_ALIGNED
-    WIDE = 8  # see threads_for
 
 _import_array()
 cdef object ndarray = np.ndarray
 cdef object backend = CPU._backend("")
 # Of any one array. Larger calls hardly notice the front end, and need its care for memory.
 cdef Py_ssize_t most_bytes = 16 << 20
-cdef Py_ssize_t parallel_bytes = threads.PARALLEL_BYTES
+cdef Py_ssize_t PARALLEL = threads.PARALLEL_BYTES
+cdef Py_ssize_t WIDE = threads.WIDE_BYTES, CHAINED = threads.CHAINED_BYTES
 
 
 def set_limit(Py_ssize_t limit):
@@ -95,7 +95,7 @@ cdef Number number_of(x):
 
 
 cdef int threads_for(Py_ssize_t traffic) except -1:
-    return 1 if traffic < parallel_bytes else threads.threads_for(traffic)
+    return 1 if traffic < PARALLEL else threads.threads_for(traffic)
 
 
 cdef Py_ssize_t bytes_of(array) noexcept:
@@ -176,7 +176,7 @@ def scan(x, axis, bint exclusive, bint reverse, bint widens, out, /):
         src = packed(x)
         kernels.scan_for[number.dtype](
             reals(src, fold(dims, k), number), dst, result.size // result.parts, None, exclusive,
-            reverse, threads_for(2 * WIDE * size_of(dims)), False,
+            reverse, threads_for(CHAINED * size_of(dims)), False,
         )
     return dst
 
@@ -351,15 +351,17 @@ def gather(x, index, axis, bint duplicates, out, /):
     dst = None if positions is None else destination(out, at.taken, number, (x,))
     if dst is None:
         return None
-    src = x
-    if duplicates or not has_flags(x, PACKED):
-        src = new_array(layout_of(x).rank, layout_of(x).shape, number.dtype)
-        copy(x, src)
+    src = packed(x)
     kernels.gather.gather(
         view(src, at.folded, number.dtype), positions, dst, None, threads_for(3 * bytes_of(dst)),
         False,
     )
-    return (src, dst) if duplicates else dst
+    if not duplicates:
+        return dst
+    if src is x:
+        src = new_array(layout_of(x).rank, layout_of(x).shape, number.dtype)
+        copy(x, src)
+    return src, dst
 
 
 def scatter_add(x, x_shape, index, value, axis, out, /):

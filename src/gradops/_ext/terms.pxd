@@ -72,39 +72,6 @@ cdef inline void add_four_rows(wide* sums, const number* src, Py_ssize_t step) n
     store_wide(sums, lanes_accumulate(load_wide(sums, kind), total, kind), kind)
 
 
-cdef inline void add_columns(
-    wide* sums, const number* src, Py_ssize_t rows, Py_ssize_t step, Py_ssize_t width,
-    Py_ssize_t ahead,
-) noexcept nogil:
-    """``sums[i] += src[row * step + i]``."""
-    cdef int kind = kind_of(src)
-    cdef Py_ssize_t i, row, together, apart, whole = width & -8
-    cdef wide lane[8]
-    if width <= 4 and step == width and rows >= 32:  # several rows to a vector
-        together = 8 // width
-        i = together * width
-        store_wide(lane, add_vectors(src, rows // together, i, i, ahead), kind)
-        for row in range(together):
-            for i in range(width):
-                wide_add(sums + i, lane[row * width + i], kind)
-        src += rows // together * together * width
-        rows %= together
-    if width < WIDE_ROW:
-        for i in range(0, whole, 8):
-            add_wide(sums + i, add_vectors(src + i, rows, step, 8, ahead), kind)
-    else:
-        apart = (rows >> 2) * step
-        for row in range(rows >> 2):
-            for i in range(0, whole, 8):
-                if sizeof(number) == 8 or i & 8 == 0:
-                    prefetch_four(src + row * step + i, apart, STREAM_AHEAD)
-                add_four_rows(sums + i, src + row * step + i, apart)
-        for row in range(rows & -4, rows):
-            widen(sums, src + row * step, whole, kind, ahead, True)
-    if whole < width:
-        add_wide(sums + whole, add_vectors(src + whole, rows, step, width - whole, ahead), kind)
-
-
 cdef inline Four add_streams(const number* src, Py_ssize_t step, Py_ssize_t length) noexcept nogil:
     """Four sums of ``length`` terms at once: memory serves several streams faster than one."""
     cdef int kind = kind_of(src)
@@ -127,14 +94,59 @@ cdef inline Four add_streams(const number* src, Py_ssize_t step, Py_ssize_t leng
     return sums
 
 
+cdef inline lanes add_consecutive(const number* src, Py_ssize_t n) noexcept nogil:
+    """Every eighth of ``n`` terms to a lane. The streams are its quarters."""
+    cdef int kind = kind_of(src)
+    cdef Py_ssize_t i, quarter = n >> 5 << 3
+    cdef lanes v = join_four(add_streams(src, quarter, quarter), kind) if quarter else lanes_zero()
+    for i in range(4 * quarter, n, 8):
+        v = lanes_add(v, lanes_load(src + i, min(n - i, 8), kind), kind)
+    return v
+
+
+cdef inline void add_columns(
+    wide* sums, const number* src, Py_ssize_t rows, Py_ssize_t step, Py_ssize_t width,
+    Py_ssize_t ahead,
+) noexcept nogil:
+    """``sums[i] += src[row * step + i]``."""
+    cdef int kind = kind_of(src)
+    cdef Py_ssize_t i, row, together, apart, whole = width & -8
+    cdef wide lane[8]
+    if width <= 8 and step == width and rows >= 32:  # as many rows to a vector as fit
+        together = 8 // width
+        i = together * width
+        if i == 8:
+            store_wide(lane, add_consecutive(src, rows // together * 8), kind)
+        else:
+            store_wide(lane, add_vectors(src, rows // together, i, i, ahead), kind)
+        for row in range(together):
+            for i in range(width):
+                wide_add(sums + i, lane[row * width + i], kind)
+        src += rows // together * together * width
+        rows %= together
+    if width < WIDE_ROW:
+        for i in range(0, whole, 8):
+            add_wide(sums + i, add_vectors(src + i, rows, step, 8, ahead), kind)
+    else:
+        apart = (rows >> 2) * step
+        for row in range(rows >> 2):
+            for i in range(0, whole, 8):
+                if sizeof(number) == 8 or i & 8 == 0:
+                    prefetch_four(src + row * step + i, apart, STREAM_AHEAD)
+                add_four_rows(sums + i, src + row * step + i, apart)
+        for row in range(rows & -4, rows):
+            widen(sums, src + row * step, whole, kind, ahead, True)
+    if whole < width:
+        add_wide(sums + whole, add_vectors(src + whole, rows, step, width - whole, ahead), kind)
+
+
 cdef inline void add_rows(
     wide* sums, const number* src, Py_ssize_t count, Py_ssize_t length
 ) noexcept nogil:
-    """``sums[i] += src[i * length + k]``. The streams are rows, or quarters of one left over."""
+    """``sums[i] += src[i * length + k]``."""
     cdef int kind = kind_of(src)
-    cdef Py_ssize_t i, k, apart = count >> 2, quarter = length >> 5 << 3
+    cdef Py_ssize_t i, apart = count >> 2
     cdef Four four
-    cdef lanes v
     for i in range(apart):
         four = add_streams(src + i * length, apart * length, length)
         wide_add(sums + i, lanes_total(four.a, kind), kind)
@@ -142,10 +154,4 @@ cdef inline void add_rows(
         wide_add(sums + i + 2 * apart, lanes_total(four.c, kind), kind)
         wide_add(sums + i + 3 * apart, lanes_total(four.d, kind), kind)
     for i in range(4 * apart, count):
-        v = lanes_zero()
-        if quarter:
-            four = add_streams(src + i * length, quarter, quarter)
-            v = join_four(four, kind)
-        for k in range(4 * quarter, length, 8):
-            v = lanes_add(v, lanes_load(src + i * length + k, min(length - k, 8), kind), kind)
-        wide_add(sums + i, lanes_total(v, kind), kind)
+        wide_add(sums + i, lanes_total(add_consecutive(src + i * length, length), kind), kind)

@@ -90,7 +90,7 @@ cdef inline void repeat_pattern(
     memcpy(pattern, item, size)
     while done < wanted:
         count = min(done, wanted - done)
-        move_bytes(pattern + done, pattern, count, 0, 0, False)
+        memcpy(pattern + done, pattern, count)
         done += count
     done = 0
     while done < n:

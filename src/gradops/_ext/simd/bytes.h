@@ -89,6 +89,10 @@ LEAF int is_worth_streaming(const char *dst, ptrdiff_t n) {
 LEAF void move_bytes(char *dst, const char *src, ptrdiff_t n, ptrdiff_t src_ahead,
                      ptrdiff_t dst_ahead, int stream) {
     stream = stream && is_worth_streaming(dst, n);
+    if (!stream && n >= 4 * AHEAD) { /* the C library knows how to skip reading the old contents */
+        memcpy(dst, src, n);
+        return;
+    }
     prefetch(src, src_ahead);
     if (!stream) prefetch(dst, dst_ahead);
     if (n <= LINE - stream) {
