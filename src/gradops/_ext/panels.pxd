@@ -163,20 +163,23 @@ cdef inline void gather_runs(
 ) noexcept nogil:
     """Into ``stage``, laid out as the panel but not yet widened."""
     cdef Py_ssize_t size = item_size(operand.kind), repeats = operand.inner_repeats
-    cdef Py_ssize_t run, lane, step = row_step(operand) * size
+    cdef Py_ssize_t run, lane, column, step = row_step(operand) * size
     cdef Columns columns, later
     cdef char* start
-    columns.count = later.count = 0
+    columns.count, later.count = panel.lanes, 0
     for run in range(panel.runs):
         start = operand.data + run_start(panel, operand, run) * size
         later.starts[run] = start + ahead
         if steps_of(panel, run) < panel.steps:  # nothing may be read beyond a short run
             start = <char*>memcpy(spare, start, panel.last_steps * step)
-        for lane in range(panel.column, panel.column + (panel.width if repeats > 1 else 1)):
-            columns.starts[columns.count] = start + lane // repeats * size
-            columns.count += 1
-    if repeats == 1:
-        size, later.count = size * panel.width, panel.runs
+        if repeats == 1:
+            columns.starts[run] = start
+            continue
+        for lane in range(panel.width):
+            column = (panel.column + lane) // repeats
+            columns.starts[run * panel.width + lane] = start + column * size
+    if repeats == 1:  # a run's columns move as one item
+        size, columns.count, later.count = size * panel.width, panel.runs, panel.runs
     gather_columns(stage, &columns, &later, panel.steps, step, size)
 
 

@@ -231,6 +231,9 @@ cdef const double* load_previous_states(Worker* self, double* values) noexcept n
     load(self, panel, h, values if reverse else values + panel.lanes, 0)
     if self.is_last:
         load_initial(self)
+    if self.is_last and not panel.layout.split:  # every run is next to its initial state
+        memcpy(values + (self.size if reverse else 0), self.initial, panel.lanes * sizeof(double))
+        return values + panel.lanes if reverse else values
     for run in range(panel.runs):
         step = steps_of(panel, run) if reverse else -1
         if 0 <= first_of(panel, run) + step < h.length:
@@ -238,7 +241,7 @@ cdef const double* load_previous_states(Worker* self, double* values) noexcept n
             at = run_start(panel, h, run) + step * h.inner + panel.column
             widen_reals(self.spare, h.data + at * size, panel.width, h.kind, 0)
         else:
-            row = self.initial + (0 if panel.layout.split else run * panel.width)
+            row = self.initial
         at = max(step, 0) * panel.lanes + run * panel.width
         memcpy(values + at, row, panel.width * sizeof(double))
     return values + panel.lanes if reverse else values
