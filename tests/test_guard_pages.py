@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import samples
 import twins
-from arrays import exact, random_index, random_mask
+from arrays import exact, factors, random_index, random_mask
 from backends import map_arrays
 from samples import call
 
@@ -72,6 +72,17 @@ def test_ragged_ends(backend, dtype, side):
     for shape in ((1, 1), (1, 7), (3, 2), (9, 3), (5, 17), (33, 5), (2, 131), (41, 1)):
         for name, (args, options) in ragged_calls(shape, dtype):
             check_guarded(backend, side, name, args, options)
+
+
+def test_short_last_runs_of_a_split_axis(backend, dtype, side):
+    if not samples.takes("cumprod", dtype):
+        pytest.skip("chains are real")
+    for shape in ((1301, 1), (1301, 3), (1301, 37)):
+        x, a = exact(shape, dtype), factors((shape[0], 1), dtype)
+        for reverse in (False, True):
+            options = {"reverse": reverse}
+            check_guarded(backend, side, "logcumsumexp_grad", (x, x, 0), options)
+            check_guarded(backend, side, "linear_recurrence_grad", (x, a, x, 0), options)
 
 
 @pytest.mark.parametrize("step", [2, 3, -1])
