@@ -8,11 +8,12 @@
 #pragma OPENCL FP_CONTRACT OFF
 
 #define KERNEL kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
-#define INLINE static inline __attribute__((always_inline))
 #define ROLLED _Pragma("unroll 1")
 #if UNROLL
+#define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("unroll")
 #else
+#define INLINE static
 #define UNROLLED ROLLED
 #endif
 

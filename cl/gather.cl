@@ -1,10 +1,11 @@
 // dst[:, j, :] = src[:, positions[j], :]. `duplicate`, unless it is null, gets a copy of `src`.
 //
+// APART  rows or columns have positions of their own, which are (outer or 1, count, inner or 1)
 // BATCH  items that a lane reads before it writes any
 
 KERNEL gather(ARRAY(const item_t, src), ARRAY(const position_t, positions), ARRAY(item_t, dst),
               ARRAY(item_t, duplicate), long outer, long length, divisor_t count, divisor_t inner,
-              long share, long slabs) {
+              long share, long slabs, long row_step, long entry_step) {
     OPEN(const item_t, src);
     OPEN(const position_t, positions);
     OPEN(item_t, dst);
@@ -22,8 +23,11 @@ KERNEL gather(ARRAY(const item_t, src), ARRAY(const position_t, positions), ARRA
         UNROLLED for (int b = 0; b < BATCH; b++) {
             index_t entry, column;
             const index_t line = split_column(min(first + b * GROUP, end - 1), inner, &column);
-            const index_t row = divide(line, count, &entry) - first_slab;
-            offsets[b] = row * slab + (index_t)positions[entry] * width + column;
+            const index_t row = divide(line, count, &entry);
+            if (APART)
+                entry = row * (index_t)row_step + entry * (index_t)entry_step +
+                        (entry_step > 1 ? column : 0);
+            offsets[b] = (row - first_slab) * slab + (index_t)positions[entry] * width + column;
         }
         item_t batch[BATCH];
         UNROLLED for (int b = 0; b < BATCH; b++) batch[b] = items[offsets[b]];

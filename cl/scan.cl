@@ -1,12 +1,7 @@
-// Cumulative sums along the middle axis of (outer, length, inner), in the fixed order.
+// Cumulative sums along the middle axis of (outer, length, inner), in the order of scan_order.cl.
 //
-// A lane scans a run of 8 positions. Runs are chained in 16s (level 1), those blocks in 16s
-// (level 2), those in 32s (level 3), and those without limit (level 4).
-//
-// A work-group is a tile of `rows` x `depth` runs x `width` columns, which it moves `steps` times:
-// along the axis, or to the next rows if the tile covers the whole axis. An axis that is shared
-// among several work-groups takes two passes. The first leaves the total of every level-2 block,
-// scan_carries.cl turns those into carries, and the second starts from them.
+// An axis that is shared among several work-groups takes two passes. The first leaves the total of
+// every level-2 block, scan_carries.cl turns those into carries, and the second starts from them.
 //
 // All arithmetic goes through sum.cl: widen, add (earlier operand first), NEUTRAL, tallies, narrow.
 //
@@ -15,11 +10,6 @@
 // FLIPPED  ...and is scanned from its end...
 // VECTOR   ...and is aligned: it moves as one source_run_t or result_run_t
 // STAGED   a tile is contiguous: its results leave through local memory, in the order of memory
-
-#define LINKS 16
-#define BLOCK_1 (RUN * LINKS)
-#define BLOCK_2 (BLOCK_1 * LINKS)
-#define BLOCK_3 (BLOCK_2 * 32)
 
 // With columns, chains are short, and unrolling them costs more in registers than it gains.
 #if LINES
@@ -75,18 +65,9 @@ INLINE wide_t chain(wide_t sum, local wide_t *totals, int stride, int count) {
     return sum;
 }
 
-// What came before a run, at each level.
-typedef struct { wide_t c1, c2, c3; tally_t c4; } carries_t;
-
-INLINE result_t finish(carries_t before, wide_t own, bool has_level_4) {
-    const wide_t below = add(before.c3, add(before.c2, add(before.c1, own)));
-    return narrow(has_level_4 ? tally_value(tally_add(before.c4, below)) : below);
-}
-
 KERNEL scan(ARRAY(const source_t, src), ARRAY(result_t, dst),
             ARRAY(wide_t, level_3), ARRAY(const tally_t, level_4),
-            long outer, long length, long inner, int rows, int depth, int width, int steps,
-            int column_tiles, int spans, int exclusive, int reverse) {
+            long outer, long length, long inner, tiling_t tiling, int exclusive, int reverse) {
     OPEN(const source_t, src);
     OPEN(result_t, dst);
     OPEN(wide_t, level_3);
@@ -96,26 +77,23 @@ KERNEL scan(ARRAY(const source_t, src), ARRAY(result_t, dst),
     local result_t stage[SPACED(GROUP * RUN)];
 #endif
 #if LINES
-    inner = width = column_tiles = 1;
+    inner = tiling.width = tiling.column_tiles = 1;
     reverse = FLIPPED;
 #endif
 
-    // The tile. A first pass goes backwards, so that the second begins with what is still cached.
+    // A first pass goes backwards, so that the second begins with what is still cached.
     const uint tile = TOTALS ? get_num_groups(0) - 1 - GROUP_ID : GROUP_ID;
-    const uint strip = tile / column_tiles;
+    const int rows = tiling.rows, depth = tiling.depth, steps = tiling.steps;
     const bool whole = depth * RUN >= length;
-    const index_t row = (index_t)(strip / spans) * (whole ? rows * steps : 1);
-    const index_t position = (index_t)(strip % spans) * steps * depth * RUN;
-
-    // The lane's run within the tile. A track is one column of one row.
-    const int run_index = (uint)LANE / width % depth, tile_row = (uint)LANE / (width * depth);
-    const int tile_column = (uint)LANE % width;
-    const index_t column = (index_t)(tile % column_tiles) * width + tile_column;
-    const bool active = tile_row < rows && column < inner;
+    const seat_t seat = find_seat(tiling, tile, whole, inner);
+    const index_t row = seat.row, column = seat.column;
+    const index_t position = (index_t)seat.span * steps * depth * RUN;
+    const int run_index = seat.run, tile_row = seat.tile_row;
+    const bool active = seat.active;
 
     // The first lanes each chain one level-1 block of one track. The pitch spreads them over banks.
-    const int tracks = rows * width, blocks = (depth + LINKS - 1) / LINKS;
-    const int track = active ? tile_row * width + tile_column : 0, block = run_index / LINKS;
+    const int track = seat.track, tracks = seat.tracks;
+    const int block = run_index / LINKS, blocks = (depth + LINKS - 1) / LINKS;
     const int pitch = blocks * tracks | 1;
     const int links = LANE < (blocks - 1) * tracks ? LINKS : depth - (blocks - 1) * LINKS;
     local wide_t *own_link = run_totals + run_index % LINKS * pitch + block * tracks + track;
@@ -181,15 +159,9 @@ KERNEL scan(ARRAY(const source_t, src), ARRAY(result_t, dst),
             const int count = clamp(left - lead, 0, longest);
 #if STAGED
             const int covered = min(left, pace);
-            const int size = (whole ? covered / RUN * (int)length : covered) * width;
+            const int size = (whole ? covered / RUN * (int)length : covered) * tiling.width;
             const index_t start = reverse && !whole ? origin - size : origin;
-            UNROLLED for (int k = 0; k < RUN; k++)
-                if (k < count) stage[SPACED((int)(at - start) + k * (int)stride)] = results[k];
-            SYNC();
-            UNROLLED for (int k = 0; k < RUN; k++) {
-                const int i = k * GROUP + LANE;
-                if (i < size) dst[start + i] = stage[SPACED(i)];
-            }
+            store_staged(dst + start, size, at - start, stride, count, results, stage);
             origin += advance;
 #else
             store_run(dst + at, stride, count, results);

@@ -1,7 +1,6 @@
 // Between the two passes of scan.cl: turns the totals of blocks into their carries, in place.
 // `level_3` is (outer, blocks, inner), and `level_4` is (outer, tops, inner).
 
-#define LINKS 32
 #define BATCH 16
 #define SUPPLY (GROUP < 128 ? BATCH : 8)  // totals that each lane brings at a time
 
@@ -12,8 +11,8 @@ KERNEL chain_level_3(ARRAY(wide_t, level_3), ARRAY(tally_t, level_4),
     OPEN(tally_t, level_4);
     const long index = GROUP_ID * GROUP + LANE;
     if (index >= outer * tops * inner) return;
-    const long row = index / inner / tops, first = index / inner % tops * LINKS;
-    const int count = min((long)LINKS, blocks - first);
+    const long row = index / inner / tops, first = index / inner % tops * TOP_LINKS;
+    const int count = min((long)TOP_LINKS, blocks - first);
     global wide_t *links = level_3 + (row * blocks + first) * inner + index % inner;
 
     wide_t sum = NEUTRAL;

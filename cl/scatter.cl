@@ -4,7 +4,7 @@
 // A segment is long if it holds two multiples of `spacing`, a power of two. scatter_long.cl takes
 // those; here a lane adds up a short one, for one pack of columns. `inner` counts packs.
 //
-// All arithmetic goes through sum.cl: widen, tallies, narrow.
+// All arithmetic goes through sum.cl or extreme.cl: widen, tallies, and reduction.cl.
 //
 // PACK   the neighbouring columns in a pack_t
 // JOBS   the segments that a lane works on side by side...
@@ -18,6 +18,13 @@ typedef struct {
     items_t batch[BATCH];
     tally_t sums[PACK];
 } job_t;
+
+INLINE items_t repeated(long bits) {
+    const union { long bits; result_t item; } one = {bits};
+    items_t items = {(pack_t)0};
+    UNROLLED for (int k = 0; k < PACK; k++) SET_ITEM(result_t, items, k, one.item);
+    return items;
+}
 
 INLINE void load_batches(job_t *jobs, global const position_t *order,
                          SLAB_SPACE const pack_t *values, index_t width) {
@@ -51,7 +58,7 @@ KERNEL scatter_short(ARRAY(const pack_t, base), ARRAY(const pack_t, values), ARR
                      ARRAY(const position_t, keys), ARRAY(const position_t, order),
                      ARRAY(const segment_t, segments), long outer, long length,
                      long count, divisor_t slots, divisor_t inner, long spacing,
-                     int sparse, long share, long slabs) {
+                     int sparse, long share, long slabs, int divides, long fill) {
     OPEN(const pack_t, base);
     OPEN(const pack_t, values);
     OPEN(pack_t, dst);
@@ -77,29 +84,31 @@ KERNEL scatter_short(ARRAY(const pack_t, base), ARRAY(const pack_t, values), ARR
 
         bool adds[JOBS], copies[JOBS];
         items_t starts[JOBS];
+        index_t sizes[JOBS];
         UNROLLED for (int j = 0; j < JOBS; j++) {
             const index_t to_multiple = -jobs[j].entry & (index_t)(spacing - 1);
-            const index_t size = jobs[j].end - jobs[j].entry;
+            const index_t size = sizes[j] = jobs[j].end - jobs[j].entry;
             const bool own = first + j * GROUP < stop && size - to_multiple <= spacing;
             adds[j] = own && size > 0;
             copies[j] = own && size == 0 && !sparse;
             if (!own) jobs[j].end = 0;
             const bool reads = base_buffer && (adds[j] || copies[j]);
             starts[j].bits = reads ? base[jobs[j].target] : (pack_t)0;
+            if ((EXTREME || DIVIDES) && copies[j]) starts[j] = repeated(fill);
         }
         load_batches(jobs, order, packs, width);
         // Only now, so that the terms do not wait for `base` to arrive.
         UNROLLED for (int j = 0; j < JOBS; j++) {
             if (copies[j]) dst[jobs[j].target] = starts[j].bits;
             UNROLLED for (int k = 0; k < PACK; k++)
-                jobs[j].sums[k] = tally_of(widen(ITEM(starts[j], k)));
+                jobs[j].sums[k] = open_tally(ITEM(starts[j], k));
         }
         while (add_batches(jobs)) load_batches(jobs, order, packs, width);
 
         UNROLLED for (int j = 0; j < JOBS; j++) {
             items_t results = {(pack_t)0};
             UNROLLED for (int k = 0; k < PACK; k++)
-                SET_ITEM(result_t, results, k, narrow(tally_value(jobs[j].sums[k])));
+                SET_ITEM(result_t, results, k, close_tally(jobs[j].sums[k], DIVIDES, sizes[j]));
             if (adds[j]) dst[jobs[j].target] = results.bits;
         }
     }

@@ -38,7 +38,8 @@ INLINE tally_t add_segment(tally_t sum, global const source_t *terms, long inner
 KERNEL scatter_long(ARRAY(const source_t, base), ARRAY(const source_t, values),
                     ARRAY(result_t, dst), ARRAY(const position_t, keys),
                     ARRAY(const position_t, order), long outer, long length, long count,
-                    long inner, long spacing, long tasks, divisor_t tiles, int width) {
+                    long inner, long spacing, long tasks, divisor_t tiles, int width,
+                    int divides) {
     OPEN(const source_t, base);
     OPEN(const source_t, values);
     OPEN(result_t, dst);
@@ -64,9 +65,9 @@ KERNEL scatter_long(ARRAY(const source_t, base), ARRAY(const source_t, values),
             const long target = (row * length + key) * inner + column;
             global const source_t *terms = row < outer ? values + row * count * inner + column : 0;
             const bool adds = terms && LANE < width;
-            tally_t sum = tally_of(adds && base_buffer ? widen(base[target]) : 0);
+            tally_t sum = open_tally(adds && base_buffer ? base[target] : 0);
             sum = add_segment(sum, terms, inner, order, begin, end, width, stage);
-            if (adds) dst[target] = narrow(tally_value(sum));
+            if (adds) dst[target] = close_tally(sum, DIVIDES, end - begin);
         }
         SYNC();
     }

@@ -36,7 +36,7 @@ def test_no_program_mentions_double(monkeypatch, small):
 
         def plan_only(stream, planned_launch, *arrays):
             planned.add(planned_launch.program)
-            if {"positions", "mask_count"} & set(planned_launch.program.files):
+            if {"positions", "offsets", "mask_count"} & set(planned_launch.program.files):
                 launch(stream, planned_launch, *arrays)  # the host waits for their answers
 
         monkeypatch.setattr(Stream, "launch", plan_only)

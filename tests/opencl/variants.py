@@ -39,6 +39,8 @@ def limited(**changes):
         limits = limits_of(device.device)._replace(**changes)
         if limits.few_lanes:  # PoCL takes longer to optimise these kernels than to run them all
             limits = limits._replace(few_lanes=1 << 62)
+        else:  # and only a GPU builds a program for every choice of options in good time
+            limits = limits._replace(huge=min(limits.huge, 16 * limits.small))
         runtime_for(device).limits = limits
     with gradops.device(device) as entered:
         yield entered

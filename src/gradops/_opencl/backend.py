@@ -10,7 +10,18 @@ from gradops._core import dtypes
 from gradops._core.backend import DType, HostArray, Shape
 from gradops._core.checks import MAX_RANK
 from gradops._core.layout import memory_order, unbroadcast
-from gradops._opencl import copy, index, mask, reduce, scan, scatter
+from gradops._opencl import (
+    copy,
+    index,
+    mask,
+    offsets,
+    recurrence,
+    reduce,
+    scan,
+    scatter,
+    shares,
+    sweep,
+)
 from gradops._opencl.array import View
 from gradops._opencl.programs import GroupTooLargeError
 from gradops._opencl.stream import Stream
@@ -44,7 +55,9 @@ def _load(stream: Stream, array: HostArray | View) -> View:
     stream.check_dtype(dtype)
     if array.flags.c_contiguous and array.dtype == dtype:
         view = stream.scratch(array.shape, dtype)
-        if view.size:
+        if not array.ndim and dtypes.KIND[dtype] == dtypes.FLOAT:
+            stream.repeat(view, array.copy())  # unlike an upload, it can be replayed
+        elif view.size:
             stream.upload(array, view)
         return view
     distinct = np.asarray(unbroadcast(array))
@@ -76,15 +89,24 @@ class OpenCLBackend(Stream):
     split = _primitive(copy.split)
     join = _primitive(copy.join)
     copy = _primitive(copy.copy)
+    resolve_offsets = _primitive(offsets.resolve_offsets)
     scan = _primitive(scan.scan)
+    scan_grad = _primitive(sweep.scan_grad)
+    recur = _primitive(recurrence.recur)
+    recur_grad = _primitive(recurrence.recur_grad)
     reduce = _primitive(reduce.reduce)
     resolve_index = _primitive(index.resolve_index)
     gather = _primitive(index.gather)
-    scatter_add = _primitive(scatter.scatter_add)
+    scatter = _primitive(scatter.scatter)
+    scatter_grad = _primitive(shares.scatter_grad)
     select = _primitive(mask.Selection)
     compress = _primitive(mask.compress)
     spread = _primitive(mask.spread)
     download = _primitive(Stream.download)
+
+    @property
+    def wide(self) -> DType:
+        return self.limits.wide
 
     def empty(self, shape: Shape, dtype: DType) -> View:
         if not self.limits.float64:

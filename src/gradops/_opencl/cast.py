@@ -1,32 +1,23 @@
 """Copies that cast or divide."""
 
-from gradops._core import dtypes
 from gradops._core.backend import DType
 from gradops._opencl import plan
 from gradops._opencl.array import View
-from gradops._opencl.defines import real_parts
+from gradops._opencl.defines import describe, real_defines
 from gradops._opencl.plan import VECTOR_BYTES, Launch, Limits, Program, ceil_div
 from gradops._opencl.stream import Stream
 
 BATCH = 4
 VECTORS_OF_A_QUOTIENT = 4  # that a lane fills, so that its division costs nothing
-_BFLOAT_KIND = 5  # cast.cl's, after those of dtypes.KIND
-
-
-def _describe(dtype: DType) -> bytes:
-    """A ``dtype_t``."""
-    kind = _BFLOAT_KIND if dtype == dtypes.BFLOAT16 else dtypes.KIND[dtype]
-    return plan.longs(kind, real_parts(dtype)[0].itemsize)
 
 
 def _program(limits: Limits, capacity: int, extent: int) -> Program:
     return plan.program(
-        "convert cast",
+        "convert dtypes cast",
         AXES=capacity,
         BATCH=BATCH,
-        FLOAT64=limits.float64,
-        real_t="double" if limits.float64 else "float",
         index_t=limits.index_type(extent),
+        **real_defines(limits),
     )
 
 
@@ -38,7 +29,7 @@ def _plan_cast(
     size = plan.size_of(axes)
     capacity = plan.walk_capacity(len(axes), size >= limits.small)
     program = _program(limits, capacity, plan.extent(axes))
-    scalars = (plan.walk(axes, capacity), size, _describe(source), _describe(result), divisor)
+    scalars = (plan.walk(axes, capacity), size, describe(source), describe(result), divisor)
     return Launch(program, "cast", ceil_div(size, limits.group * BATCH), scalars)
 
 
@@ -52,7 +43,7 @@ def _plan_fill(size: int, dtype: DType, divisor: int, limits: Limits) -> Launch:
     size *= dtype.itemsize
     share = limits.group * VECTORS_OF_A_QUOTIENT * VECTOR_BYTES
     program = _program(limits, plan.walk_capacity(1, large=False), 0)  # that of small casts
-    scalars = (size, share, _describe(dtype), divisor)
+    scalars = (size, share, describe(dtype), divisor)
     return Launch(program, "fill_with_quotient", ceil_div(size, share), scalars)
 
 

@@ -1,10 +1,12 @@
 """How dtypes are spelled in kernels."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from gradops._core import dtypes
-from gradops._core.backend import DType
-from gradops._opencl.plan import Limits
+from gradops._core.backend import DType, HostArray
+from gradops._opencl.plan import Limits, longs
 
 Defines = dict[str, str | int]
 
@@ -12,7 +14,8 @@ Defines = dict[str, str | int]
 BITS = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong", 16: "uint4", 32: "uint8", 64: "uint16"}
 
 _HALVES = {dtypes.FLOAT16: "float16", dtypes.BFLOAT16: "bfloat16"}
-_UINT32 = np.dtype(np.uint32)
+UINT32 = np.dtype(np.uint32)
+_BFLOAT_KIND = 5  # dtypes.cl's, after those of dtypes.KIND
 
 
 def real_parts(dtype: DType) -> tuple[DType, int]:
@@ -23,8 +26,8 @@ def real_parts(dtype: DType) -> tuple[DType, int]:
 def wide_dtype(result: DType, limits: Limits) -> DType:
     """What a real ``result`` is accumulated in."""
     if dtypes.KIND[result] == dtypes.FLOAT:
-        return dtypes.FLOAT64 if limits.float64 else dtypes.FLOAT32
-    return dtypes.UINT64 if result.itemsize == 8 else _UINT32
+        return limits.wide
+    return dtypes.UINT64 if result.itemsize == 8 else UINT32
 
 
 def _stored_as(dtype: DType, signed: bool = False) -> str:
@@ -47,3 +50,28 @@ def sum_defines(source: DType, result: DType, limits: Limits) -> Defines:
         "FLOAT64": floating and limits.float64,
         "LOGICAL": result.kind == "b",
     }
+
+
+def real_defines(limits: Limits) -> Defines:
+    """For dtypes.cl."""
+    return {"FLOAT64": limits.float64, "real_t": "double" if limits.float64 else "float"}
+
+
+def kind_and_size(dtype: DType) -> tuple[int, int]:
+    """The fields of a ``dtype_t``."""
+    kind = _BFLOAT_KIND if dtype == dtypes.BFLOAT16 else dtypes.KIND[dtype]
+    return kind, real_parts(dtype)[0].itemsize
+
+
+def describe(dtype: DType) -> bytes:
+    return longs(*kind_and_size(dtype))
+
+
+def bits_of(value: HostArray) -> int:
+    """A 0-d real, as the low bytes of a ``long``."""
+    return int.from_bytes(value.tobytes(), "little", signed=True)
+
+
+def initialiser(fields: Iterable[int]) -> str:
+    """Of a struct."""
+    return "{" + ", ".join(str(int(field)) for field in fields) + "}"

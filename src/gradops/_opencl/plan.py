@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
-from gradops._core.backend import Shape
+from gradops._core import dtypes
+from gradops._core.backend import DType, Shape
 
 MAX_GROUP = 256
 WARP = 32  # lanes that a GPU runs in step, or a multiple of them; only speed depends on it
@@ -33,6 +34,8 @@ class Limits(NamedTuple):
     # With fewer elements the launch costs more than the work. The plainest kernel then serves,
     # which spares building the others.
     small: int = 1 << 16
+    # From this many on, they repay a program for each choice of a kernel's options.
+    huge: int = 1 << 20
     # The most that is counted in 32 bits, with room for a work-group to look past the end.
     narrow: int = (1 << 31) - (1 << 24)
     few_lanes: int = 0  # a launch of no more than these is not worth optimising a kernel for
@@ -40,6 +43,10 @@ class Limits(NamedTuple):
     @property
     def resident_groups(self) -> int:
         return self.units * RESIDENT_GROUPS
+
+    @property
+    def wide(self) -> DType:
+        return dtypes.FLOAT64 if self.float64 else dtypes.FLOAT32
 
     def index_type(self, *extents: int) -> str:
         """``index_t`` for a kernel whose counts and offsets stay within these."""

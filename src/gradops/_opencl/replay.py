@@ -6,6 +6,7 @@ it reads back. So they are recorded under the first two, and reissued while the 
 call that is out of the ordinary goes the usual way.
 """
 
+import struct
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -53,6 +54,8 @@ def _describe(values: Any, arrays: list[Array], key: list[Any]) -> None:
             key += kind, value.shape, value.strides, value.dtype, value.offset
         elif kind is int or kind is bool or value is None:
             key += kind, value
+        elif kind is float:
+            key += kind, struct.pack("d", value)  # -0.0 equals 0.0, and NaN nothing
         elif (kind is tuple or kind is list) and len(value) <= LONGEST_SEQUENCE:
             key += kind, len(value)
             _describe(value, arrays, key)

@@ -1,47 +1,20 @@
-"""Cumulative sums: the choice of kernel and tile, and of one pass or two."""
+"""Scans. Sums have a fixed order, and so kernels of their own; other operators are sweeps."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from gradops._core import dtypes
-from gradops._core.backend import DType, Shape
-from gradops._opencl import plan
+from gradops._core.backend import DType, Scan, Shape
+from gradops._opencl import plan, sweep
 from gradops._opencl.array import View
-from gradops._opencl.defines import BITS, Defines, real_parts, sum_defines, wide_dtype
+from gradops._opencl.defines import BITS, Defines, initialiser, real_parts, sum_defines, wide_dtype
+from gradops._opencl.offsets import Offsets, count_slots, list_slots
 from gradops._opencl.plan import WARP, Launch, Limits, ceil_div
 from gradops._opencl.stream import Stream
+from gradops._opencl.tiling import BLOCK_2, BLOCK_3, RUN, Style, Tile, choose_tiling
 
-# The order of additions, as in scan.cl.
-RUN = 8
-BLOCK_2 = RUN * 16 * 16
-BLOCK_3 = BLOCK_2 * 32
-
-# A work-group loads its next tile while it finishes one, so it gets up to this many...
-STEPS = 4
-WAVES = 4  # ...as long as there are work-groups to fill the device this often.
-# With fewer work-groups for each compute unit, one pass is slower than reading everything twice.
-GROUPS_FOR_ONE_PASS = 2
-# Up to this many steps, though, one pass costs less than the launches of two.
-STEPS_OF_A_LAUNCH = 32
-LONGEST_PASS = 1 << 30  # a work-group counts its positions in 32 bits
-# Each lane chains all the level-1 blocks of its track, of which a single column has many.
-LINE_GROUP = 128
 SHORT_ITEMS_OF_A_LANE = 16
-
-
-class Tile(NamedTuple):
-    rows: int
-    depth: int  # runs
-    width: int
-
-
-class Tiling(NamedTuple):
-    """How the work-groups of scan.cl share ``(outer, length, inner)``, whatever they compute."""
-
-    tile: Tile
-    steps: int
-    column_tiles: int
-    spans: int  # work-groups along the axis; more than one need two passes
-    groups: int
+# Short segments split for nothing, and long ones take two passes in any case.
+_SEGMENTED = Style(steps=16, lanes=128, line_lanes=WARP, longest_pass=0)
 
 
 class Passes(NamedTuple):
@@ -51,37 +24,6 @@ class Passes(NamedTuple):
     before: tuple[Launch, ...] = ()
     level_3: Shape = ()
     level_4: Shape = ()
-
-
-def _choose_tile(runs: int, inner: int, group: int) -> Tile:
-    if runs * inner <= group:
-        return Tile(group // (runs * inner), runs, inner)
-    widest = max(min(WARP, group), group // runs)
-    if widest > WARP:
-        widest -= widest % WARP
-    width = ceil_div(inner, ceil_div(inner, widest))
-    if inner % RUN == 0:  # whole sectors
-        width = min(widest, plan.round_up(width, RUN))
-    depth = group // width
-    return Tile(1, runs if runs <= depth else plan.floor_power_of_two(depth), width)
-
-
-def choose_tiling(shape: Shape, limits: Limits) -> Tiling:
-    outer, length, inner = shape
-    runs = ceil_div(length, RUN)
-    tile = _choose_tile(runs, inner, limits.group)
-    column_tiles = ceil_div(inner, tile.width)
-    tiles, steps = ceil_div(outer, tile.rows) * column_tiles, ceil_div(runs, tile.depth)
-    wanted = max(1, min(STEPS, tiles * steps // (limits.resident_groups * WAVES)))
-    if steps == 1:
-        groups = ceil_div(outer, tile.rows * wanted) * column_tiles
-        return Tiling(tile, wanted, column_tiles, 1, groups)
-    fills_device = tiles >= limits.units * GROUPS_FOR_ONE_PASS
-    if steps <= STEPS_OF_A_LAUNCH or (fills_device and length <= LONGEST_PASS):
-        return Tiling(tile, steps, column_tiles, 1, tiles)
-    span = plan.round_up(wanted, BLOCK_2 // (RUN * tile.depth))
-    spans = ceil_div(steps, span)
-    return Tiling(tile, span, column_tiles, spans, tiles * spans)
 
 
 def _plan_short(shape: Shape, flags: Shape, arithmetic: Defines, limits: Limits) -> Launch:
@@ -96,9 +38,20 @@ def _plan_short(shape: Shape, flags: Shape, arithmetic: Defines, limits: Limits)
     return Launch(program, "scan_short", ceil_div(outer * inner, limits.group * batch), scalars)
 
 
-def _plan_carries(shape: Shape, wide: DType, limits: Limits) -> tuple[list[Launch], Shape, Shape]:
+def _carry_defines(result: DType, limits: Limits) -> Defines:
+    wide = result if result.kind == "b" else wide_dtype(result, limits)
+    return sum_defines(wide, wide, limits)
+
+
+def _is_staged(inner: int, result: DType, tile: Tile) -> bool:
+    """Lanes that write parts of sectors side by side make memory write each several times."""
+    ragged = inner < WARP and inner * result.itemsize % plan.SECTOR_BYTES != 0
+    return ragged and inner == tile.width
+
+
+def _plan_carries(shape: Shape, result: DType, limits: Limits) -> tuple[list[Launch], Shape, Shape]:
     outer, length, inner = shape
-    program = plan.program("convert sum scan_carries", **sum_defines(wide, wide, limits))
+    program = plan.program("convert sum scan_order scan_carries", **_carry_defines(result, limits))
     blocks, tops = ceil_div(length, BLOCK_2), ceil_div(length, BLOCK_3)
     group = min(WARP, limits.group)  # there are few lanes, so this spreads them over more units
     groups = ceil_div(outer * tops * inner, group)
@@ -127,16 +80,13 @@ def _plan(
     if large and length <= RUN and not vector and (inner > 1 or length <= RUN // 2):
         return Passes(_plan_short(shape, (exclusive, reverse), arithmetic, limits))
 
-    group = min(limits.group, LINE_GROUP) if lines else limits.group
-    tile, steps, column_tiles, spans, groups = choose_tiling(shape, limits._replace(group=group))
-    # Lanes that write parts of sectors side by side make memory write each several times.
-    ragged = inner < WARP and inner * result.itemsize % plan.SECTOR_BYTES != 0
-    staged = large and ragged and not vector and inner == tile.width
-    scalars = (*shape, *plan.ints(*tile, steps, column_tiles, spans, exclusive, reverse))
+    tiling = choose_tiling(shape, limits, Style(), large)
+    staged = large and not vector and _is_staged(inner, result, tiling.tile)
+    scalars = (*shape, tiling.argument, *plan.ints(exclusive, reverse))
 
     def scan_pass(totals: bool) -> Launch:
         program = plan.program(
-            "convert sum scan_run scan",
+            "convert sum tile scan_run scan_order scan",
             index_t=limits.index_type(2 * outer * length * inner),  # it looks a tile ahead
             RUN=RUN,
             source_run_t=BITS[RUN * source.itemsize],
@@ -148,16 +98,82 @@ def _plan(
             STAGED=staged and not totals,
             **arithmetic,
         )
-        return Launch(program, "scan", groups, scalars, group)
+        return Launch(program, "scan", tiling.groups, scalars, tiling.lanes)
 
-    if spans == 1:
+    if tiling.spans == 1:
         return Passes(scan_pass(False))
-    wide = result if result.kind == "b" else wide_dtype(result, limits)
-    chains, level_3, level_4 = _plan_carries(shape, wide, limits)
+    chains, level_3, level_4 = _plan_carries(shape, result, limits)
     return Passes(scan_pass(False), (scan_pass(True), *chains), level_3, level_4)
 
 
-def scan(stream: Stream, src: View, dst: View, exclusive: bool, reverse: bool) -> None:
+@plan.planner
+def _plan_segmented(
+    shape: Shape,
+    segments: int,
+    levels: int,
+    source: DType,
+    result: DType,
+    exclusive: bool,
+    reverse: bool,
+    limits: Limits,
+) -> Passes:
+    (source, parts), (result, _) = real_parts(source), real_parts(result)
+    shape = outer, length, inner = shape[0], shape[1], shape[2] * parts
+    padded = RUN * count_slots(length, segments)
+    huge = outer * length * inner >= limits.huge
+    tiling = choose_tiling((outer, padded, inner), limits, _SEGMENTED, huge)
+
+    def scan_pass(totals: bool) -> Launch:
+        flags = (exclusive, reverse, totals, levels > 0)
+        program = plan.program(
+            "convert sum tile scan_run scan_order bounds scan_segments",
+            index_t=limits.index_type(2 * outer * length * inner, padded),
+            RUN=RUN,
+            LINES=huge and inner == 1,
+            STAGED=huge and not totals and _is_staged(inner, result, tiling.tile),
+            OPTIONS=initialiser(flags) if huge else "given",
+            **sum_defines(source, result, limits),
+        )
+        scalars = (*shape, segments, tiling.argument, plan.longs(*flags))
+        return Launch(program, "scan_segments", tiling.groups, scalars, tiling.lanes)
+
+    if not levels:
+        return Passes(scan_pass(False))
+    defines = _carry_defines(result, limits)
+    program = plan.program("convert sum scan_order bounds segment_carries", **defines)
+    sizes = [(outer * (length // block) * inner,) for block in (BLOCK_2, BLOCK_3)]
+    chains = [
+        Launch(
+            program,
+            "chain_segments",
+            ceil_div(size, limits.group),
+            (*shape, segments, *plan.ints(reverse, is_top)),
+        )
+        for is_top, (size,) in enumerate(sizes[:levels])
+    ]
+    return Passes(scan_pass(False), (scan_pass(True), *chains), *sizes)
+
+
+def _sum_segments(
+    stream: Stream, src: View, dst: View, offsets: Offsets, exclusive: bool, reverse: bool
+) -> None:
+    segments = (offsets.size - 1, offsets.levels)
+    passes = _plan_segmented(
+        src.shape, *segments, src.dtype, dst.dtype, exclusive, reverse, stream.limits
+    )
+    directory = list_slots(stream, offsets, reverse)
+    level_3 = level_4 = None
+    if passes.before:
+        totals, *chains = passes.before
+        level_3 = stream.scratch(passes.level_3, dtypes.UINT64)
+        level_4 = stream.scratch(passes.level_4, dtypes.UINT64)
+        stream.launch(totals, src, None, level_3, None, offsets, directory)
+        for launch in chains:
+            stream.launch(launch, level_3, level_4, offsets)
+    stream.launch(passes.scan, src, dst, level_3, level_4, offsets, directory)
+
+
+def _sum(stream: Stream, src: View, dst: View, exclusive: bool, reverse: bool) -> None:
     aligned = not (
         src.address % (RUN * src.dtype.itemsize) or dst.address % (RUN * dst.dtype.itemsize)
     )
@@ -172,3 +188,12 @@ def scan(stream: Stream, src: View, dst: View, exclusive: bool, reverse: bool) -
         for launch in chain_4:
             stream.launch(launch, level_4)
     stream.launch(passes.scan, src, dst, level_3, level_4)
+
+
+def scan(stream: Stream, src: View, dst: View, how: Scan[View]) -> None:
+    if how.operator != "sum":
+        sweep.scan(stream, src, dst, how)
+    elif how.offsets is None:
+        _sum(stream, src, dst, how.exclusive, how.reverse)
+    else:
+        _sum_segments(stream, src, dst, cast(Offsets, how.offsets), how.exclusive, how.reverse)

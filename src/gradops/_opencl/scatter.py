@@ -1,15 +1,16 @@
-"""Scatter-adding: sort the index, list its segments, and add up each in order."""
+"""Scatters: sort the index, list its segments, and reduce each in order."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from gradops._core.backend import DType, Shape
-from gradops._opencl import plan
+from gradops._core.backend import DType, HostArray, Reduction, Shape
+from gradops._opencl import extremes, plan
 from gradops._opencl.array import View, alignment_of
 from gradops._opencl.copy import copy
-from gradops._opencl.defines import BITS, Defines, real_parts, sum_defines
+from gradops._opencl.defines import BITS, Defines, bits_of, real_parts, sum_defines
+from gradops._opencl.index import flatten
 from gradops._opencl.plan import VECTOR_BYTES, Launch, Limits, ceil_div
 from gradops._opencl.slabs import plan_slabs
 from gradops._opencl.sort import sort
@@ -38,6 +39,14 @@ class Scatter(NamedTuple):
     long: Launch | None
 
 
+class Arithmetic(NamedTuple):
+    """What reduction.cl computes with."""
+
+    files: str
+    defines: Defines
+    divides: plan.Int32
+
+
 class Work(NamedTuple):
     """A scatter of ``entries`` slices of reals into ``(outer, length, inner)``."""
 
@@ -56,7 +65,7 @@ class Work(NamedTuple):
 
 
 def _plan_short(
-    work: Work, spacing: int, itemsize: int, alignment: int, defines: Defines, limits: Limits
+    work: Work, spacing: int, itemsize: int, alignment: int, how: Arithmetic, limits: Limits
 ) -> Launch:
     outer, length, inner, count = work
     large = outer * max(work.slots, count) * inner >= limits.small
@@ -70,21 +79,21 @@ def _plan_short(
         limits = limits._replace(group=min(limits.group, ROW_GROUP))
     slabs = plan_slabs((outer, count, packs), work.slots * packs, word, jobs, alignment, limits)
     program = plan.program(
-        "convert sum slabs segments scatter",
+        f"{how.files} reduction slabs segments scatter",
         index_t=limits.index_type(outer * max(length, count) * packs),
         pack_t=BITS[word],
         PACK=pack,
         JOBS=jobs,
         BATCH=batch,
-        **defines,
+        **how.defines,
         **slabs.defines,
     )
     sizes = (outer, length, count, plan.divisor(work.slots), plan.divisor(packs), spacing)
-    scalars = (*sizes, plan.Int32(work.sparse), *slabs.scalars)
+    scalars = (*sizes, plan.Int32(work.sparse), *slabs.scalars, how.divides)
     return Launch(program, "scatter_short", slabs.groups, scalars, limits.group)
 
 
-def _plan_long(work: Work, defines: Defines, limits: Limits) -> Launch | None:
+def _plan_long(work: Work, how: Arithmetic, limits: Limits) -> Launch | None:
     outer, length, inner, count = work
     columns, samples = outer * inner, (count - 1) // LONG_SEGMENT
     # With a column for every lane of the device, even a single segment is parallel enough.
@@ -94,37 +103,83 @@ def _plan_long(work: Work, defines: Defines, limits: Limits) -> Launch | None:
     tiles = ceil_div(columns, width)
     tasks = samples * tiles
     scalars = (outer, length, count, inner, LONG_SEGMENT, tasks, plan.divisor(tiles))
-    program = plan.program("convert sum segments scatter_long", **defines)
+    program = plan.program(f"{how.files} reduction segments scatter_long", **how.defines)
     # An odd number, so that tasks at any stride of a power of two reach all work-groups.
     groups = min(tasks, limits.resident_groups + 1)
-    return Launch(program, "scatter_long", groups, (*scalars, plan.Int32(width)))
+    return Launch(program, "scatter_long", groups, (*scalars, plan.Int32(width), how.divides))
+
+
+def _arithmetic(reduction: Reduction, dtype: DType, size: int, limits: Limits) -> Arithmetic:
+    divides = plan.Int32(reduction == "mean")
+    if reduction in ("max", "min"):
+        defines = extremes.scatter_defines(dtype, reduction) | {"EXTREME": True, "DIVIDES": False}
+        return Arithmetic("keys extreme", defines, divides)
+    defines = sum_defines(dtype, dtype, limits)
+    shared = defines["FLOATING"] and size < limits.huge
+    defines |= {"EXTREME": False, "DIVIDES": "divides" if shared else divides}
+    return Arithmetic("convert sum", defines, divides)
 
 
 @plan.planner
 def _plan(
-    shape: Shape, count: int, dtype: DType, position: DType, alignment: int, limits: Limits
+    shape: Shape,
+    count: int,
+    dtype: DType,
+    position: DType,
+    alignment: int,
+    reduction: Reduction,
+    limits: Limits,
 ) -> Scatter:
     dtype, parts = real_parts(dtype)
     work = Work(shape[0], shape[1], shape[2] * parts, count)
     position_t = BITS[position.itemsize]
     program = plan.program("segments", position_t=position_t)
     segments = Launch(program, "list_segments", ceil_div(count, limits.group), (count, work.sparse))
-    defines = sum_defines(dtype, dtype, limits) | {"position_t": position_t}
-    long = _plan_long(work, defines, limits)
+    how = _arithmetic(reduction, dtype, work.outer * count * work.inner, limits)
+    how.defines["position_t"] = position_t
+    long = _plan_long(work, how, limits)
     spacing = LONG_SEGMENT if long else plan.ceil_power_of_two(count)
-    short = _plan_short(work, spacing, dtype.itemsize, alignment, defines, limits)
+    short = _plan_short(work, spacing, dtype.itemsize, alignment, how, limits)
     return Scatter(work.sparse, work.slots, segments, short, long)
 
 
-def scatter_add(
-    stream: Stream, base: View | None, positions: View, values: View, dst: View
+def _with_flat_positions(
+    stream: Stream, positions: View, values: View, dst: View
+) -> tuple[View, View, View]:
+    """The same scatter with 1-D positions: the axes on which they vary join the middle one."""
+    (rows, _, columns), (outer, length, inner) = positions.shape, dst.shape
+    outer, inner = outer // rows, inner // columns
+    return (
+        flatten(stream, positions, length),
+        values.reshape((outer, positions.size, inner)),
+        dst.reshape((outer, rows * length * columns, inner)),
+    )
+
+
+def scatter(
+    stream: Stream,
+    base: View | None,
+    positions: View,
+    values: View,
+    dst: View,
+    reduction: Reduction,
+    fill: HostArray | None,
 ) -> None:
+    if fill is None:
+        fill = np.zeros((), dst.dtype)
+    if reduction in ("max", "min") and extremes.suits(values.shape, dst.shape[1], stream.limits):
+        extremes.scatter(stream, positions, values, dst, reduction, fill)
+        return
+    if positions.ndim == 3:
+        positions, values, dst = _with_flat_positions(stream, positions, values, dst)
     alignment = alignment_of(values.address, dst.address, base.address if base else 0)
-    planned = _plan(dst.shape, positions.size, dst.dtype, positions.dtype, alignment, stream.limits)
+    planned = _plan(
+        dst.shape, positions.size, dst.dtype, positions.dtype, alignment, reduction, stream.limits
+    )
     if planned.long:
         stream.kernel(planned.long, 5)  # built before ``base`` can have been overwritten
     if planned.sparse and base is None:
-        stream.repeat(dst, np.zeros((), dst.dtype))
+        stream.repeat(dst, fill)
     elif planned.sparse and base is not None and base is not dst:
         copy(stream, base, dst)
     keys, order = sort(stream, positions, dst.shape[1])
@@ -132,6 +187,7 @@ def scatter_add(
     if not planned.sparse:
         stream.repeat(segments, np.zeros((), segments.dtype))
     stream.launch(planned.segments, keys, segments)
-    stream.launch(planned.short, base, values, dst, keys, order, segments)
+    short = planned.short.and_then(bits_of(fill))
+    stream.launch(short, base, values, dst, keys, order, segments)
     if planned.long:
         stream.launch(planned.long, base, values, dst, keys, order)

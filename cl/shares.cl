@@ -1,0 +1,74 @@
+// The gradient of a segment, shared equally among its values, or those that tie with its extreme.
+
+#define TURN 256  // entries that count in the same copy
+
+INLINE ulong share_of(global const uchar *grad, dtype_t type, global const uchar *counts,
+                      int count_size, long element, long counter) {
+    const ulong bits = load_bits(grad + element * type.size, type.size);
+    const ulong count = load_bits(counts + counter * count_size, count_size);
+    return count > 1 ? encode_real(decode_real(bits, type) / (real_t)count, type) : bits;
+}
+
+INLINE void find_ties(global const bits_t *values, global const bits_t *extremes, bits_t infinity,
+                      const arrival_t *arrivals, bool *tied) {
+    UNROLLED for (int b = 0; b < BATCH; b++)
+        tied[b] = ties(values[arrivals[b].value], extremes[arrivals[b].target], infinity);
+}
+
+// Without `values`, every entry counts. `counts` are a power of two of `copies` of `size` zeros,
+// so that lanes do not queue for a few counters, and none overflows.
+KERNEL count_ties(ARRAY(const bits_t, values), ARRAY(const position_t, positions),
+                  ARRAY(const bits_t, extremes), ARRAY(uint, counts), traffic_t traffic,
+                  long infinity, long copies, long size) {
+    OPEN(const bits_t, values);
+    OPEN(const position_t, positions);
+    OPEN(const bits_t, extremes);
+    OPEN(uint, counts);
+    arrival_t arrivals[BATCH];
+    bool tied[BATCH];
+    find_arrivals(traffic, positions, arrivals);
+    if (values_buffer) find_ties(values, extremes, infinity, arrivals, tied);
+    UNROLLED for (int b = 0; b < BATCH; b++) {
+        global uint *copy = counts + (arrivals[b].entry / TURN & (copies - 1)) * size;
+        if (arrivals[b].exists && (!values_buffer || tied[b]))
+            atomic_inc(copy + arrivals[b].target);
+    }
+}
+
+KERNEL share_among_ties(ARRAY(const bits_t, values), ARRAY(const position_t, positions),
+                        ARRAY(const bits_t, extremes), ARRAY(const uchar, shares),
+                        ARRAY(uchar, dst), traffic_t traffic, long infinity, int size) {
+    OPEN(const bits_t, values);
+    OPEN(const position_t, positions);
+    OPEN(const bits_t, extremes);
+    OPEN(const uchar, shares);
+    OPEN(uchar, dst);
+    arrival_t arrivals[BATCH];
+    bool tied[BATCH];
+    ulong batch[BATCH];
+    find_arrivals(traffic, positions, arrivals);
+    find_ties(values, extremes, infinity, arrivals, tied);
+    UNROLLED for (int b = 0; b < BATCH; b++)
+        batch[b] = tied[b] ? load_bits(shares + (long)arrivals[b].target * size, size) : 0;
+    UNROLLED for (int b = 0; b < BATCH; b++)
+        if (arrivals[b].exists) store_bits(dst + (long)arrivals[b].value * size, size, batch[b]);
+}
+
+// Element i has the counter i / `stretch` % `counters`.
+KERNEL divide_by_counts(ARRAY(const uchar, grad), ARRAY(const uchar, counts), ARRAY(uchar, shares),
+                        long size, divisor_t stretch, divisor_t counters, dtype_t type,
+                        int count_size) {
+    OPEN(const uchar, grad);
+    OPEN(const uchar, counts);
+    OPEN(uchar, shares);
+    const index_t first = GROUP_ID * BATCH * GROUP + LANE;
+    ulong batch[BATCH];
+    UNROLLED for (int b = 0; b < BATCH; b++) {
+        index_t counter, i = min(first + b * GROUP, (index_t)size - 1);
+        divide(divide(i, stretch, &counter), counters, &counter);
+        batch[b] = share_of(grad, type, counts, count_size, i, counter);
+    }
+    UNROLLED for (int b = 0; b < BATCH; b++)
+        if (first + b * GROUP < size)
+            store_bits(shares + (first + b * GROUP) * type.size, type.size, batch[b]);
+}

@@ -1,0 +1,75 @@
+// A scan whose order is free, along the middle axis of (outer, length, inner). An axis that is
+// shared among work-groups takes two passes. The first leaves the link of each span,
+// link_carries.cl joins those, and the second starts from them.
+//
+// OPTIONS  `given`, or the same as constants
+//
+// The file before this one says what is computed:
+//   RULE                    how the links of spans are joined
+//   EXTRA_ARRAYS, EXTRA_SCALARS, OPEN_EXTRA  further arguments, which become the extra_t `extra`
+//   fetch                   loads the fetched_t of a run
+//   enter, visit, leave     for a track: its first link, each run, and its end in the work-group
+
+INLINE run_t find_run(const sweep_t *sweep, tiling_t tiling, int step, int steps) {
+    const seat_t seat = sweep->tile.seat;
+    const extent_t extent = sweep->extent;
+    run_t run = {seat.row + seat.tile_row, seat.column, (index_t)seat.span * tiling.steps};
+    if (extent.tiles == 1) run.row += step * tiling.rows;
+    else run.tile += sweep->options.backward ? steps - 1 - step : step;
+    run.position = (run.tile * tiling.depth + seat.run) * RUN;
+    if (sweep->options.lines && extent.skewed)
+        run.position -= run.row * (uint)extent.pitch & RUN - 1;
+    const int low = clamp(-run.position, (index_t)0, (index_t)RUN);
+    const int high = clamp((index_t)extent.length - run.position, (index_t)0, (index_t)RUN);
+    run.has_track = seat.active && step < steps && run.row < (index_t)extent.outer;
+    run.present = run.has_track ? (1 << high) - (1 << low) : 0;
+    return run;
+}
+
+KERNEL sweep(ARRAY(uchar, dst), ARRAY(link_t, links), ARRAY(const uchar, factors),
+             ARRAY(const uchar, terms), EXTRA_ARRAYS, options_t given, extent_t extent,
+             tiling_t tiling EXTRA_SCALARS) {
+    OPEN(uchar, dst);
+    OPEN(link_t, links);
+    OPEN(const uchar, factors);
+    OPEN(const uchar, terms);
+    OPEN_EXTRA;
+    local link_scratch_t scratch;
+    const options_t options = OPTIONS;
+    if (options.lines) extent.inner = tiling.width = tiling.column_tiles = 1;
+
+    const bool whole = extent.tiles == 1;
+    const seat_t seat = find_seat(tiling, GROUP_ID, whole, extent.inner);
+    const sweep_t sweep = {
+        options, extent, {seat, tiling.depth, tiling.width, &scratch}, tiling.spans,
+        factors, terms, dst,
+    };
+    const long steps_left = whole ? ceil_div(extent.outer - seat.row, tiling.rows)
+                                  : extent.tiles - (long)seat.span * tiling.steps;
+    const int steps = min((long)tiling.steps, steps_left);
+
+    run_t next = find_run(&sweep, tiling, 0, steps);
+    fetched_t fetched = fetch(&sweep, &extra, next);
+    const int span = span_number(&sweep, options.backward);
+    links += element_of(&sweep, next, tiling.spans, span);
+    track_t track = {no_link(RULE)};
+    for (int step = 0; step < steps; step++) {
+        const run_t run = next;
+        if (whole || step == 0) {
+            track = (track_t){no_link(RULE)};
+            if (!options.totals && run.has_track) {
+                track.carry = enter(&sweep, &extra, run);
+                if (span) track.carry = join(RULE | flags_of(&options), track.carry, *links);
+            }
+        }
+        // The next run travels while this one is scanned.
+        const fetched_t own = fetched;
+        next = find_run(&sweep, tiling, step + 1, steps);
+        fetched = fetch(&sweep, &extra, next);
+        visit(&sweep, &extra, run, &own, &track);
+        if (whole || step == steps - 1) {
+            if (!options.totals) leave(&sweep, &extra, run, &track);
+            else if (links_buffer && speaks_for_track(&sweep, run)) *links = track.carry;
+        }
+    }
+}

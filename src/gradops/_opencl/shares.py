@@ -1,0 +1,80 @@
+"""The gradients of segment means and extremes: count who shares, divide, and hand out."""
+
+import math
+
+import numpy as np
+
+from gradops._core import dtypes
+from gradops._core.backend import Reduction, Shape
+from gradops._opencl import plan
+from gradops._opencl.array import View
+from gradops._opencl.defines import UINT32, describe, real_defines
+from gradops._opencl.extremes import arrival_defines, groups_for, infinity, traffic
+from gradops._opencl.index import gather
+from gradops._opencl.plan import Launch, Program, ceil_div
+from gradops._opencl.reduce import reduce
+from gradops._opencl.scatter import scatter
+from gradops._opencl.stream import Stream
+
+# Counters are copied until there are this many, if each would otherwise take a crowd of entries.
+ENOUGH_COUNTERS = 1 << 16
+CROWD = 1 << 12
+
+
+def _count(
+    stream: Stream,
+    program: Program,
+    shape: Shape,
+    segments: int,
+    positions: View,
+    values: View | None = None,
+    extremes: View | None = None,
+) -> View:
+    """How many values of ``shape`` tie with each extreme, or else arrive at each place."""
+    (outer, count, inner), limits = shape, stream.limits
+    size = outer * segments * inner
+    spread = min(ENOUGH_COUNTERS // size, count // CROWD)
+    copies = plan.ceil_power_of_two(max(spread, ceil_div(count, 1 << 31)))
+    counts = stream.scratch((copies, size), UINT32)
+    stream.repeat(counts, np.zeros((), UINT32))
+    scalars = (traffic(shape, segments), infinity(values.dtype) if values else 0, copies, size)
+    launch = Launch(program, "count_ties", groups_for(math.prod(shape), limits), scalars)
+    stream.launch(launch, values, positions, extremes, counts)
+    if copies == 1:
+        return counts
+    totals = stream.scratch((1, size), dtypes.UINT64)
+    reduce(stream, counts, totals, 1)
+    return totals
+
+
+def _divide(stream: Stream, program: Program, grad: View, counts: View, stretch: int) -> View:
+    shares = stream.scratch(grad.shape, grad.dtype)
+    sizes = (grad.size, plan.divisor(stretch), plan.divisor(counts.size))
+    scalars = (*sizes, describe(grad.dtype), plan.Int32(counts.dtype.itemsize))
+    launch = Launch(program, "divide_by_counts", groups_for(grad.size, stream.limits), scalars)
+    stream.launch(launch, grad, counts, shares)
+    return shares
+
+
+def scatter_grad(
+    stream: Stream,
+    grad: View,
+    positions: View,
+    values: View | None,
+    dst: View,
+    reduction: Reduction,
+) -> None:
+    (_, segments, inner), limits = grad.shape, stream.limits
+    defines = arrival_defines(values or dst, positions, grad, limits) | real_defines(limits)
+    program = plan.program("convert dtypes keys arrivals shares", **defines)
+    if values is None:
+        counts = _count(stream, program, (1, positions.size, 1), segments, positions)
+        gather(stream, _divide(stream, program, grad, counts, inner), positions, dst, None)
+        return
+    extremes = stream.scratch(grad.shape, values.dtype)
+    scatter(stream, None, positions, values, extremes, reduction, None)
+    counts = _count(stream, program, values.shape, segments, positions, values, extremes)
+    shares = _divide(stream, program, grad, counts, 1)
+    scalars = (traffic(dst.shape, segments), infinity(values.dtype), plan.Int32(dst.dtype.itemsize))
+    launch = Launch(program, "share_among_ties", groups_for(dst.size, limits), scalars)
+    stream.launch(launch, values, positions, extremes, shares, dst)

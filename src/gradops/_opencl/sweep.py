@@ -1,0 +1,164 @@
+"""Scans whose order is free (sweep.cl), and among them products and log-sum-exps."""
+
+from typing import NamedTuple, cast
+
+from gradops._core import dtypes
+from gradops._core.backend import DType, Scan, Shape
+from gradops._opencl import plan
+from gradops._opencl.array import View
+from gradops._opencl.defines import initialiser, kind_and_size, real_defines, sum_defines
+from gradops._opencl.offsets import Offsets, mark_offsets
+from gradops._opencl.plan import Launch, Limits, ceil_div
+from gradops._opencl.stream import Stream
+from gradops._opencl.tiling import RUN, Style, choose_tiling
+
+# The rules of links.cl.
+AFFINE, ABSORBING, SEGMENTED = 0, 16, 32
+_OPERATORS = {"product": 1, "logsumexp": 4}
+
+# Few spans are quick to join, and the lanes of a small work-group wait less for each other...
+STYLE = Style(steps=64, lanes=128, line_lanes=64)
+# ...but a gradient saves a link for every tile of a track, so there tiles must be deep.
+_REPLAYED = STYLE._replace(lanes=256, width=16)
+_PRODUCT = STYLE._replace(lanes=256)  # it needs few registers, and more loads in flight
+_LONGEST_FLOAT32_PASS = 1 << 14  # the state is rounded once more with every tile
+SKEWED_LENGTH = 64  # shorter rows lose more by a further run than they gain by aligned ones
+
+
+class Options(NamedTuple):
+    """An ``options_t``, but for ``totals`` and ``lines``."""
+
+    backward: bool
+    factor: DType
+    term: DType
+    state: DType | None = None
+    product: DType | None = None
+    exclusive: bool = False
+    segmented: bool = False
+    steady: bool = False
+    sums: bool = False
+
+    def fields(self, totals: bool, lines: bool) -> list[int]:
+        # What a first pass has no use for does not make another program.
+        flags = [self.backward, self.exclusive, self.segmented, lines, self.steady]
+        fields = [totals, *flags, self.sums and not totals]
+        for dtype in (self.factor, self.term, *([None] * 2 if totals else self[3:5])):
+            fields += (0, 0) if dtype is None else kind_and_size(dtype)
+        return list(map(int, fields))
+
+
+class Task(NamedTuple):
+    """What a sweep computes."""
+
+    file: str
+    gradient: bool
+    rule: int  # by which its spans are joined
+    style: Style
+    operator: int = AFFINE
+
+
+class Sweep(NamedTuple):
+    totals: Launch
+    carries: Launch | None  # if there are several spans
+    final: Launch
+    tracks: int
+    spans: int
+    tiles: int  # along the axis
+
+
+@plan.planner
+def plan_sweep(task: Task, shape: Shape, pitch: int, options: Options, limits: Limits) -> Sweep:
+    """``pitch`` is the number of elements from one row to the next."""
+    outer, length, inner = shape
+    lines = inner == 1
+    skewed = lines and outer > 1 and pitch % RUN != 0 and length >= SKEWED_LENGTH
+    covered = length + skewed * (RUN - 1)
+    constant = outer * length * inner >= limits.huge
+    style = task.style
+    if not limits.float64:
+        style = style._replace(longest_pass=_LONGEST_FLOAT32_PASS)
+    tiling = choose_tiling((outer, covered, inner), limits, style, constant)
+    tiles = ceil_div(covered, RUN * tiling.tile.depth)
+    extent = plan.longs(*shape, pitch, tiles, skewed)
+
+    links = f"tile {'exponential' if limits.float64 else ''} links link_tile"
+
+    def sweep_pass(totals: bool) -> Launch:
+        fields = options.fields(totals, lines)
+        program = plan.program(
+            f"convert dtypes sum {links} chain runs {task.file} sweep",
+            index_t=limits.index_type(2 * outer * pitch),  # it looks a tile ahead
+            RUN=RUN,
+            GRADIENT=task.gradient,
+            OPERATOR=task.operator,
+            CONSTANT=constant,
+            OPTIONS=initialiser(fields) if constant else "given",
+            **sum_defines(limits.wide, limits.wide, limits) | real_defines(limits),
+        )
+        scalars = (plan.longs(*fields), extent, tiling.argument)
+        return Launch(program, "sweep", tiling.groups, scalars, tiling.lanes)
+
+    program = plan.program(f"convert {links} link_carries", **real_defines(limits))
+    scalars = (tiling.spans, inner, plan.Int32(task.rule | SEGMENTED))
+    carries = Launch(program, "chain_links", outer * inner, scalars) if tiling.spans > 1 else None
+    return Sweep(sweep_pass(True), carries, sweep_pass(False), outer * inner, tiling.spans, tiles)
+
+
+def _new_links(stream: Stream, count: int) -> View:
+    return stream.scratch((count, 3 if stream.limits.float64 else 2), dtypes.UINT64)
+
+
+def _find_carries(
+    stream: Stream, sweep: Sweep, operands: list[View | None], scalars: tuple[bytes, ...] = ()
+) -> View | None:
+    """Runs the first pass."""
+    links = _new_links(stream, sweep.tracks * sweep.spans) if sweep.carries else None
+    stream.launch(sweep.totals.and_then(*scalars), None, links, *operands)
+    if sweep.carries:
+        stream.launch(sweep.carries, links)
+    return links
+
+
+def run_sweep(
+    stream: Stream, sweep: Sweep, dst: View | None, operands: list[View | None], *scalars: bytes
+) -> None:
+    """``operands`` are the factors, the terms and the task's further arrays."""
+    links = _find_carries(stream, sweep, operands, scalars) if sweep.carries else None
+    stream.launch(sweep.final.and_then(*scalars), dst, links, *operands)
+
+
+def _plan_scan(
+    stream: Stream, src: View, how: Scan[View], style: Style, grad: View | None = None
+) -> Sweep:
+    operator, gradient = _OPERATORS[how.operator], grad is not None
+    task = Task("running", gradient, ABSORBING if gradient else operator, style, operator)
+    # The end of the axis is a bound too, for the element that no exclusive result depends on.
+    segmented = how.offsets is not None or (gradient and how.exclusive)
+    options = Options(
+        how.reverse != gradient,
+        src.dtype,
+        (grad or src).dtype,
+        exclusive=how.exclusive,
+        segmented=segmented,
+    )
+    return plan_sweep(task, src.shape, src.size // src.shape[0], options, stream.limits)
+
+
+def _marks(stream: Stream, how: Scan[View]) -> View | None:
+    return how.offsets and mark_offsets(stream, cast(Offsets, how.offsets))
+
+
+def scan(stream: Stream, src: View, dst: View, how: Scan[View]) -> None:
+    style = _PRODUCT if how.operator == "product" else STYLE
+    sweep = _plan_scan(stream, src, how, style)
+    run_sweep(stream, sweep, dst, [src, None, _marks(stream, how), None, None])
+
+
+def scan_grad(stream: Stream, grad: View, src: View, dst: View, how: Scan[View]) -> None:
+    forward, marks = _plan_scan(stream, src, how, _REPLAYED), _marks(stream, how)
+    saved = earlier = None
+    if forward.tiles > 1:
+        saved = _new_links(stream, forward.tracks * forward.tiles)
+        earlier = _find_carries(stream, forward, [src, None, marks, saved, None])
+    backward = _plan_scan(stream, src, how, _REPLAYED, grad)
+    run_sweep(stream, backward, dst, [src, grad, marks, saved, earlier])
