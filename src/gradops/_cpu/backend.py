@@ -109,7 +109,7 @@ def _scatter(
     else:
         if positions.ndim == 2:  # one sort serves all outer indices, laid end to end
             positions = _roomy(positions, values, dst)
-            positions += np.arange(0, outer * length, length, positions.dtype)[:, None]
+            positions += np.arange(0, outer * length, length, dtype=positions.dtype)[:, None]
             positions, length = positions.ravel(), outer * length
             reals, dst = reals.reshape(1, -1, row), dst.reshape(1, length, -1)
         sorter = _SORT_FOR[positions.dtype]

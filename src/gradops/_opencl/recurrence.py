@@ -87,7 +87,7 @@ def _pull_back(
     (outer, length, inner), wide = grad.shape, stream.limits.wide
     is_direct = a_grad is None or (a_grad.shape == grad.shape and a_grad.is_packed)
     sums = not is_direct and how.a.shape[1] == 1
-    product = a_grad and (a_grad.dtype if is_direct else wide)
+    product = None if a_grad is None else (a_grad.dtype if is_direct else wide)
     sweep = _plan_grad(stream, grad, h, how, product, sums)
     shape = (outer, sweep.spans if sums else length, inner)
     products = a_grad if is_direct else stream.scratch(shape, wide)

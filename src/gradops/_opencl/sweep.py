@@ -41,7 +41,7 @@ class Options(NamedTuple):
     def fields(self, totals: bool, lines: bool) -> list[int]:
         # What a first pass has no use for does not make another program.
         flags = [self.backward, self.exclusive, self.segmented, lines, self.steady]
-        fields = [totals, *flags, self.sums and not totals]
+        fields: list[int] = [totals, *flags, self.sums and not totals]
         for dtype in (self.factor, self.term, *([None] * 2 if totals else self[3:5])):
             fields += (0, 0) if dtype is None else kind_and_size(dtype)
         return list(map(int, fields))
