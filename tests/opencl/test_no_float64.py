@@ -61,5 +61,6 @@ def test_long_sums_stay_within_their_bound():
     slot = np.zeros(x.size, np.uint8)
     with variants.VARIANTS["opencl-no-fp64"]():
         sums = [gradops.sum(x), gradops.cumsum(x)[-1], gradops.index_select_grad(x, slot, 1)[0]]
+        sums += [gradops.cumsum(x, offsets=[0, x.size])[-1], gradops.linear_recurrence(1, x, 0)[-1]]
     want = x.sum(dtype=np.float64)
-    assert_close(np.array(sums), np.full(3, want, np.float32), slack=1e-5 * want)
+    assert_close(np.array(sums), np.full(5, want, np.float32), slack=1e-5 * want)

@@ -31,7 +31,8 @@ def plans(queue, monkeypatch):
 @pytest.mark.parametrize("with_out", [False, True], ids=["new", "out"])
 @pytest.mark.parametrize("name", samples.OPERATIONS)
 def test_other_values_in_the_same_layouts(plans, name, with_out):
-    args, options = samples.calls(name)[0]
+    # `check` leaves options on the host, from where they would be uploaded every time.
+    args, options = next(call for call in samples.calls(name) if not arrays_in(call[1]))
     for scale in (1, 2, 4):
         scaled = map_arrays(
             lambda x, k=scale: np.asarray(x * k) if x.dtype.kind == "f" else x, args
@@ -40,6 +41,14 @@ def test_other_values_in_the_same_layouts(plans, name, with_out):
         out = {"out": map_arrays(np.zeros_like, want)} if with_out else {}
         RESIDENT.check(name, *scaled, **options, **out)
     assert plans.count(name) == 1
+
+
+def test_a_python_float_is_part_of_the_call(plans):
+    for turn, discount in enumerate([0.5, 0.25, 0.5, 0.25]):
+        initial = X[turn].copy()
+        got = RESIDENT.run("linear_recurrence", discount, X, 0, initial=initial)
+        assert_same_bits(got, twins.linear_recurrence(discount, X, 0, initial=initial))
+    assert plans.count("linear_recurrence") == 2
 
 
 def test_results_are_new_each_time(plans):

@@ -57,7 +57,7 @@ VARIANTS = {
 
 
 def resident(array):
-    """A PyOpenCL array on the current device with the values, strides and alignment of `array`."""
+    """A PyOpenCL array on the current device with the values, layout and access of `array`."""
     import pyopencl as cl
     from pyopencl.array import Array
 
@@ -69,6 +69,7 @@ def resident(array):
     memory = np.zeros(high - low + low % 16, np.uint8)
     distinct = unbroadcast(array)
     np.ndarray(distinct.shape, array.dtype, memory, offset, array.strides)[...] = distinct
-    flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+    access = cl.mem_flags.READ_WRITE if array.flags.writeable else cl.mem_flags.READ_ONLY
+    flags = access | cl.mem_flags.COPY_HOST_PTR
     buffer = cl.Buffer(queue.context, flags, hostbuf=memory)
     return Array(queue, array.shape, array.dtype, data=buffer, offset=offset, strides=array.strides)
