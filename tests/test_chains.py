@@ -228,7 +228,7 @@ def test_an_infinite_state_crosses_a_long_axis(backend, last):
     backend.check("cumprod", x)
     backend.check("linear_recurrence", x, exact(9000), 0)
     backend.check("linear_recurrence", -x, exact(9000), 0, reverse=True)
-    backend.check("linear_recurrence_grad", exact(9000), x, np.ones_like(x), 0)
+    backend.check("linear_recurrence_grad", exact(9000), x, np.ones_like(x), 0, initial=1)
 
 
 @pytest.mark.parametrize("exclusive", [False, True])
