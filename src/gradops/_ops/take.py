@@ -77,7 +77,7 @@ def take_along_axis(
     Returns
     -------
     taken : array
-        As from :func:`numpy.take_along_axis`.
+        As from ``numpy.take_along_axis``.
 
     Raises
     ------
