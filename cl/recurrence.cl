@@ -145,7 +145,7 @@ INLINE void leave(const sweep_t *sweep, const extra_t *extra, run_t run, const t
     const dtype_t type = extra->layouts.leaving;
     if (extra->leaving && span == sweep->spans - 1 && speaks_for_track(sweep, run))
         store_bits(extra->leaving + element_of(sweep, run, 1, 0) * type.size, type.size,
-                   encode_real(track->carry.offset, type));
+                   encode_real(state_after(RULE, track->carry), type));
     if (!options->sums || !speaks_for_track(sweep, run)) return;
     real_t sum = 0;
     for (int i = 0; i < sweep->tile.depth; i++) sum += extra->sums[LANE + i * sweep->tile.width];
