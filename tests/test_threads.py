@@ -16,7 +16,8 @@ from samples import call
 from threadpoolctl import threadpool_limits
 
 import gradops
-from gradops._cpu.threads import HAS_OPENMP
+from gradops._cpu.threads import HAS_OPENMP, threads_for
+from gradops._ext import parallel
 
 needs_openmp = pytest.mark.skipif(not HAS_OPENMP, reason="this build has no OpenMP")
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's view of threads")
@@ -93,6 +94,14 @@ def test_small_calls_stay_serial_and_every_large_shape_is_split():
         print(splits(g.masked_select_grad, x, np.ones(x.size, bool), x.shape))
     """
     assert output_of(code, OPENBLAS_NUM_THREADS="1") == ["False"] * 2 + ["True"] * 10
+
+
+@needs_openmp
+def test_congestion_suspends_threads_unless_a_count_was_set(monkeypatch):
+    monkeypatch.setattr(parallel, "is_congested", lambda: True)
+    assert threads_for(1 << 30) == 1
+    with num_threads(3):
+        assert threads_for(1 << 30) == 3
 
 
 def large_calls():

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from gradops._core.checks import check_integer
-from gradops._ext import machine
+from gradops._ext import machine, parallel
 
 HAS_OPENMP = machine.HAS_OPENMP
 # With less memory traffic than this, waking a thread costs more than its help saves.
@@ -115,4 +115,6 @@ def threads_for(traffic: int) -> int:
 
     One or all: OpenMP ends and restarts threads whenever a team's size changes.
     """
-    return 1 if traffic < PARALLEL_BYTES else min(get_num_threads(), _MOST_THREADS)
+    if traffic < PARALLEL_BYTES or (_requested is None and parallel.is_congested()):
+        return 1
+    return min(get_num_threads(), _MOST_THREADS)

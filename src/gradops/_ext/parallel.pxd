@@ -11,9 +11,7 @@ cdef void share_out(
 # ``thread`` counts from 0, and is for finding a thread's scratch.
 ctypedef void (*Task)(void* plan, Py_ssize_t task, int thread) noexcept nogil
 
-cdef void launch_tasks(
-    Task run, void* plan, Py_ssize_t tasks, int threads, bint take_turns
-) noexcept nogil
+cdef void launch_tasks(Task run, void* plan, Py_ssize_t tasks, int threads) noexcept nogil
 
 
 cdef extern from "system/turns.h" nogil:

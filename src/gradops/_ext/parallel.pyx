@@ -1,6 +1,6 @@
 """The parallel loops of the kernels."""
 
-from cython.parallel cimport prange, threadid
+from cython.parallel cimport prange
 
 from gradops._ext.bytes cimport finish_streaming
 from gradops._ext.tasks cimport MOST_THREADS, TASKS_PER_THREAD, share
@@ -8,56 +8,102 @@ from gradops._ext.tasks cimport MOST_THREADS, TASKS_PER_THREAD, share
 
 cdef extern from "system/turns.h" nogil:
     long claim_next(long* counter)
+    double clock_seconds()
 
 
-cdef void run_tasks(
-    Work work, const void* plan, const void* data, Py_ssize_t units, int thread, int threads,
-    long* claimed,
-) noexcept nogil:
+# Where other processes keep cores busy, two of a team can land on one, and each then spins out its
+# time slice waiting for the other. After such a stall, calls do without threads for a while.
+cdef double LEAST_STALL = 0.002
+cdef double PAUSE_TO_STALL = 10
+cdef double LONGEST_PAUSE = 0.25
+cdef double paused_until = 0
+
+
+def is_congested():
+    return clock_seconds() < paused_until
+
+
+ctypedef void (*Member)(void* job, int thread, int threads) noexcept nogil
+
+
+cdef void run_team(Member member, void* job, int threads) noexcept nogil:
+    global paused_until
+    cdef double worked[MOST_THREADS]
+    cdef double began, start = clock_seconds(), longest = 0
+    cdef int thread
+    for thread in prange(threads, num_threads=threads, schedule="static"):
+        began = clock_seconds()
+        member(job, thread, threads)
+        finish_streaming()
+        worked[thread] = clock_seconds() - began
+    for thread in range(threads):
+        longest = max(longest, worked[thread])
+    cdef double end = clock_seconds(), stall = end - start - longest
+    if stall > max(LEAST_STALL, longest):
+        paused_until = end + min(PAUSE_TO_STALL * stall, LONGEST_PAUSE)
+
+
+cdef struct Shares:
+    Work work
+    const void* plan
+    const void* data
+    Py_ssize_t units
+    long claimed[MOST_THREADS]
+
+
+cdef void work_on_shares(Shares* job, int thread, int threads) noexcept nogil:
     """First a thread's own, whose data it may hold from the last call. Then those left over."""
     cdef Py_ssize_t k, owner, task, start, stop, first, count
     for k in range(threads):
         owner = (thread + k) % threads
-        first = share(units, owner, threads)
-        count = share(units, owner + 1, threads) - first
-        task = claim_next(claimed + owner)
+        first = share(job.units, owner, threads)
+        count = share(job.units, owner + 1, threads) - first
+        task = claim_next(job.claimed + owner)
         while task < TASKS_PER_THREAD:
             start = share(count, task, TASKS_PER_THREAD)
             stop = share(count, task + 1, TASKS_PER_THREAD)
             if start < stop:
-                work(plan, data, first + start, first + stop)
-            task = claim_next(claimed + owner)
-    finish_streaming()
+                job.work(job.plan, job.data, first + start, first + stop)
+            task = claim_next(job.claimed + owner)
 
 
 cdef void share_out(
     Work work, const void* plan, const void* data, Py_ssize_t units, int threads
 ) noexcept:
     """Releases the GIL meanwhile."""
-    cdef long claimed[MOST_THREADS]
+    cdef Shares job
     cdef int thread
     with nogil:
         if threads == 1 or units == 1:  # even a team of one would double the time of a small call
             work(plan, data, 0, units)
             finish_streaming()
         else:
+            job.work, job.plan, job.data, job.units = work, plan, data, units
             for thread in range(threads):
-                claimed[thread] = 0
-            for thread in prange(threads, num_threads=threads, schedule="static"):
-                run_tasks(work, plan, data, units, thread, threads, claimed)
+                job.claimed[thread] = 0
+            run_team(<Member>work_on_shares, &job, threads)
 
 
-cdef void launch_tasks(
-    Task run, void* plan, Py_ssize_t tasks, int threads, bint take_turns
-) noexcept nogil:
-    """Tasks that take turns are dealt out in order, so the one whose turn it is always runs."""
+cdef struct Tasks:
+    Task run
+    void* plan
+    Py_ssize_t count
+    long claimed
+
+
+cdef void work_on_tasks(Tasks* job, int thread, int threads) noexcept nogil:
+    cdef Py_ssize_t task = claim_next(&job.claimed)
+    while task < job.count:
+        job.run(job.plan, task, thread)
+        task = claim_next(&job.claimed)
+
+
+cdef void launch_tasks(Task run, void* plan, Py_ssize_t tasks, int threads) noexcept nogil:
+    """Tasks start in order, so if they take turns, the one whose turn it is always runs."""
+    cdef Tasks job = Tasks(run, plan, tasks, 0)
     cdef Py_ssize_t task
     if threads == 1 or tasks == 1:
         for task in range(tasks):
             run(plan, task, 0)
-    elif take_turns:
-        for task in prange(tasks, num_threads=threads, schedule="static", chunksize=1):
-            run(plan, task, threadid())
     else:
-        for task in prange(tasks, num_threads=threads, schedule="dynamic"):
-            run(plan, task, threadid())
+        run_team(<Member>work_on_tasks, &job, threads)

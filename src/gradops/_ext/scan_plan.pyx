@@ -102,7 +102,7 @@ cdef void share_lines(
     cdef Py_ssize_t tasks = task_count((stop - start) * plan.strips, plan.threads)
     cdef Line rows = Line(start, stop, 0)
     cdef Round round = Round(scan, plan, rows, ceil_div(tasks, plan.strips), 0)
-    launch_tasks(<Task>sweep_lines, &round, round.pieces * plan.strips, plan.threads, False)
+    launch_tasks(<Task>sweep_lines, &round, round.pieces * plan.strips, plan.threads)
 
 
 cdef void sweep_span(Round* round, Py_ssize_t task, int thread) noexcept nogil:
@@ -143,7 +143,7 @@ cdef void sweep_span(Round* round, Py_ssize_t task, int thread) noexcept nogil:
 cdef void share_spans(const Scan* scan, const Plan* plan, Line line) noexcept nogil:
     cdef Py_ssize_t spans = ceil_div(line.end - line.start, plan.span_blocks * BLOCK)
     cdef Round round = Round(scan, plan, line, spans, 0)
-    launch_tasks(<Task>sweep_span, &round, plan.strips * spans, plan.threads, True)
+    launch_tasks(<Task>sweep_span, &round, plan.strips * spans, plan.threads)
 
 
 cdef void share_scan(const Scan* scan, const Plan* plan, Py_ssize_t longest) noexcept nogil:

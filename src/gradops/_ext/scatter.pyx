@@ -326,7 +326,7 @@ cdef int run_direct(Direct* plan, positions, int threads) except -1:
     memory = new_doubles(size + 8)
     plan.tables = <wide*>align_to_line(address(memory))
     with nogil:
-        launch_tasks(<Task>build_tables, plan, plan.tasks, builders, False)
+        launch_tasks(<Task>build_tables, plan, plan.tasks, builders)
     if not plan.table_size:
         share_out(<Work>spread, plan, plan.tables, plan.outer * self.count, threads)
     return 0

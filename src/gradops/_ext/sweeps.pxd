@@ -168,7 +168,7 @@ cdef inline void run_sweep(Sweep* sweep, bint backward, int threads) except *:
     if layout.split:
         sweep.tasks = layout.bundles * layout.panels
     with nogil:
-        launch_tasks(<Task>work, sweep, sweep.tasks, threads, layout.split)
+        launch_tasks(<Task>work, sweep, sweep.tasks, threads)
 
 
 cdef inline void open_sweep(

@@ -34,3 +34,10 @@ static inline long claim_next(volatile long *counter) {
     return __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED);
 #endif
 }
+
+#ifdef _OPENMP
+#include <omp.h>
+#define clock_seconds omp_get_wtime
+#else
+#define clock_seconds() 0.0
+#endif
