@@ -22,8 +22,9 @@ demo: $(VENV)/built $(VENV)/has-examples
 	$(BIN)/python examples/karate_club.py
 	$(BIN)/python examples/volume_rendering.py
 
+# The workers already fill every core, so an OpenMP thread that spins only holds up another.
 test: $(VENV)/built $(VENV)/has-test
-	$(BIN)/python -m pytest -q -n auto $(ARGS)
+	OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q -n auto $(ARGS)
 
 test-adapters: $(VENV)/built $(VENV)/has-test $(VENV)/has-adapters
 	$(BIN)/python -m pytest -q -n auto tests/adapters/test_*.py $(ARGS)

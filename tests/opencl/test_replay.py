@@ -117,6 +117,7 @@ def test_a_recording_keeps_no_array_alive(queue, plans):
     assert pool_for(queue.device).held == 2 * 512
 
 
+@pytest.mark.filterwarnings("ignore:Call .get")
 def test_an_array_that_serves_as_a_flag_is_read_each_time(queue):
     x = gradops.to_device(X)
     for reverse in (0, 1):
