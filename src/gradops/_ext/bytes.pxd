@@ -21,10 +21,3 @@ cdef extern from "simd/bytes.h" nogil:
 cdef inline Py_ssize_t rows_ahead(Py_ssize_t row_bytes) noexcept nogil:
     """How many scattered rows to prefetch ahead: even a short one costs two lines or so."""
     return 1 if row_bytes >= AHEAD else 2 * AHEAD // max(row_bytes, <Py_ssize_t>2 * LINE)
-
-
-cdef inline void prefetch_bytes(const char* start, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(0, n, 64):
-        prefetch(start, i)
-    prefetch(start, n - 1)
