@@ -37,11 +37,11 @@ KERNEL copy(SIDE_PARAMETERS, walk_t walk, long size) {
         const place_t next = locate(&walk, start + here);
         item_t items[PACK];
         UNROLLED for (int k = 0; k < PACK; k++) {
-            const index_t row_start = k < here ? place.src : next.src - here * step;
-            items[k] = start + k < end ? src[row_start + k * step] : 0;
+            const place_t own = k < here ? place : next;
+            items[k] = start + k < end ? SRC(own, (k < here ? k : k - here) * step) : 0;
         }
         UNROLLED for (int k = 0; k < PACK; k++)
-            if (start + k < end) dst[start + k] = items[k];
+            if (start + k < end) DST(place, k) = items[k];
     }
 #endif
 }

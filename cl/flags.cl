@@ -8,7 +8,8 @@
 
 #define CHUNK 32
 #define TILE 8192
-#define SPAN (GROUP * CHUNK)  // the positions that a work-group ranks at once
+#define CHUNKS (TILE / CHUNK)
+#define OWN_CHUNKS (CHUNKS / GROUP)
 
 // How far apart `ranks` are kept. Packed flags take memory, but are quick to count in between.
 #define RANK_SPACING(is_packed) ((is_packed) ? 4 * CHUNK : 2 * CHUNK)

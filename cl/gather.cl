@@ -1,15 +1,26 @@
-// dst[:, j, :] = src[:, positions[j], :]. `duplicate`, unless it is null, gets a copy of `src`.
+// dst[:, j, :] = src[:, positions[j], :]. `duplicate`, unless it is null, gets a copy of `src`,
+// which is then packed.
 //
-// APART  rows or columns have positions of their own, which are (outer or 1, count, inner or 1)
-// BATCH  items that a lane reads before it writes any
+// APART   rows or columns have positions of their own, which are (outer or 1, count, inner or 1)
+// CHECKS  they are still an index: one outside [lowest, length) sets `verdict`, and counts as 0
+// BATCH   items that a lane reads before it writes any
+
+typedef struct { long row, line, column; } strides_t;
+
+INLINE index_t offset_of(strides_t strides, index_t row, index_t line, index_t column) {
+    return row * (index_t)strides.row + line * (index_t)strides.line +
+           column * (index_t)strides.column;
+}
 
 KERNEL gather(ARRAY(const item_t, src), ARRAY(const position_t, positions), ARRAY(item_t, dst),
-              ARRAY(item_t, duplicate), long outer, long length, divisor_t count, divisor_t inner,
-              long share, long slabs, long row_step, long entry_step) {
+              ARRAY(item_t, duplicate), ARRAY(uint, verdict), long outer, long length,
+              divisor_t count, divisor_t inner, long share, long slabs, strides_t strides,
+              strides_t position_strides, long lowest) {
     OPEN(const item_t, src);
     OPEN(const position_t, positions);
     OPEN(item_t, dst);
     OPEN(item_t, duplicate);
+    OPEN(uint, verdict);
     const index_t width = inner.value, slab = length * width, first_slab = GROUP_ID * slabs;
     OPEN_SLABS(item_t, items, src, duplicate_buffer ? duplicate + first_slab * slab : 0);
     if (!STAGE && duplicate_buffer) {
@@ -17,6 +28,7 @@ KERNEL gather(ARRAY(const item_t, src), ARRAY(const position_t, positions), ARRA
             duplicate[i] = src[i];
     }
 
+    bool has_bad = false;
     const index_t start = GROUP_ID * share, end = min(outer * count.value * width, start + share);
     for (index_t first = start + LANE; first < end; first += GROUP * BATCH) {
         index_t offsets[BATCH];
@@ -24,14 +36,18 @@ KERNEL gather(ARRAY(const item_t, src), ARRAY(const position_t, positions), ARRA
             index_t entry, column;
             const index_t line = split_column(min(first + b * GROUP, end - 1), inner, &column);
             const index_t row = divide(line, count, &entry);
-            if (APART)
-                entry = row * (index_t)row_step + entry * (index_t)entry_step +
-                        (entry_step > 1 ? column : 0);
-            offsets[b] = (row - first_slab) * slab + (index_t)positions[entry] * width + column;
+            if (APART) entry = offset_of(position_strides, row, entry, column);
+            long position = positions[entry];
+            if (CHECKS) {
+                has_bad |= !is_within(position, lowest, length);
+                position = position_of(position, lowest, length);
+            }
+            offsets[b] = offset_of(strides, row - first_slab, position, column);
         }
         item_t batch[BATCH];
         UNROLLED for (int b = 0; b < BATCH; b++) batch[b] = items[offsets[b]];
         UNROLLED for (int b = 0; b < BATCH; b++)
             if (first + b * GROUP < end) dst[first + b * GROUP] = batch[b];
     }
+    if (has_bad) atomic_or(verdict, 1);
 }

@@ -11,3 +11,12 @@ INLINE long load_index(global const uchar *index, long i, int size, bool is_sign
     const int spare = 32 - 8 * size;
     return is_signed ? (long)((int)(bits << spare) >> spare) : (long)bits;
 }
+
+INLINE bool is_within(long value, long lowest, long length) {
+    return (ulong)value - lowest < (ulong)length - lowest;
+}
+
+// A bad value becomes 0, so that kernels can run before the host has seen the verdict.
+INLINE long position_of(long value, long lowest, long length) {
+    return !is_within(value, lowest, length) ? 0 : value < 0 ? value + length : value;
+}

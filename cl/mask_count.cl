@@ -8,21 +8,34 @@ KERNEL count_tiles(ARRAY(const uchar, mask), ARRAY(long, counts), ARRAY(uint, pa
     OPEN(long, counts);
     OPEN(uint, packed);
     OPEN(ushort, ranks);
+    local chunk_t chunks[CHUNKS];
     local uint scratch[COUNT_SCRATCH];
-    uint count = 0;
-    for (int done = 0; done < TILE; done += SPAN) {
-        const index_t position = GROUP_ID * TILE + done + LANE * CHUNK;
-        const uint flags = load_flags(mask, &walk, size, position);
-        if (packed_buffer && position < size) packed[position / CHUNK] = flags;
-        uint total;
-        const uint rank = count + count_before(popcount(flags), scratch, &total);
-        const uint spacing = RANK_SPACING(PACKED || packed_buffer);
-        if (ranks_buffer && position < size && !(position & (spacing - 1)))
-            ranks[position >> (31 - clz(spacing))] = rank;
-        count += total;
-        if (SPAN < TILE) SYNC();
-    }
+    const uint count = rank_tile(mask, &walk, size, TILE, chunks, scratch);
     if (LANE == 0) counts[GROUP_ID] = count;
+
+    const uint spacing = RANK_SPACING(PACKED || packed_buffer);
+    UNROLLED for (int b = 0; b < OWN_CHUNKS; b++) {
+        const index_t position = GROUP_ID * TILE + (b * GROUP + LANE) * CHUNK;
+        if (position >= size) break;
+        const chunk_t chunk = chunks[b * GROUP + LANE];
+        if (packed_buffer) packed[position / CHUNK] = chunk.flags;
+        if (ranks_buffer && !(position & (spacing - 1)))
+            ranks[position >> (31 - clz(spacing))] = chunk.before;
+    }
+}
+
+// For a mask that is broadcast along long rows: a lane counts a tile, a row at a time.
+KERNEL count_rows(ARRAY(const uchar, mask), ARRAY(long, counts), walk_t walk, long size) {
+    OPEN(const uchar, mask);
+    OPEN(long, counts);
+    const index_t tile = GROUP_ID * GROUP + LANE, end = min((index_t)size, (tile + 1) * TILE);
+    uint count = 0;
+    for (index_t position = tile * TILE, taken; position < end; position += taken) {
+        const place_t place = locate(&walk, position);
+        taken = min(end - position, (index_t)walk.axis[0].length.value - place.column);
+        count += mask[place.src] ? taken : 0;
+    }
+    if (tile * TILE < end) counts[tile] = count;
 }
 
 #define BATCH 8

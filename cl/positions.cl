@@ -1,5 +1,4 @@
-// Checks an index against [lowest, length), and wraps it into positions. A bad entry becomes 0,
-// so that kernels can run before the host has seen the verdict.
+// Checks an index against [lowest, length), and wraps it into positions.
 //
 // BATCH  entries that a lane reads before it writes any
 
@@ -21,9 +20,8 @@ KERNEL resolve(ARRAY(const uchar, index), ARRAY(position_t, positions), ARRAY(lo
         UNROLLED for (int b = 0; b < BATCH; b++) {
             const long i = first + b * GROUP, value = values[b];
             if (i >= end) break;
-            const bool is_bad = value < lowest || value >= length;
-            if (is_bad) atomic_min(&first_bad, (uint)(i - start));
-            positions[i] = is_bad ? 0 : value < 0 ? value + length : value;
+            if (!is_within(value, lowest, length)) atomic_min(&first_bad, (uint)(i - start));
+            positions[i] = position_of(value, lowest, length);
         }
     }
     SYNC();

@@ -5,8 +5,10 @@
 // Where outputs are too few to fill the device, each work-group takes `share` of the terms and
 // leaves partial sums, for a second launch to add up.
 //
-// FOLD   a pack holds terms of one output, not one term each of several
-// BATCH  packs that a lane loads before it adds any
+// FOLD    a pack holds terms of one output, not one term each of several
+// BATCH   packs that a lane loads before it adds any
+// ALONE   each lane has an output to itself
+// SUMMED  the rank of `summed`
 //
 // The file before this one says what the terms are, with TERM_ARRAYS, TERM_SCALARS, OPEN_TERMS and
 // LOAD_TERMS(offset), which gives a terms_t.
@@ -19,12 +21,13 @@ KERNEL reduce(ARRAY(result_t, dst), TERM_ARRAYS, walk_t kept, walk_t summed,
     OPEN(result_t, dst);
     OPEN_TERMS;
     local wide_t partial[OUTPUTS][GROUP];
+    if (ALONE) rows = GROUP, depth = width = 1;
 
     const uint tile = (uint)GROUP_ID % tiles, part = (uint)GROUP_ID / tiles;
     const int level = (uint)LANE / width % depth, row = (uint)LANE / (width * depth);
     const index_t output = ((index_t)tile * rows + row) * width + (uint)LANE % width;
     const bool active = row < rows && output < outputs;
-    const index_t origin = locate(&kept, output).src;
+    const place_t origin = locate(&kept, output);
     const index_t end = active ? min(terms, (part + 1) * share) : 0;
 
     tally_t sums[OUTPUTS];
@@ -34,7 +37,7 @@ KERNEL reduce(ARRAY(result_t, dst), TERM_ARRAYS, walk_t kept, walk_t summed,
         UNROLLED for (int b = 0; b < BATCH; b++) {
             batch[b].bits = 0;
             if (term + b * depth < end)
-                batch[b] = LOAD_TERMS(origin + locate(&summed, term + b * depth).src);
+                batch[b] = LOAD_TERMS(walk_from(origin, &summed, SUMMED, term + b * depth).src);
         }
         UNROLLED for (int b = 0; b < BATCH; b++)
             UNROLLED for (int k = 0; k < PACK; k++)

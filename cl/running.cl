@@ -86,6 +86,13 @@ INLINE void pull_back(const sweep_t *sweep, const chain_t *chain, link_t *carry,
     }
 }
 
+INLINE link_t link_of_factors(int flags, const chain_t *chain) {
+    if (OPERATOR == PRODUCT) return link_of(PRODUCT | flags, chain, false);
+    link_t link = {chain->a[0]};
+    UNROLLED for (int k = 1; k < RUN; k++) link = join(LOGSUMEXP, link, (link_t){chain->a[k]});
+    return link;
+}
+
 INLINE link_t enter(const sweep_t *sweep, const extra_t *extra, run_t run) { return no_link(RULE); }
 
 INLINE void visit(const sweep_t *sweep, const extra_t *extra, run_t run, const fetched_t *fetched,
@@ -98,6 +105,10 @@ INLINE void visit(const sweep_t *sweep, const extra_t *extra, run_t run, const f
     chain.bounds = bounds_of(sweep, run, fetched);
     decode_items(options, &fetched->factors, options->factor, run.present, first_state(OPERATOR),
                  chain.a);
+    if (UNORDERED) {
+        track->carry = join(OPERATOR, track->carry, link_of_factors(flags_of(options), &chain));
+        return;
+    }
 
     link_t carry = GRADIENT ? fetched->saved : track->carry;
     const int span = span_number(sweep, backward);

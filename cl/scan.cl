@@ -8,7 +8,8 @@
 // TOTALS   this is the first of two passes
 // LINES    `inner` is 1, so a run is contiguous...
 // FLIPPED  ...and is scanned from its end...
-// VECTOR   ...and is aligned: it moves as one source_run_t or result_run_t
+// VECTOR   ...and is aligned: it moves as one source_run_t or result_run_t...
+// RAGGED   ...except the last one, which is short
 // STAGED   a tile is contiguous: its results leave through local memory, in the order of memory
 
 // With columns, chains are short, and unrolling them costs more in registers than it gains.
@@ -27,13 +28,20 @@ typedef PACK_OF(source_t, source_run_t) run_t;
 #define RUN_ITEM(run, k) ITEM(run, IN_MEMORY(k))
 
 INLINE run_t load_run(global const source_t *first, index_t stride, int count) {
+    if (RAGGED && count && count < RUN) {
+        run_t run = {(source_run_t)0};
+        UNROLLED for (int k = 0; k < RUN - 1; k++)
+            SET_ITEM(source_t, run, k, k < count ? first[k] : 0);
+        return run;
+    }
     return (run_t){count ? *(global const source_run_t *)(first - IN_MEMORY(0)) : (source_run_t)0};
 }
 
 INLINE void store_run(global result_t *first, index_t stride, int count, const result_t *results) {
     PACK_OF(result_t, result_run_t) run = {(result_run_t)0};
     UNROLLED for (int k = 0; k < RUN; k++) SET_ITEM(result_t, run, IN_MEMORY(k), results[k]);
-    if (count) *(global result_run_t *)(first - IN_MEMORY(0)) = run.bits;
+    if (RAGGED && count < RUN) store_items(first, 1, count, results);
+    else if (count) *(global result_run_t *)(first - IN_MEMORY(0)) = run.bits;
 }
 
 #else

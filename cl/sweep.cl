@@ -2,7 +2,8 @@
 // shared among work-groups takes two passes. The first leaves the link of each span,
 // link_carries.cl joins those, and the second starts from them.
 //
-// OPTIONS  `given`, or the same as constants
+// OPTIONS    `given`, or the same as constants
+// UNORDERED  a first pass whose links commute: each lane joins its own, and the tile theirs at last
 //
 // The file before this one says what is computed:
 //   RULE                    how the links of spans are joined
@@ -67,9 +68,14 @@ KERNEL sweep(ARRAY(uchar, dst), ARRAY(link_t, links), ARRAY(const uchar, factors
         next = find_run(&sweep, tiling, step + 1, steps);
         fetched = fetch(&sweep, &extra, next);
         visit(&sweep, &extra, run, &own, &track);
-        if (whole || step == steps - 1) {
+        if (!UNORDERED && (whole || step == steps - 1)) {
             if (!options.totals) leave(&sweep, &extra, run, &track);
             else if (links_buffer && speaks_for_track(&sweep, run)) *links = track.carry;
         }
     }
+#if UNORDERED
+    link_t all = no_link(RULE);
+    scan_links(RULE, sweep.tile, false, track.carry, &all);
+    if (speaks_for_track(&sweep, find_run(&sweep, tiling, 0, steps))) *links = all;
+#endif
 }

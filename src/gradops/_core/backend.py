@@ -252,6 +252,20 @@ class Backend(Protocol[A, S]):
         """
 
 
+class RemoteBackend(Protocol):
+    """What a back end adds if it ``is_remote``.
+
+    It also takes, at any strides, the pieces of ``join``, and without a ``duplicate`` the ``src``
+    of ``gather``, which then keeps its own shape.
+    """
+
+    def checks_late(self, entries: int, results: int) -> bool:
+        """Whether ``gather_unchecked`` is quicker than ``resolve_index`` and ``gather``."""
+
+    def gather_unchecked(self, src: Any, index: Any, dst: Any, duplicate: Any, wrap: bool) -> bool:
+        """Both at once. Returns whether the index was in range; if not, ``dst`` holds rubbish."""
+
+
 class Device(Protocol):
     """A place where operations run."""
 

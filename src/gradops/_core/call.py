@@ -127,6 +127,13 @@ class Call:
         self.copy(array, copy)
         return copy
 
+    def readable(self, array: Array, dtype: DType | None = None) -> Array:
+        """``packed``, for the primitives that take any strides on a remote back end."""
+        if self.backend.is_remote and (dtype is None or dtype == dtypes.NATIVE[array.dtype]):
+            loaded: Array = self.backend.load(array)
+            return loaded
+        return self.packed(array, dtype)
+
     def expanded(self, array: Array, shape: Shape) -> Array:
         """``packed``, and broadcast to ``shape``."""
         if array.shape == shape:
@@ -169,6 +176,11 @@ class Call:
             else (None if shape is None else self.empty(shape, dtype))
             for i, shape in enumerate(shapes)
         ]
+
+    @property
+    def has_out(self) -> bool:
+        """Whether the caller would see what a failed call had written."""
+        return bool(self._outs)
 
     def finish(self, dst: Array) -> Any:
         """What the caller receives for a destination. Only valid once every input has been read."""

@@ -97,6 +97,8 @@ class OpenCLBackend(Stream):
     reduce = _primitive(reduce.reduce)
     resolve_index = _primitive(index.resolve_index)
     gather = _primitive(index.gather)
+    checks_late = index.checks_late
+    gather_unchecked = _primitive(index.gather_unchecked)
     scatter = _primitive(scatter.scatter)
     scatter_grad = _primitive(shares.scatter_grad)
     select = _primitive(mask.Selection)

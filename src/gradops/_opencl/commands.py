@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyopencl as cl
@@ -17,14 +17,25 @@ Events = list[cl.Event]
 LARGEST_ANSWER = 1 << 16  # bytes; what is read back beyond this is data, and no verdict or count
 
 
+class Run(NamedTuple):
+    """A launch that can be repeated on other buffers, which are named by slots."""
+
+    kernel: cl.Kernel
+    lanes: Shape
+    group: Shape
+    arguments: list[Any]  # with ``None`` in place of the buffers
+    buffers: list[tuple[int, int]]  # each one's place among the arguments, and its slot
+
+
 class Commands:
     """Each is enqueued under one lock: a kernel's arguments are shared state, and NVIDIA's driver
     crashes when threads launch and transfer on one queue at once."""
 
     def __init__(self, queue: cl.CommandQueue) -> None:
         self._queue = queue
-        self._pool = pool_for(queue.device)
+        self.pool = pool_for(queue.device)
         self._mailboxes: list[HostArray] = []
+        self._last_runs: dict[int, Run] = {}  # by the id of the kernel that still has its arguments
         self._lock = lock = threading.Lock()
         # Drivers allocate lazily. This makes them fail here, and not in some later launch.
         immediate = ImmediateAllocator(queue)
@@ -37,13 +48,24 @@ class Commands:
 
     def take(self, size: int) -> cl.Buffer:
         """A buffer that returns to the pool. The queue must be in order."""
-        return self._pool.take(self.allocate, size)
+        return self.pool.take(self.allocate, size)
 
     def launch(
         self, kernel: cl.Kernel, lanes: Shape, group: Shape, arguments: list[Any], after: Events
     ) -> cl.Event:
         with self._lock:
+            self._last_runs.pop(id(kernel), None)
             kernel.set_args(*arguments)
+            return cl.enqueue_nd_range_kernel(self._queue, kernel, lanes, group, None, after)
+
+    def relaunch(self, run: Run, slots: list[cl.Buffer], after: Events) -> cl.Event:
+        kernel, lanes, group, arguments, buffers = run
+        with self._lock:
+            if self._last_runs.get(id(kernel)) is not run:
+                kernel.set_args(*arguments)
+                self._last_runs[id(kernel)] = run
+            for place, slot in buffers:
+                kernel.set_arg(place, slots[slot])
             return cl.enqueue_nd_range_kernel(self._queue, kernel, lanes, group, None, after)
 
     def fill(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from gradops._core.backend import Shape
 from gradops._opencl import plan
-from gradops._opencl.array import View, alignment_of
+from gradops._opencl.array import View, packed_strides
 from gradops._opencl.cast import cast, fill_with_quotient
 from gradops._opencl.defines import BITS, Defines
 from gradops._opencl.plan import PIECE_STRIDE, VECTOR_BYTES, WARP, Axis, Launch, Limits, ceil_div
@@ -14,6 +14,7 @@ from gradops._opencl.stream import Stream
 FEW_PIECES, PIECES = 4, 16  # that one launch takes, as in sides.cl; every argument slows it
 
 BYTES_OF_A_LANE = 32
+PIECE_BYTES_OF_A_LANE = 64  # a work-group first has to list the pieces
 # A pack that crosses the end of a row goes item by item, so rows must hold this many to gain.
 PACKS_IN_A_ROW = 8
 # A transposition whose tiles would be emptier than one in this many is left to the cache.
@@ -31,7 +32,11 @@ def _in_words(axes: list[Axis], itemsize: int, address: int, small: int) -> tupl
         outer, run = [*outer, run], Axis(1, 1, 1)
     widest = itemsize if plan.size_of(axes) < small else VECTOR_BYTES
     word = math.gcd(widest, address, run.length, *(step for axis in outer for step in axis[1:]))
-    scaled = [Axis(length, src // word, dst // word) for length, src, dst in outer]
+
+    def in_words(step: int) -> int:
+        return step if step == PIECE_STRIDE else step // word
+
+    scaled = [Axis(length, in_words(src), in_words(dst)) for length, src, dst in outer]
     return [*scaled, Axis(run.length // word, 1, 1)], word
 
 
@@ -109,14 +114,15 @@ def _plan_move(
         return launch
     axes = plan.merge_axes(axes)
     pack, row = VECTOR_BYTES // word, axes[-1].length
-    packed = all(axis.dst == plan.size_of(axes[i + 1 :]) for i, axis in enumerate(axes))
+    dense = all(axis.dst == plan.size_of(axes[i + 1 :]) for i, axis in enumerate(axes))
     fits = (row % pack == 0 or row >= PACKS_IN_A_ROW * pack) and aligned
-    if not (large and packed and fits):
+    if not (large and dense and fits):
         pack = 1
     repeats = pack > 1 and axes[-1].src == 0
     # So light a kernel fills the device with lanes, and those keep memory busy with few loads each.
     streams = word == VECTOR_BYTES and all(axis.src for axis in axes)
-    batch = 1 if streams else min(plan.LOADS_IN_FLIGHT, BYTES_OF_A_LANE // (word * pack))
+    share = PIECE_BYTES_OF_A_LANE if sides else VECTOR_BYTES if streams else BYTES_OF_A_LANE
+    batch = min(plan.LOADS_IN_FLIGHT, share // (word * pack))
     capacity = plan.walk_capacity(len(axes), large)
     defines |= {"pack_t": BITS[word * pack], "PACK": pack, "REPEATS": repeats, "BATCH": batch}
     program = plan.program("sides copy", AXES=capacity, **defines)
@@ -142,6 +148,14 @@ def copy(stream: Stream, src: View, dst: View) -> None:
     stream.launch(_plan_copy(layout, dst.dtype.itemsize, *alignments, stream.limits), src, dst)
 
 
+def packed(stream: Stream, src: View) -> View:
+    if src.is_packed:
+        return src
+    dst = stream.scratch(src.shape, src.dtype)
+    copy(stream, src, dst)
+    return dst
+
+
 def divide(stream: Stream, src: View, dst: View, divisor: int) -> None:
     if src.size == 1 and dst.address % VECTOR_BYTES == 0:
         fill_with_quotient(stream, src, dst, divisor)
@@ -159,31 +173,45 @@ def _room_for(pieces: int) -> int:
 
 @plan.planner
 def _plan_pieces(
-    shape: Shape, taken: int, itemsize: int, alignment: int, sides: str, limits: Limits
+    shape: Shape,
+    layout: tuple[Shape, Shape],
+    taken: int,
+    itemsize: int,
+    alignments: tuple[int, int],
+    sides: str,
+    limits: Limits,
 ) -> Launch:
-    """For ``taken`` neighbouring pieces of a stack of this ``shape``."""
+    """For ``taken`` neighbouring pieces of a stack of this ``shape``. ``layout`` is the shape and
+    the strides of a piece, and ``alignments`` are the stack's and the least of all."""
     outer, count, inner = shape
-    run = inner * itemsize
-    large = math.prod(shape) >= limits.small
-    word = math.gcd(VECTOR_BYTES if large else itemsize, alignment, run)
-    run //= word
+    before, _, after = plan.fold_axes(*layout, outer, inner)
+    own = [*before, Axis(count, PIECE_STRIDE), *after]
+    in_stack = packed_strides(tuple([axis.length for axis in own]), itemsize)
+    axes = [axis._replace(dst=step) for axis, step in zip(own, in_stack, strict=True)]
+    across = axes.pop(len(before))._replace(length=taken)
     if sides == "SPLIT":
-        axes = [Axis(taken, run, PIECE_STRIDE), Axis(outer, count * run, run)]
+        axes = [Axis(length, dst, src) for length, src, dst in (across, *axes)]
     else:
-        # Among pieces no stride is small, so it is along `outer` that the source is densest.
-        axes = [Axis(outer, run, count * run), Axis(taken, PIECE_STRIDE, run)]
-    axes = [axis for axis in axes if axis.length > 1]
+        axes.insert(len(before), across)
+    axes, word = _in_words(axes, itemsize, alignments[1], limits.small)
     defines: Defines = {sides: 1, "PIECES": _room_for(taken)}
-    return _plan_move([*axes, Axis(run, 1, 1)], word, defines, False, limits)
+    return _plan_move(
+        axes, word, defines, sides == "JOIN" and alignments[0] == VECTOR_BYTES, limits
+    )
 
 
 def _move_pieces(stream: Stream, stack: View, pieces: Sequence[View | None], sides: str) -> None:
+    """The pieces have the same strides."""
+    (outer, _, inner), itemsize = stack.shape, stack.dtype.itemsize
+    sample = next(filter(None, pieces), None) or stack.part(0, (outer, inner))
+    layout = (sample.shape, sample.strides)
     for first in range(0, len(pieces), PIECES):
-        some = pieces[first : first + PIECES]
-        part = stack.part(first * stack.shape[2], ())
-        alignment = alignment_of(part.address, *[each.address for each in some if each is not None])
-        itemsize = stack.dtype.itemsize
-        launch = _plan_pieces(stack.shape, len(some), itemsize, alignment, sides, stream.limits)
+        some, part = pieces[first : first + PIECES], stack.part(first * inner, ())
+        alignment = math.gcd(VECTOR_BYTES, part.address)
+        alignments = alignment, math.gcd(alignment, *[each.address for each in some if each])
+        launch = _plan_pieces(
+            stack.shape, layout, len(some), itemsize, alignments, sides, stream.limits
+        )
         stream.launch(launch, part, *some, *[None] * (_room_for(len(some)) - len(some)))
 
 
@@ -192,4 +220,6 @@ def split(stream: Stream, src: View, pieces: Sequence[View]) -> None:
 
 
 def join(stream: Stream, pieces: Sequence[View | None], dst: View) -> None:
+    if len({piece.strides for piece in pieces if piece}) > 1:
+        pieces = [piece and packed(stream, piece) for piece in pieces]
     _move_pieces(stream, dst, pieces, "JOIN")

@@ -1,18 +1,23 @@
 """Checking an index, and gathering by it."""
 
 import math
+from typing import NamedTuple
+
+import numpy as np
 
 from gradops._core import dtypes
 from gradops._core.backend import DType, Shape
 from gradops._opencl import plan
-from gradops._opencl.array import View, alignment_of
-from gradops._opencl.copy import copy
+from gradops._opencl.array import View, alignment_of, packed_strides
+from gradops._opencl.copy import copy, packed
 from gradops._opencl.defines import BITS, UINT32
-from gradops._opencl.plan import VECTOR_BYTES, Launch, Limits, Program, ceil_div
+from gradops._opencl.plan import SECTOR_BYTES, VECTOR_BYTES, Axis, Launch, Limits, Program, ceil_div
 from gradops._opencl.slabs import plan_slabs
 from gradops._opencl.stream import Stream
 
 RESOLVE_BATCH = 4
+# A gather that checks its own index saves a pass, but reads the wider index for every result.
+RESULTS_OF_AN_ENTRY = 2
 
 
 def _position_dtype(count: int, length: int, limits: Limits) -> DType:
@@ -58,38 +63,95 @@ def flatten(stream: Stream, positions: View, length: int) -> View:
     return flat
 
 
+class Source(NamedTuple):
+    """What a gather reads: ``(outer, length, inner)``, with strides in bytes."""
+
+    shape: Shape
+    strides: Shape | None  # unless it is packed
+    itemsize: int
+
+
 @plan.planner
 def _plan_gather(
-    shape: Shape, taken: Shape, itemsize: int, position: DType, alignment: int, limits: Limits
+    source: Source, taken: Shape, position: DType, checks: bool, alignment: int, limits: Limits
 ) -> tuple[Launch, bool]:
     """The launch, and whether it can duplicate the source for less than a launch costs."""
-    outer, length, inner = shape
+    (outer, length, inner), itemsize = source.shape, source.itemsize
+    row, line, column = source.strides or packed_strides(source.shape, itemsize)
     rows, count, columns = taken if len(taken) == 3 else (1, *taken, 1)
     large = outer * count * inner >= limits.small
-    widest = VECTOR_BYTES if large and columns == 1 else itemsize
-    word = math.gcd(widest, alignment, inner * itemsize)
+    widest = VECTOR_BYTES if large and columns == 1 and column == itemsize else itemsize
+    word = math.gcd(widest, alignment, inner * itemsize, row, line)
     inner, batch = inner * itemsize // word, plan.batch_for(word)
-    slabs = plan_slabs((outer, length, inner), count * inner, word, batch, alignment, limits)
+    strides = (row // word, line // word, column // itemsize)
+    staging = limits._replace(local_bytes=0) if source.strides else limits
+    slabs = plan_slabs((outer, length, inner), count * inner, word, batch, alignment, staging)
+    reach = plan.extent(list(map(Axis, (outer, length, inner), strides))) if source.strides else 0
     program = plan.program(
-        "slabs gather",
+        "index slabs gather",
         item_t=BITS[word],
-        position_t=BITS[position.itemsize],
-        index_t=limits.index_type(outer * max(length, count) * inner),
+        position_t=BITS[position.itemsize].removeprefix("u" if position.kind == "i" else ""),
+        index_t=limits.index_type(outer * max(length, count) * inner, reach),
         APART=len(taken) == 3 or not large,
+        CHECKS=checks,
         BATCH=batch,
         **slabs.defines,
     )
-    steps = (count * columns if rows > 1 else 0, columns)
-    scalars = (outer, length, plan.divisor(count), plan.divisor(inner), *slabs.scalars, *steps)
+    steps = plan.longs(count * columns if rows > 1 else 0, columns, columns > 1)
+    sizes = (outer, length, plan.divisor(count), plan.divisor(inner), *slabs.scalars)
     duplicates = bool(slabs.defines["STAGE"]) or (not large and length <= count)
-    return Launch(program, "gather", slabs.groups, scalars), duplicates
+    launch = Launch(program, "gather", slabs.groups, (*sizes, plan.longs(*strides), steps))
+    return launch, duplicates
+
+
+def _strides_in_place(src: View, dst: View) -> Shape | None:
+    """The three strides of ``src``, if it has three and packing it would move more bytes."""
+    (outer, count, inner), itemsize = dst.shape, src.dtype.itemsize
+    sides = [plan.merge_axes(axes) for axes in plan.fold_axes(src.shape, src.strides, outer, inner)]
+    row, line, column = (axes[0].src for axes in sides)
+    if max(map(len, sides)) > 1 or math.gcd(src.address, row, line, column) % itemsize:
+        return None
+    in_place = outer * count * max(SECTOR_BYTES, inner * min(abs(column), SECTOR_BYTES))
+    packing = (2 * src.size + dst.size) * itemsize
+    return (row, line, column) if in_place <= packing else None
+
+
+def _gather(
+    stream: Stream,
+    src: View,
+    positions: View,
+    dst: View,
+    duplicate: View | None,
+    verdict: View | None = None,
+    wrap: bool = False,
+) -> None:
+    outer, _, inner = dst.shape
+    shape, strides = (outer, src.size // (outer * inner), inner), None
+    if not src.is_packed and not (strides := _strides_in_place(src, dst)):
+        src = packed(stream, src)
+    alignment = alignment_of(src.address, dst.address, duplicate.address if duplicate else 0)
+    source, checks = Source(shape, strides, src.dtype.itemsize), verdict is not None
+    launch, duplicates = _plan_gather(
+        source, positions.shape, positions.dtype, checks, alignment, stream.limits
+    )
+    launch = launch.and_then(-shape[1] if wrap else 0)
+    stream.launch(launch, src, positions, dst, duplicate if duplicates else None, verdict)
+    if duplicate is not None and not duplicates:
+        copy(stream, src, duplicate)
 
 
 def gather(stream: Stream, src: View, positions: View, dst: View, duplicate: View | None) -> None:
-    alignment = alignment_of(src.address, dst.address, duplicate.address if duplicate else 0)
-    launch, duplicates = _plan_gather(
-        src.shape, positions.shape, src.dtype.itemsize, positions.dtype, alignment, stream.limits
-    )
-    stream.launch(launch, src, positions, dst, duplicate if duplicates else None)
-    if duplicate is not None and not duplicates:
-        copy(stream, src, duplicate)
+    _gather(stream, src, positions, dst, duplicate)
+
+
+def checks_late(stream: Stream, entries: int, results: int) -> bool:
+    return entries >= max(stream.limits.huge, results // RESULTS_OF_AN_ENTRY)
+
+
+def gather_unchecked(
+    stream: Stream, src: View, index: View, dst: View, duplicate: View | None, wrap: bool
+) -> bool:
+    verdict = stream.scratch((1,), UINT32)
+    stream.repeat(verdict, np.zeros((), UINT32))
+    _gather(stream, src, index, dst, duplicate, verdict, wrap and index.dtype.kind == "i")
+    return not stream.answer(verdict).item()

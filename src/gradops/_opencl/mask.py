@@ -21,6 +21,10 @@ RANK_SPACING = {False: 2 * CHUNK, True: 4 * CHUNK}  # by whether the flags are p
 ENDS_OF_A_LANE = 8
 
 ENDS_GROUPS = 32  # each reads the counts of all those before it, so they are kept few
+# Few lanes rank a tile with less work, which pays once there are tiles to fill the device.
+COUNT_GROUP = 64
+MOVE_GROUP = 256
+LONG_ROW = 64  # if a mask is broadcast along this many positions, they are counted at once
 TERM_PACKS_IN_FLIGHT = 1  # finding a pack of terms takes many registers
 # Keeping a mask's bits spares reading it again, but a call should need little memory beyond its
 # arrays: this much, and this fraction of the largest.
@@ -51,23 +55,36 @@ class Layout(NamedTuple):
     def flags_defines(self) -> dict[str, int]:
         return {"DENSE": self.form == "DENSE", "PACKED": self.form == "PACKED"}
 
-    def launch(self, file: str, kernel: str, longest: int = 0, **defines: str | int) -> Launch:
+    def launch(
+        self, file: str, kernel: str, lanes: int, longest: int = 0, **defines: str | int
+    ) -> Launch:
         """A work-group for each tile of the mask, or of a list that may be ``longest``."""
         capacity, longest = self.capacity(len(self.full)), max(self.size, longest)
         defines |= {"index_t": self.limits.index_type(longest), "AXES": capacity}
-        program = plan.program(f"flags {file}", **self.flags_defines(), **defines)
+        program = plan.program(f"flags mask_tile {file}", **self.flags_defines(), **defines)
         scalars = (self.walk(self.shape, capacity), self.size)
-        return Launch(program, kernel, ceil_div(longest, TILE), scalars)
+        tiles = ceil_div(longest, TILE)
+        group = min(lanes, self.limits.group) if tiles >= self.limits.resident_groups else 0
+        return Launch(program, kernel, tiles, scalars, group)
+
+
+class Counting(NamedTuple):
+    tiles: Launch
+    rows: Launch | None  # the same counts sooner, where no tables are wanted
+    ends: Launch | None
 
 
 @plan.planner
-def _plan_count(layout: Layout) -> tuple[Launch, Launch | None]:
-    count = layout.launch("mask_count", "count_tiles")
-    tiles = count.groups
+def _plan_count(layout: Layout) -> Counting:
+    count, group = layout.launch("mask_count", "count_tiles", COUNT_GROUP), layout.limits.group
+    program, tiles = count.program, count.groups
     if tiles == 1:
-        return count, None
-    share = plan.round_up(ceil_div(tiles, ENDS_GROUPS), layout.limits.group * ENDS_OF_A_LANE)
-    return count, Launch(count.program, "find_ends", ceil_div(tiles, share), (tiles, share))
+        return Counting(count, None, None)
+    rows = Launch(program, "count_rows", ceil_div(tiles, group), count.scalars)
+    has_rows = layout.shape[-1] == 1 and layout.full[-1] >= LONG_ROW
+    share = plan.round_up(ceil_div(tiles, ENDS_GROUPS), group * ENDS_OF_A_LANE)
+    ends = Launch(program, "find_ends", ceil_div(tiles, share), (tiles, share))
+    return Counting(count, rows if has_rows else None, ends)
 
 
 class Selection:
@@ -80,7 +97,7 @@ class Selection:
         large = whole and mask.size >= stream.limits.small
         self._stream, self.mask, self._shapes = stream, mask, (mask.shape, shape)
         self._form = "DENSE" if large and mask.address % VECTOR_BYTES == 0 else "STRIDED"
-        count, find_ends = _plan_count(self.layout)
+        count, count_rows, find_ends = _plan_count(self.layout)
         # Axes of a whole mask stay apart only if x is broadcast, so a gradient will need ranks.
         ranked = whole and len(shape) > 1
         tables = mask.size // 8 + ranked * mask.size // RANK_SPACING[True] * _RANK.itemsize
@@ -89,7 +106,10 @@ class Selection:
         self._ranks = self._table(_RANK, RANK_SPACING[packed is not None]) if ranked else None
 
         self.ends = counts = stream.scratch((count.groups,), dtypes.INT64)
-        stream.launch(count, mask, counts, packed, self._ranks)
+        if count_rows:
+            stream.launch(count_rows, mask, counts)
+        else:
+            stream.launch(count, mask, counts, packed, self._ranks)
         if find_ends:
             self.ends = stream.scratch(counts.shape, counts.dtype)
             stream.launch(find_ends, counts, self.ends)
@@ -109,8 +129,9 @@ class Selection:
         """The true positions in its tile before every few chunks."""
         if self._ranks is None:
             self._ranks = self._table(_RANK, RANK_SPACING[self._form == "PACKED"])
+            count = _plan_count(self.layout).tiles
             counts = self._stream.scratch(self.ends.shape, self.ends.dtype)
-            self._stream.launch(_plan_count(self.layout)[0], self.mask, counts, None, self._ranks)
+            self._stream.launch(count, self.mask, counts, None, self._ranks)
         return self._ranks
 
     def _table(self, dtype: DType, positions_of_an_entry: int) -> View:
@@ -122,7 +143,7 @@ class Selection:
 def _plan_move(layout: Layout, kernel: str, itemsize: int, pack: int, longest: int) -> Launch:
     types = {"item_t": BITS[itemsize], "pack_t": BITS[itemsize * pack]}
     batch = min(plan.batch_for(itemsize * pack), CHUNK // pack)
-    return layout.launch("mask", kernel, longest, PACK=pack, BATCH=batch, **types)
+    return layout.launch("mask", kernel, MOVE_GROUP, longest, PACK=pack, BATCH=batch, **types)
 
 
 @plan.planner

@@ -48,15 +48,23 @@ class Pool:
         self._idle: dict[Bin, list[cl.Buffer]] = {}  # the longest without running out comes first
         self._lock = threading.RLock()  # garbage collection can end a lease at any point
 
-    def take(self, allocate: Allocate, size: int) -> cl.Buffer:
+    def bin_for(self, allocate: Allocate, size: int) -> Bin:
         rounded = _rounded(size)
-        if rounded > self.cap or rounded > self._largest:
-            return self.fresh(allocate, size)
-        bin = (allocate, rounded)
-        buffer = self._pop(bin) or self.fresh(allocate, rounded)
+        return allocate, size if rounded > self.cap or rounded > self._largest else rounded
+
+    def borrow(self, bin: Bin) -> cl.Buffer:
+        """The caller passes it on to ``keep`` or ``lease``."""
+        return self._pop(bin) or self.fresh(*bin)
+
+    def lease(self, bin: Bin, buffer: cl.Buffer) -> cl.Buffer:
+        """A handle that gives the buffer back by itself."""
         handle: Any = cl.Buffer.from_int_ptr(buffer.int_ptr)
         handle.gradops_lease = Lease(self, bin, buffer)
         return handle  # type: ignore[no-any-return]
+
+    def take(self, allocate: Allocate, size: int) -> cl.Buffer:
+        bin = self.bin_for(allocate, size)
+        return self.lease(bin, self.borrow(bin))
 
     def fresh(self, allocate: Allocate, size: int) -> cl.Buffer:
         if size > self._largest:
@@ -71,7 +79,7 @@ class Pool:
             raise MemoryError(f"cannot allocate {size} bytes on the device") from error
 
     def keep(self, bin: Bin, buffer: cl.Buffer) -> None:
-        if fork.inherited:
+        if fork.inherited or bin[1] > self.cap:
             return
         with self._lock:
             self._idle.setdefault(bin, []).append(buffer)

@@ -139,6 +139,14 @@ def merge_axes(axes: Sequence[Axis]) -> list[Axis]:
     return merged or [Axis(1, 0)]
 
 
+def fold_axes(shape: Shape, strides: Shape, outer: int, inner: int) -> list[list[Axis]]:
+    """The axes that make up each of ``(outer, length, inner)``."""
+    axes = [Axis(n, step) for n, step in zip(shape, strides, strict=True) if n > 1]
+    first = next(k for k in range(len(axes) + 1) if size_of(axes[:k]) == outer)
+    last = next(k for k in range(len(axes) + 1) if size_of(axes[k:]) == inner)
+    return [axes[:first], axes[first:last], axes[last:]]
+
+
 def size_of(axes: Sequence[Axis]) -> int:
     return math.prod(axis.length for axis in axes)
 

@@ -11,19 +11,12 @@ import numpy as np
 import pyopencl as cl
 
 from gradops._core.backend import HostArray, Shape
-from gradops._opencl.commands import LARGEST_ANSWER, Commands, Events
+from gradops._opencl.commands import LARGEST_ANSWER, Commands, Events, Run
+from gradops._opencl.memory import Bin
 
 
 class Take(NamedTuple):
-    size: int
-
-
-class Run(NamedTuple):
-    kernel: cl.Kernel
-    lanes: Shape
-    group: Shape
-    arguments: list[Any]  # with ``None`` in place of the buffers
-    buffers: list[tuple[int, int]]  # each one's place among the arguments, and its slot
+    bin: Bin
 
 
 class Fill(NamedTuple):
@@ -65,7 +58,7 @@ class Recorder(Commands):
         buffer = self.commands.take(size)
         self._slots[buffer.int_ptr] = len(self._buffers)
         self._buffers.append(buffer)
-        self.steps.append(Take(size))
+        self.steps.append(Take(self.commands.pool.bin_for(self.allocate, size)))
         return buffer
 
     def launch(
@@ -104,21 +97,18 @@ recorder: ContextVar[Recorder | None] = ContextVar("gradops_recorder", default=N
 def reissue(
     steps: Sequence[Step], commands: Commands, slots: list[cl.Buffer], after: Events, has_out: bool
 ) -> cl.Event | None:
-    """Extends ``slots``, and returns the last event: ``None`` if an answer was not as expected.
+    """Extends ``slots`` by borrowed buffers, and returns the last event: ``None`` if an answer was
+    not as expected.
 
     Operations read answers back before they write to any ``out``, so the call can then start over.
     """
     event, unchecked = None, []
     for step in steps:
         if type(step) is Take:
-            slots.append(commands.take(step.size))
+            slots.append(commands.pool.borrow(step.bin))
             continue
         if type(step) is Run:
-            kernel, lanes, group, others, buffers = step
-            arguments = others[:]
-            for place, slot in buffers:
-                arguments[place] = slots[slot]
-            event = commands.launch(kernel, lanes, group, arguments, after)
+            event = commands.relaunch(step, slots, after)
         elif type(step) is Fill:
             event = commands.fill(slots[step.slot], step.start, step.size, step.pattern, after)
         elif type(step) is Expect and step.can_wait and event and not has_out:

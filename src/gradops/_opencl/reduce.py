@@ -69,6 +69,9 @@ def plan_sum(
     to_stretch = STRETCH_BYTES // (width * pack * source.itemsize) if width < WARP else 1
     depth = plan.ceil_power_of_two(max(to_fill, to_stretch))
     depth = min(depth, limits.group // width, ceil_div(count, batch))
+    alone = large and depth == 1
+    if alone:
+        width = 1
     rows = limits.group // (width * depth)
     tiles = ceil_div(outputs, rows * width)
     # No more parts than the device holds at once, or the last few would have it to themselves.
@@ -88,7 +91,9 @@ def plan_sum(
         PACK=pack,
         FOLD=fold and pack > 1,
         BATCH=batch,
+        ALONE=alone,
         AXES=capacity,
+        SUMMED=len(summed) if large else capacity,
         **arithmetic,
         **dict(terms.defines),
     )

@@ -16,7 +16,8 @@ from pyopencl.array import Array
 
 from gradops._core.backend import DType, Shape
 from gradops._opencl import fork
-from gradops._opencl.recording import Recorder, Step, recorder, reissue
+from gradops._opencl.memory import Bin
+from gradops._opencl.recording import Recorder, Step, Take, recorder, reissue
 from gradops._opencl.runtime import Runtime, runtime_for
 
 REMEMBERED_CALLS = 512  # for each queue
@@ -43,6 +44,7 @@ class Recording(NamedTuple):
     results: list[NewArray | int | None]  # a number stands for that argument, an ``out``
     is_tuple: bool
     has_out: bool
+    taken: list[tuple[int, Bin, bool]]  # each slot that the steps add, and whether a result has it
 
 
 def _describe(values: Any, arrays: list[Array], key: list[Any]) -> None:
@@ -52,23 +54,21 @@ def _describe(values: Any, arrays: list[Array], key: list[Any]) -> None:
         if kind is Array:
             arrays.append(value)
             key += kind, value.shape, value.strides, value.dtype, value.offset
-        elif kind is int or kind is bool or value is None:
-            key += kind, value
+        elif kind is int or value is None:
+            key.append(value)
         elif kind is float:
             key += kind, struct.pack("d", value)  # -0.0 equals 0.0, and NaN nothing
         elif (kind is tuple or kind is list) and len(value) <= LONGEST_SEQUENCE:
             key += kind, len(value)
             _describe(value, arrays, key)
-        elif kind is type or kind is str or isinstance(value, np.dtype):
+        elif kind is bool or kind is type or kind is str or isinstance(value, np.dtype):
             key += kind, value
         else:
             raise _UnusualError
 
 
-def _is_usual(buffer: Any, runtime: Runtime) -> bool:
-    """Whether it is aligned, writable, and overlaps no other buffer."""
-    if lease := getattr(buffer, "gradops_lease", None):
-        return lease.bin[0] is runtime.commands.allocate
+def _is_usual(buffer: Any) -> bool:
+    """Whether one that is not the pool's is aligned, writable, and overlaps no other buffer."""
     if not isinstance(buffer, cl.MemoryObjectHolder):
         return False
     return not buffer.flags & ~_USUAL_FLAGS and buffer.get_info(_PARENT) is None
@@ -100,13 +100,22 @@ def _record(
     is_tuple = type(returned) is tuple
     results = [note(x) for x in (returned if is_tuple else [returned])]
     has_out = int in map(type, results)
-    recording = Recording(notes.steps, results, is_tuple, has_out)
+    kept = {result.slot for result in results if type(result) is NewArray}
+    bins = [step.bin for step in notes.steps if type(step) is Take]
+    taken = [(slot, bin, slot in kept) for slot, bin in enumerate(bins, len(buffers))]
+    recording = Recording(notes.steps, results, is_tuple, has_out, taken)
     return returned, recording if notes.is_faithful else None
 
 
 def _results(
     recording: Recording, runtime: Runtime, arrays: list[Array], slots: list[Any], event: cl.Event
 ) -> Any:
+    # Only now, so that the kernels did not wait for it.
+    for slot, bin, is_result in recording.taken:
+        if is_result:
+            slots[slot] = runtime.pool.lease(bin, slots[slot])
+        else:
+            runtime.pool.keep(bin, slots[slot])
     results: list[Array | None] = []
     for result in recording.results:
         if type(result) is NewArray:
@@ -135,11 +144,16 @@ def call(op: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, 
         return op(*arguments, **options)
 
     runtime, slots, after = runtime_for(queue), [], []
+    allocate = runtime.commands.allocate
     for array in arrays:
-        same_queue = array.queue is queue or array.queue == queue
-        if not (same_queue and array.allocator is None and _is_usual(array.base_data, runtime)):
+        buffer = array.base_data
+        lease = getattr(buffer, "gradops_lease", None)
+        usual = lease.bin[0] is allocate if lease else _is_usual(buffer)
+        if not (
+            usual and array.allocator is None and (array.queue is queue or array.queue == queue)
+        ):
             return op(*arguments, **options)
-        slots.append(array.base_data)
+        slots.append(buffer)
         after += array.events
     if len(slots) > 1 and len(set(addresses := [slot.int_ptr for slot in slots])) < len(slots):
         key += _sharing(addresses), _sharing(list(map(id, arrays)))

@@ -13,6 +13,8 @@ from gradops._opencl.stream import Stream
 from gradops._opencl.tiling import BLOCK_2, BLOCK_3, RUN, Style, Tile, choose_tiling
 
 SHORT_ITEMS_OF_A_LANE = 16
+# A first pass by columns needs this much side by side, and a work-group takes this many of them.
+COLUMN_BYTES, COLUMNS = 8, 16
 # Short segments split for nothing, and long ones take two passes in any case.
 _SEGMENTED = Style(steps=16, lanes=128, line_lanes=WARP, longest_pass=0)
 
@@ -36,6 +38,21 @@ def _plan_short(shape: Shape, flags: Shape, arithmetic: Defines, limits: Limits)
     )
     scalars = (outer * inner, plan.divisor(inner), *plan.ints(length, *flags))
     return Launch(program, "scan_short", ceil_div(outer * inner, limits.group * batch), scalars)
+
+
+def _plan_columns(shape: Shape, reverse: bool, arithmetic: Defines, limits: Limits) -> Launch:
+    outer, length, inner = shape
+    program = plan.program(
+        "convert sum scan_run scan_order scan_columns",
+        index_t=limits.index_type(2 * outer * length * inner),
+        RUN=RUN,
+        WIDTH=COLUMNS,
+        **arithmetic,
+    )
+    blocks = ceil_div(length, BLOCK_2)
+    size = outer * blocks * inner
+    scalars = (size, length, plan.divisor(blocks), plan.divisor(inner), plan.Int32(reverse))
+    return Launch(program, "total_columns", ceil_div(size, COLUMNS), scalars)
 
 
 def _carry_defines(result: DType, limits: Limits) -> Defines:
@@ -76,7 +93,8 @@ def _plan(
     arithmetic = sum_defines(source, result, limits)
     large = outer * length * inner >= limits.small
     lines = large and inner == 1
-    vector = lines and aligned and length % RUN == 0
+    ragged = length % RUN != 0
+    vector = lines and aligned and (not ragged or (outer == 1 and not reverse))
     if large and length <= RUN and not vector and (inner > 1 or length <= RUN // 2):
         return Passes(_plan_short(shape, (exclusive, reverse), arithmetic, limits))
 
@@ -93,6 +111,7 @@ def _plan(
             result_run_t=BITS[RUN * result.itemsize],
             TOTALS=totals,
             VECTOR=vector,
+            RAGGED=vector and ragged,
             LINES=lines,
             FLIPPED=lines and reverse,
             STAGED=staged and not totals,
@@ -103,7 +122,9 @@ def _plan(
     if tiling.spans == 1:
         return Passes(scan_pass(False))
     chains, level_3, level_4 = _plan_carries(shape, result, limits)
-    return Passes(scan_pass(False), (scan_pass(True), *chains), level_3, level_4)
+    by_columns = inner > 1 and inner * source.itemsize >= COLUMN_BYTES
+    totals = _plan_columns(shape, reverse, arithmetic, limits) if by_columns else scan_pass(True)
+    return Passes(scan_pass(False), (totals, *chains), level_3, level_4)
 
 
 @plan.planner

@@ -178,14 +178,15 @@ def scatter(
     )
     if planned.long:
         stream.kernel(planned.long, 5)  # built before ``base`` can have been overwritten
-    if planned.sparse and base is None:
-        stream.repeat(dst, fill)
-    elif planned.sparse and base is not None and base is not dst:
-        copy(stream, base, dst)
     keys, order = sort(stream, positions, dst.shape[1])
     segments = stream.scratch((planned.slots, 2), positions.dtype)
+    # Nothing is allocated from here on, so a lack of memory leaves ``dst`` as it was.
     if not planned.sparse:
         stream.repeat(segments, np.zeros((), segments.dtype))
+    elif base is None:
+        stream.repeat(dst, fill)
+    elif base is not dst:
+        copy(stream, base, dst)
     stream.launch(planned.segments, keys, segments)
     short = planned.short.and_then(bits_of(fill))
     stream.launch(short, base, values, dst, keys, order, segments)

@@ -55,6 +55,7 @@ class Task(NamedTuple):
     rule: int  # by which its spans are joined
     style: Style
     operator: int = AFFINE
+    commutes: bool = False  # a first pass may join its links in any order
 
 
 class Sweep(NamedTuple):
@@ -92,6 +93,7 @@ def plan_sweep(task: Task, shape: Shape, pitch: int, options: Options, limits: L
             GRADIENT=task.gradient,
             OPERATOR=task.operator,
             CONSTANT=constant,
+            UNORDERED=constant and totals and task.commutes,
             OPTIONS=initialiser(fields) if constant else "given",
             **sum_defines(limits.wide, limits.wide, limits) | real_defines(limits),
         )
@@ -128,10 +130,12 @@ def run_sweep(
 
 
 def _plan_scan(
-    stream: Stream, src: View, how: Scan[View], style: Style, grad: View | None = None
+    stream: Stream, src: View, how: Scan[View], replayed: bool, grad: View | None = None
 ) -> Sweep:
     operator, gradient = _OPERATORS[how.operator], grad is not None
-    task = Task("running", gradient, ABSORBING if gradient else operator, style, operator)
+    style = _PRODUCT if how.operator == "product" else STYLE
+    rule, commutes = ABSORBING if gradient else operator, how.offsets is None and not replayed
+    task = Task("running", gradient, rule, _REPLAYED if replayed else style, operator, commutes)
     # The end of the axis is a bound too, for the element that no exclusive result depends on.
     segmented = how.offsets is not None or (gradient and how.exclusive)
     options = Options(
@@ -149,16 +153,15 @@ def _marks(stream: Stream, how: Scan[View]) -> View | None:
 
 
 def scan(stream: Stream, src: View, dst: View, how: Scan[View]) -> None:
-    style = _PRODUCT if how.operator == "product" else STYLE
-    sweep = _plan_scan(stream, src, how, style)
+    sweep = _plan_scan(stream, src, how, False)
     run_sweep(stream, sweep, dst, [src, None, _marks(stream, how), None, None])
 
 
 def scan_grad(stream: Stream, grad: View, src: View, dst: View, how: Scan[View]) -> None:
-    forward, marks = _plan_scan(stream, src, how, _REPLAYED), _marks(stream, how)
+    forward, marks = _plan_scan(stream, src, how, True), _marks(stream, how)
     saved = earlier = None
     if forward.tiles > 1:
         saved = _new_links(stream, forward.tracks * forward.tiles)
         earlier = _find_carries(stream, forward, [src, None, marks, saved, None])
-    backward = _plan_scan(stream, src, how, _REPLAYED, grad)
+    backward = _plan_scan(stream, src, how, True, grad)
     run_sweep(stream, backward, dst, [src, grad, marks, saved, earlier])

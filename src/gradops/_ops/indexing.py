@@ -1,11 +1,11 @@
 """What all indexing operations share: the checked index, and the calls of the primitives."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from gradops._core import inputs
-from gradops._core.backend import Array, Shape
+from gradops._core.backend import Array, RemoteBackend, Shape
 from gradops._core.call import Call, zero
 from gradops._core.checks import check_axis
 from gradops._core.layout import fold
@@ -26,6 +26,10 @@ class Indexing:
         self.taken_shape = shape[:axis] + array.shape + shape[axis + 1 :]
         self.taken_folded = (outer, array.size, inner)
 
+    @property
+    def wraps(self) -> bool:
+        return self._lowest < 0
+
     def _read(self, index: Any) -> Array:
         if isinstance(index, inputs.PYTHON_VALUES):
             array = inputs.host_array(self.call.op, "index", index)
@@ -45,14 +49,16 @@ class Indexing:
                 f"{length}, expected a value in [{self._lowest}, {length})"
             )
 
-    def positions(self) -> Array | None:
-        """The checked index, or ``None`` if it is empty."""
+    def positions(self, checked: bool = True) -> Array | None:
+        """The index as primitives take it, or ``None`` if it is empty."""
         call, index = self.call, self.index
         if not index.size:
             return None
         flat = call.packed(index).reshape((index.size,))
+        if not checked:
+            return flat
         resolved: tuple[Array, int | None] = call.backend.resolve_index(
-            flat, self.folded[1], self._lowest < 0
+            flat, self.folded[1], self.wraps
         )
         self._refuse(resolved[1])
         return resolved[0]
@@ -61,16 +67,26 @@ class Indexing:
 def gather(
     call: Call, x: Array, indexing: Indexing, dst: Array | None, duplicate: Array | None
 ) -> None:
-    positions = indexing.positions()
-    if dst is not None and dst.size:
-        src = call.packed(x) if duplicate is None else call.staged(x, duplicate)
-        folded = indexing.folded
-        copy = None if duplicate is None or src is duplicate else duplicate.reshape(folded)
-        call.backend.gather(
-            src.reshape(folded), positions, dst.reshape(indexing.taken_folded), copy
-        )
-    elif duplicate is not None and duplicate.size:
-        call.copy(x, duplicate)
+    if dst is None or not dst.size:
+        indexing.positions()
+        if duplicate is not None and duplicate.size:
+            call.copy(x, duplicate)
+        return
+    backend, folded = call.backend, indexing.folded
+    remote = cast(RemoteBackend, backend)
+    # An axis of length 0 has no element for a bad index to stand for.
+    may_be_late = backend.is_remote and folded[1] and not call.has_out
+    late = may_be_late and remote.checks_late(indexing.index.size, dst.size)
+    positions = indexing.positions(checked=not late)
+    src = call.readable(x) if duplicate is None else call.staged(x, duplicate)
+    copy = None if duplicate is None or src is duplicate else duplicate.reshape(folded)
+    if not backend.is_remote or backend.is_packed(src):
+        src = src.reshape(folded)
+    arrays = src, positions, dst.reshape(indexing.taken_folded), copy
+    if not late:
+        backend.gather(*arrays)
+    elif not remote.gather_unchecked(*arrays, indexing.wraps):
+        indexing.positions()  # names the bad value
 
 
 def scatter_add(call: Call, x: Array | None, indexing: Indexing, value: Array, dst: Array) -> None:

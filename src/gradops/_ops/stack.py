@@ -79,7 +79,7 @@ def _stack(
     folded = fold(shape, check_axis(call.op, axis, len(shape)))
     dst = call.result(out, shape, dtype)
     if dst.size:
-        pieces = [None if array is None else call.packed(array, dtype) for array in arrays]
+        pieces = [None if array is None else call.readable(array, dtype) for array in arrays]
         call.backend.join(pieces, dst.reshape(folded))
     return call.finish(dst)
 

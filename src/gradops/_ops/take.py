@@ -42,8 +42,8 @@ class _AlongAxis(Indexing):
         self.taken_folded = (self.folded[0], math.prod(permute(own, joined)), self.folded[2])
         self.index = unbroadcast(self.index)
 
-    def positions(self) -> Array | None:
-        flat = super().positions()
+    def positions(self, checked: bool = True) -> Array | None:
+        flat = super().positions(checked)
         if flat is None or 0 in self.taken_shape:
             return flat
         own, sides = self.index.shape, []
