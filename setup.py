@@ -17,6 +17,9 @@ EXT = Path("src/gradops/_ext")
 FAMILIES = ("scan", "recurrence", "reduce", "scatter", "gather", "copy", "mask")
 PLAIN_MODULES = ("cache", "machine", "parallel", "scan_plan", "small", "sort")
 IS_MSVC = sysconfig.get_platform().startswith("win")
+# For `make test-sanitizers`: instrumented kernels, at the levels that this processor can run.
+SANITIZE = os.environ.get("GRADOPS_SANITIZE") == "1"
+SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow"] if SANITIZE else []
 
 AVX2 = ["-mavx2", "-mbmi", "-mbmi2", "-mf16c", "-mfma", "-mpopcnt"]
 LEVELS: dict[str, list[str]] = {"portable": []}
@@ -35,7 +38,15 @@ MACROS: list[tuple[str, str | None]] = [
     ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
     ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),
 ]
-if not IS_MSVC:
+if SANITIZE:
+    # Forced inlining of instrumented code would take several times as long to compile.
+    FLAGS = [*EXACT, *SANITIZERS, "-Og", "-g1", "-fno-sanitize-recover=all", "-fno-wrapv"]
+    LEVELS = {
+        level: flags
+        for level, flags in LEVELS.items()
+        if not flags or level in Path("/proc/cpuinfo").read_text()
+    }
+elif not IS_MSVC:
     # Kernels specialise by passing constants to inline functions, so inlining is not optional.
     MACROS.append(("CYTHON_INLINE", "inline __attribute__((always_inline))"))
 
@@ -54,9 +65,10 @@ def extension(name: str, source: str, flags: list[str]) -> Extension:
         f"gradops._ext.{name}",
         [str(EXT / f"{source}.pyx")],
         include_dirs=[str(EXT), numpy.get_include()],
-        depends=[str(header) for header in EXT.glob("*/*.h")],
+        depends=sorted(str(header) for header in EXT.glob("*/*.h")),
         define_macros=MACROS,
         extra_compile_args=FLAGS + flags,
+        extra_link_args=[*SANITIZERS],
         py_limited_api=True,
     )
 
@@ -114,5 +126,8 @@ class BuildWithOpenMP(build_ext):
 setup(
     ext_modules=all_extensions(),
     cmdclass={"build_ext": BuildWithOpenMP},
-    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+    options={
+        "bdist_wheel": {"py_limited_api": "cp311"},
+        "build": {"build_base": "build/sanitized" if SANITIZE else "build"},
+    },
 )

@@ -37,6 +37,8 @@ cdef extern from "numpy/arrayobject.h":
 cdef extern from "system/pages.h" nogil:
     void* map_pages(size_t size)
     void unmap_pages(void* pages, size_t size)
+    void forbid_bytes(void* start, size_t size)
+    void allow_bytes(void* start, size_t size)
 
 
 cdef enum:
@@ -70,6 +72,12 @@ cdef void shrink(size_t limit) noexcept nogil:
         unmap_pages(block, block.size)
 
 
+cdef void* lend(Block* block, size_t wanted) noexcept nogil:
+    forbid_bytes(block + 1, block.size - sizeof(Block))
+    allow_bytes(<char*>block + HEADER, wanted)
+    return <char*>block + HEADER
+
+
 cdef void* allocate(void* context, size_t wanted) noexcept with gil:
     if wanted > SIZE_MAX // 2:
         return NULL
@@ -80,12 +88,12 @@ cdef void* allocate(void* context, size_t wanted) noexcept with gil:
     cdef int slot
     for slot in range(idle_count - 1, -1, -1):
         if size <= idle[slot].size <= size + size // 4:
-            return <char*>take(slot) + HEADER
+            return lend(take(slot), wanted)
     cdef Block* block = <Block*>map_pages(size)
     if block == NULL:
         return NULL
     block.size = size
-    return <char*>block + HEADER
+    return lend(block, wanted)
 
 
 cdef void retire(void* context, void* data, size_t size) noexcept with gil:
@@ -97,6 +105,7 @@ cdef void retire(void* context, void* data, size_t size) noexcept with gil:
         unmap_pages(block, block.size)
         return
     shrink(cap - block.size)
+    forbid_bytes(data, block.size - HEADER)
     idle[idle_count] = block
     idle_count += 1
     idle_bytes += block.size
@@ -109,8 +118,11 @@ cdef void* allocate_zeros(void* context, size_t count, size_t size) noexcept nog
 
 cdef void* reallocate(void* context, void* data, size_t size) noexcept nogil:
     cdef void* moved = allocate(context, size)
+    cdef size_t held
     if moved != NULL and data != NULL:
-        memcpy(moved, data, min(size, (<Block*>(<char*>data - HEADER)).size - HEADER))
+        held = (<Block*>(<char*>data - HEADER)).size - HEADER
+        allow_bytes(data, held)
+        memcpy(moved, data, min(size, held))
         retire(context, data, 0)
     return moved
 

@@ -3,6 +3,16 @@
 
 #include <stddef.h>
 
+/* AddressSanitizer must be told which bytes of such memory belong to an array. */
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#define forbid_bytes ASAN_POISON_MEMORY_REGION
+#define allow_bytes ASAN_UNPOISON_MEMORY_REGION
+#else
+#define forbid_bytes(start, size) ((void)0)
+#define allow_bytes(start, size) ((void)0)
+#endif
+
 #ifdef _WIN32
 #include <windows.h>
 
@@ -23,5 +33,8 @@ static void *map_pages(size_t size) {
     return pages;
 }
 
-static void unmap_pages(void *pages, size_t size) { munmap(pages, size); }
+static void unmap_pages(void *pages, size_t size) {
+    allow_bytes(pages, size);
+    munmap(pages, size);
+}
 #endif
