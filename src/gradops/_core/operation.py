@@ -19,9 +19,14 @@ def intercept(interceptor: Interceptor) -> None:
 def operation(run: Callable[P, R]) -> Callable[P, R]:
     @wraps(run)
     def public(*arguments: P.args, **options: P.kwargs) -> R:
-        if _interceptor is None:
-            return run(*arguments, **options)
-        result: R = _interceptor(run, arguments, options)
-        return result
+        try:
+            if _interceptor is None:
+                return run(*arguments, **options)
+            result: R = _interceptor(run, arguments, options)
+            return result
+        except MemoryError as error:  # scratch is allocated where the operation is not known
+            if str(error).startswith(run.__name__):
+                raise
+            raise MemoryError(f"{run.__name__}: {error}") from error
 
     return public

@@ -1,5 +1,6 @@
 """Stacking and unstacking, each the other's gradient."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,6 +22,8 @@ from gradops._core.layout import fold
 from gradops._core.operation import operation
 from gradops._ext import small
 
+_PIECE_BYTES = 128  # the object that stands for a piece, even an empty one
+
 
 def _unstack(
     op: str, name: str, x: ArrayLike, axis: int, num: int | None, out: Any
@@ -41,6 +44,8 @@ def _unstack(
         if block.size:
             others = (*range(axis), *range(axis + 1, array.ndim))
             call.copy(array.transpose((axis, *others)) if axis else array, block)
+        else:  # refuses at once more pieces than memory could hold
+            np.empty(min(count * _PIECE_BYTES, sys.maxsize), np.uint8)
         return call.backend.export_rows(block)
     pieces = call.results(check_sequence(op, "out", outs, count), [shape] * count, dtype)
     if array.size:
