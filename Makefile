@@ -6,13 +6,17 @@ BIN := $(VENV)/bin
 # cython-lint and auditwheel start other tools by name.
 export PATH := $(abspath $(BIN)):$(PATH)
 INSTALL := $(BIN)/python -m pip install --quiet
+UNPACK := $(INSTALL) --no-deps --upgrade --target
+# The workers already fill every core, so an OpenMP thread that spins only holds up another.
+PYTEST := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q -n auto
 SPHINX := $(BIN)/python -m sphinx --fail-on-warning --fresh-env --quiet
 # The lower bounds in pyproject.toml.
 OLDEST := numpy==2.0.0 ml_dtypes==0.5.0 pyopencl==2025.1
 SOURCES := setup.py pyproject.toml $(shell find src cl -type f \
 	\( -name '*.py' -o -name '*.py[ix]' -o -name '*.pxd' -o -name '*.h' -o -name '*.cl' \))
 
-.PHONY: demo test test-adapters test-peers test-huge lint docs dist test-dist bench clean
+.PHONY: demo lint docs dist bench clean test test-adapters test-peers test-huge test-dist \
+	test-sanitizers test-oclgrind test-bad-calls test-x86 test-arm
 .PRECIOUS: $(VENV)/has-%
 
 demo: $(VENV)/built $(VENV)/has-examples
@@ -22,18 +26,41 @@ demo: $(VENV)/built $(VENV)/has-examples
 	$(BIN)/python examples/karate_club.py
 	$(BIN)/python examples/volume_rendering.py
 
-# The workers already fill every core, so an OpenMP thread that spins only holds up another.
 test: $(VENV)/built $(VENV)/has-test
-	OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q -n auto $(ARGS)
+	$(PYTEST) $(ARGS)
 
 test-adapters: $(VENV)/built $(VENV)/has-test $(VENV)/has-adapters
-	$(BIN)/python -m pytest -q -n auto tests/adapters/test_*.py $(ARGS)
+	$(PYTEST) tests/adapters/test_*.py $(ARGS)
 
 test-peers: $(VENV)/built $(VENV)/has-test $(VENV)/has-peers
 	$(BIN)/python -m pytest -q tests/peers/test_*.py $(ARGS)
 
 test-huge: $(VENV)/built $(VENV)/has-test
 	$(BIN)/python -m pytest -q tests/huge/test_*.py $(ARGS)
+
+# Python itself is not instrumented, so the runtime is preloaded, and Python's own leaks are ignored.
+test-sanitizers: $(VENV)/has-build $(VENV)/has-test
+	GRADOPS_SANITIZE=1 $(UNPACK) build/sanitized/site --no-build-isolation .
+	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
+	PYTHONMALLOC=malloc PYTHONPATH=$(abspath build/sanitized/site) \
+	$(PYTEST) --capture=sys -m 'not uninstrumented' -k 'not opencl' $(ARGS)
+
+# Oclgrind cannot run the annotations that its own compiler leaves where it inlines.
+test-oclgrind: $(VENV)/built $(VENV)/has-test
+	PYOPENCL_NO_CACHE=1 oclgrind --data-races --build-options -fno-inline \
+		$(BIN)/python -m pytest -q tests/oclgrind/test_*.py $(ARGS)
+
+test-bad-calls: $(VENV)/built $(VENV)/has-test
+	GRADOPS_TEST_BAD_CALLS=1000000 $(PYTEST) tests/test_bad_arguments.py $(ARGS)
+
+test-x86: $(VENV)/built $(VENV)/has-test dist
+	$(UNPACK) build/x86_64/site dist/*.whl
+	$(PYTEST) tests/processors/test_*.py -k x86_64 $(ARGS)
+
+test-arm: $(VENV)/built $(VENV)/has-test $(VENV)/has-dist
+	PYTHON=$(BIN)/python .ci/build-arm build/aarch64
+	$(PYTEST) tests/processors/test_*.py -k aarch64 $(ARGS)
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .

@@ -40,6 +40,7 @@ def pytest_configure(config):
     for marker in (
         "cpu_only: run `backend` at each SIMD level, and not on OpenCL",
         "front_end: run `backend` once for each kind of device and argument",
+        "uninstrumented: measures or caps memory, so it cannot run under a sanitizer",
         "dtypes(list): limit `dtype` to these",
     ):
         config.addinivalue_line("markers", marker)

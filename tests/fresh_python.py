@@ -1,9 +1,12 @@
 """Runs code in a new interpreter, for what is settled at import or could hang."""
 
+import mmap
 import os
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
+from typing import NamedTuple
 
 
 def start(*arguments, **environment):
@@ -14,7 +17,7 @@ def start(*arguments, **environment):
         env=inherited | environment,
         capture_output=True,
         text=True,
-        timeout=60,
+        timeout=600,
         check=False,
     )
 
@@ -26,8 +29,26 @@ def output_of(code, **environment):
     return process.stdout.split()
 
 
+def run(function, *args, **environment):
+    """`output_of` a test module's function, given arguments that are literals."""
+    module, name = function.__module__, function.__name__
+    code = f"import sys; sys.path = {sys.path}; import {module}; {module}.{name}(*{args})"
+    return output_of(code, **environment)
+
+
 def error_of(code, **environment):
     """The last line of the traceback with which `code` must fail."""
     process = start("-c", textwrap.dedent(code), **environment)
     assert process.returncode == 1, process.stdout + process.stderr
     return process.stderr.splitlines()[-1]
+
+
+class Memory(NamedTuple):
+    mapped: int
+    resident: int
+
+
+def memory_in_use():
+    """By this process, in bytes. Only a new one has no free memory in which growth could hide."""
+    pages = Path("/proc/self/statm").read_text().split()[:2]
+    return Memory(*(int(count) * mmap.PAGESIZE for count in pages))

@@ -41,6 +41,15 @@ def test_parent_child_and_grandchild():
     """)
 
 
+def test_a_pool_of_forked_workers():
+    assert_finishes("""
+        import multiprocessing
+        large_call()
+        with multiprocessing.get_context("fork").Pool(3) as pool:
+            pool.starmap_async(large_call, [()] * 6).get(timeout=60)
+    """)
+
+
 def test_fork_while_another_thread_computes():
     assert_finishes("""
         import threading

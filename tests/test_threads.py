@@ -4,19 +4,22 @@ import os
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
 import samples
+import shaped
 import twins
-from arrays import exact, random_index, random_mask
-from backends import num_threads
+from arrays import assert_same_bits, cancelling, exact, random_index, random_mask
+from backends import arrays_in, num_threads
 from fresh_python import output_of
+from opencl import variants
 from samples import call
 from threadpoolctl import threadpool_limits
 
 import gradops
-from gradops._cpu.threads import HAS_OPENMP, threads_for
+from gradops._cpu.threads import HAS_OPENMP, cpu_quota, threads_for
 from gradops._ext import parallel
 
 needs_openmp = pytest.mark.skipif(not HAS_OPENMP, reason="this build has no OpenMP")
@@ -69,6 +72,50 @@ def test_affinity_caps_the_default(first):
     assert output_of(f"{first}; {pin}; {PRINT_COUNT}", OMP_NUM_THREADS="16") == ["1"]
 
 
+@pytest.mark.parametrize(
+    ("groups", "files", "cores"),
+    [
+        ("0::/", {"cpu.max": "150000 100000"}, 2),
+        ("0::/a/b", {"a/b/cpu.max": "max 100000", "a/cpu.max": "300000 100000"}, 3),
+        ("0::/a/b", {"a/b/cpu.max": "5000 100000", "a/cpu.max": "300000 100000"}, 1),
+        ("0::/", {"cpu.max": "max 100000"}, None),
+        ("2:cpu,cpuacct:/hidden\n0::/", {"cpu,cpuacct/cpu.cfs_quota_us": "400000"}, 4),
+        ("2:cpu,cpuacct:/", {"cpu,cpuacct/cpu.cfs_quota_us": "-1"}, None),
+    ],
+)
+def test_the_quota_of_a_control_group(tmp_path, groups, files, cores):
+    period = {"cpu,cpuacct/cpu.cfs_period_us": "100000"}
+    for name, text in ({"groups": groups} | period | files).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    unlimited = cpu_quota(tmp_path / "none", tmp_path)
+    assert cpu_quota(tmp_path / "groups", tmp_path) == (cores or unlimited)
+
+
+@needs_linux
+@needs_openmp
+@pytest.mark.parametrize(
+    "limit",
+    [
+        "",
+        "threadpoolctl.threadpool_limits(1)",
+        "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])",
+        "gradops._cpu.threads.cpu_quota = lambda: 1",
+    ],
+    ids=["none", "threadpoolctl", "affinity", "quota"],
+)
+def test_a_limit_of_one_starts_no_thread(limit):
+    if gradops.get_num_threads() == 1:
+        pytest.skip("there is one core")
+    code = f"""
+        import os, gradops, numpy as np, threadpoolctl
+        {limit}
+        gradops.cumsum_grad(np.ones(1 << 22, np.float32), 0)
+        print(len(os.listdir("/proc/self/task")) == 1)
+    """
+    assert output_of(code, OPENBLAS_NUM_THREADS="1") == [str(bool(limit))]
+
+
 @needs_linux
 @needs_openmp
 def test_small_calls_stay_serial_and_every_large_shape_is_split():
@@ -115,6 +162,37 @@ def large_calls():
         "mean_all_grad": call(exact(()), x.shape),
         "masked_select_grad": call(x[mask], mask, x.shape),
     }
+
+
+@pytest.mark.parametrize("kind", ["cpu", "mixed"])
+def test_eight_threads_on_shared_inputs_get_the_bits_of_one(kind):
+    """Each has a device context of its own. Sums of this data show any change of order."""
+    jobs = shaped.calls((3, 19, 5), data=partial(cancelling, axis=1))
+    if kind == "cpu":
+        specs = ["cpu"] * 8
+        jobs += shaped.calls((2, 5000, 7), data=partial(cancelling, axis=1))
+    else:
+        queue = variants.best_device().queue
+        import pyopencl as cl
+
+        specs = ["cpu", "opencl", cl.CommandQueue(queue.context), cl.Context([queue.device])] * 2
+
+    def work(spec, order, start):
+        with gradops.device(spec) as device:
+            start()
+            results = {i: getattr(gradops, jobs[i][0])(*jobs[i][1], **jobs[i][2]) for i in order}
+            assert gradops.current_device() is device
+        return [results[i] for i in range(len(jobs))]
+
+    orders = [np.random.default_rng(seed).permutation(len(jobs)) for seed in range(8)]
+    with ThreadPoolExecutor(8) as pool:
+        together = list(pool.map(work, specs, orders, [threading.Barrier(8).wait] * 8))
+    with num_threads(1):
+        alone = {spec: work(spec, range(len(jobs)), lambda: None) for spec in set(specs)}
+    for spec, results in zip(specs, together, strict=True):
+        for (name, *_), got, want in zip(jobs, results, alone[spec], strict=True):
+            for x, y in zip(arrays_in(got), arrays_in(want), strict=True):
+                assert_same_bits(x, y, f"{name} on {spec}")
 
 
 @pytest.mark.front_end

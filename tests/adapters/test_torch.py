@@ -329,3 +329,22 @@ def test_either_order_of_imports_and_data_loader_workers(modules):
         print(*[int(total) >> 20 for total in loader])
     """
     assert output_of(code) == ["1", "2", "3"]
+
+
+def test_first_import_in_workers_forked_after_pytorch_ran_threads():
+    code = """
+        import multiprocessing, sys
+        import numpy as np
+        import torch
+
+        def last_sum(value):
+            import gradops
+            gradops.set_num_threads(3)
+            return gradops.cumsum(np.full(1 << 20, value))[-1] >> 20
+
+        torch.set_num_threads(3)
+        torch.ones(1 << 22).exp()
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            print(*pool.map_async(last_sum, [1, 2, 3]).get(timeout=60), "gradops" in sys.modules)
+    """
+    assert output_of(code) == ["1", "2", "3", "False"]
