@@ -52,7 +52,7 @@ test-oclgrind: $(VENV)/built $(VENV)/has-test
 		$(BIN)/python -m pytest -q tests/oclgrind/test_*.py $(ARGS)
 
 test-bad-calls: $(VENV)/built $(VENV)/has-test
-	GRADOPS_TEST_BAD_CALLS=1000000 $(PYTEST) tests/test_bad_arguments.py $(ARGS)
+	GRADOPS_TEST_BAD_CALLS=1000000 $(PYTEST) tests/test_bad_arguments.py --exhaustive $(ARGS)
 
 test-x86: $(VENV)/built $(VENV)/has-test dist
 	$(UNPACK) build/x86_64/site dist/*.whl

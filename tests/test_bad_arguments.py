@@ -1,6 +1,6 @@
 """Valid calls with one or two arguments spoiled. Each gives the twin's result or a proper error.
 
-GRADOPS_TEST_BAD_CALLS sets the least number of such calls, which the tests share out.
+GRADOPS_TEST_BAD_CALLS sets the least number of such calls in a run with --exhaustive.
 """
 
 import contextlib
