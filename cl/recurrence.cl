@@ -1,29 +1,30 @@
-// For sweep.cl: h[t] = a[t] h[t - 1] + b[t], where a are the factors and b the terms. The state
-// that a track begins with is in `entering`, and the one that it ends with goes to `leaving`.
+// For sweep.cl: h[t] = a[t] h[t - 1] + b[t], where a are the factors and b the terms, from the
+// state in `initial`.
 //
-// GRADIENT  the terms are the gradient of h instead, which is carried back to that of b. Its
-//           products with the state before each step, from `states` or `initial`, make that of a.
+// GRADIENT  the terms are the gradient of h instead, which is carried back to that of b, from
+//           `entering` to `leaving`. Its products with the state before each step, from `states`
+//           or `initial`, make that of a.
 
 #define RULE AFFINE
 
-// An array in which an element stands for that many `rows` and `columns`.
-typedef struct { divisor_t rows, columns; long pitch, stride; dtype_t type; } stretch_t;
-
-typedef struct { stretch_t factors, entering, initial; dtype_t leaving; } layouts_t;
+// The walk is over the tracks. Its source is the factors, which lie `stride` apart along the axis,
+// and its destination the initial states.
+typedef struct { walk_t tracks; long stride; dtype_t initial, leaving; } layouts_t;
 
 typedef struct {
-    global const uchar *entering, *states, *initial;
+    global const real_t *entering;
+    global const uchar *states, *initial;
     global uchar *leaving, *products;
     layouts_t layouts;
     local real_t *sums;
 } extra_t;
 
-#define EXTRA_ARRAYS                                                                       \
-    ARRAY(const uchar, entering), ARRAY(const uchar, states), ARRAY(const uchar, initial), \
+#define EXTRA_ARRAYS                                                                        \
+    ARRAY(const real_t, entering), ARRAY(const uchar, states), ARRAY(const uchar, initial), \
     ARRAY(uchar, leaving), ARRAY(uchar, products)
 #define EXTRA_SCALARS , layouts_t layouts
 #define OPEN_EXTRA                           \
-    OPEN(const uchar, entering);             \
+    OPEN(const real_t, entering);            \
     OPEN(const uchar, states);               \
     OPEN(const uchar, initial);              \
     OPEN(uchar, leaving);                    \
@@ -35,17 +36,16 @@ typedef struct { items_t factors, terms; } fetched_t;
 typedef struct { items_t items; ulong neighbour; } states_t;
 typedef struct { link_t carry; tally_t sum; } track_t;
 
-INLINE index_t track_start(stretch_t stretch, run_t run) {
-    index_t rest;
-    const index_t row = divide(run.row, stretch.rows, &rest);
-    return row * (index_t)stretch.pitch + divide(run.column, stretch.columns, &rest);
+INLINE place_t track_start(const sweep_t *sweep, const extra_t *extra, run_t run) {
+    return locate(&extra->layouts.tracks, run.row * (index_t)sweep->extent.inner + run.column);
 }
 
 // A null array stands for +0.
-INLINE real_t load_state(global const uchar *array, stretch_t stretch, run_t run) {
-    if (!array) return 0;
-    const dtype_t type = stretch.type;
-    return decode_real(load_bits(array + track_start(stretch, run) * type.size, type.size), type);
+INLINE real_t load_initial(const sweep_t *sweep, const extra_t *extra, run_t run) {
+    if (!extra->initial) return 0;
+    const dtype_t type = extra->layouts.initial;
+    const long at = track_start(sweep, extra, run).dst;
+    return decode_real(load_bits(extra->initial + at * type.size, type.size), type);
 }
 
 INLINE bool multiplies(const options_t *options) {
@@ -62,8 +62,8 @@ INLINE bool has_neighbour(const sweep_t *sweep, run_t run) {
 
 INLINE fetched_t fetch(const sweep_t *sweep, const extra_t *extra, run_t run) {
     const options_t *options = &sweep->options;
-    const index_t stride = options->steady ? 0 : extra->layouts.factors.stride;
-    const index_t at = track_start(extra->layouts.factors, run) + run.position * stride;
+    const index_t stride = options->steady ? 0 : extra->layouts.stride;
+    const index_t at = track_start(sweep, extra, run).src + run.position * stride;
     fetched_t fetched;
     fetched.factors = load_items(options, sweep->factors, options->factor, at, stride,
                                  options->steady ? run.present != 0 : run.present);
@@ -82,7 +82,8 @@ INLINE states_t load_states(const sweep_t *sweep, const extra_t *extra, run_t ru
 }
 
 INLINE link_t enter(const sweep_t *sweep, const extra_t *extra, run_t run) {
-    return link_to(load_state(extra->entering, extra->layouts.entering, run));
+    if (!GRADIENT) return link_to(load_initial(sweep, extra, run));
+    return link_to(extra->entering ? extra->entering[element_of(sweep, run, 1, 0)] : 0);
 }
 
 // Multiplies each of the `grads` by the state before its step.
@@ -90,7 +91,7 @@ INLINE void multiply(const sweep_t *sweep, const extra_t *extra, run_t run,
                      const states_t *loaded, real_t *grads) {
     const options_t *options = &sweep->options;
     const bool at_edge = run.present && (run.present != FULL || !has_neighbour(sweep, run));
-    const real_t initial = at_edge ? load_state(extra->initial, extra->layouts.initial, run) : 0;
+    const real_t initial = at_edge ? load_initial(sweep, extra, run) : 0;
     real_t states[RUN];
     decode_items(options, &loaded->items, options->state, run.present, initial, states);
     real_t previous =

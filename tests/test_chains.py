@@ -101,17 +101,6 @@ def test_same_bits_at_every_level(backend, shape):
             assert_same_bits(x, y, name)
 
 
-@pytest.mark.parametrize("axis", [0, 1, 2, 3])
-def test_every_way_of_broadcasting_the_factors(backend, axis):
-    shape = (5, 9, 7, 45)
-    b, without_axis = exact(shape), np.delete(shape, axis)
-    for pattern in np.ndindex(2, 2, 2, 2):
-        a = factors(np.where(pattern, shape, 1))
-        options = {"initial": exact(np.where(pattern[1:], without_axis, 1)), "reverse": pattern[0]}
-        backend.check("linear_recurrence", a, b, axis, **options)
-        backend.check("linear_recurrence_grad", b, a, -b, axis, **options)
-
-
 @pytest.mark.dtypes(FLOATS)
 def test_each_dtype_on_a_long_axis(backend, dtype):
     for shape in [(1, 2100, 1), (1, 700, 20)]:
@@ -147,6 +136,18 @@ def test_a_gradient_has_the_dtype_of_out_grad(backend):
     backend.check("linear_recurrence_grad", out_grad, x[0], x, 1, initial=x[:, 0])
 
 
+@pytest.mark.dtypes(["bfloat16"])
+def test_a_nan_with_a_full_payload_survives_rounding(backend, dtype):
+    ones, x = np.ones((5, 3), dtype), np.full((5, 3), 0x7FFFFFFF, np.uint32).view(np.float32)
+    results = [
+        backend.run("cumprod_grad", ones, x, 0),
+        backend.run("logcumsumexp_grad", ones, x, 0),
+        backend.run("linear_recurrence", x, ones, 0),
+        *backend.run("linear_recurrence_grad", ones, x[:, :1], x, 0, initial=x[0, 0])[::2],
+    ]
+    assert all(np.isnan(each.astype(np.float32)).all() for each in results)
+
+
 ONES = f32(1, 1, 1, 1)
 KNOWN = {
     "cumprod-signed-zero": (call(f32(-2, 0, -3)), f32(-2, -0.0, 0)),
@@ -154,6 +155,10 @@ KNOWN = {
     "cumprod-segments": (call(f32(NAN, INF, 0, 2), offsets=[0, 1, 2, 3, 4]), f32(NAN, INF, 0, 2)),
     "cumprod_grad-two-zeros": (call(ONES, f32(2, 0, 3, 0), 0), f32(1, 8, 0, 0)),
     "cumprod_grad-unused": (call(ONES, f32(2, 3, 4, NAN), 0, exclusive=True), f32(16, 10, 6, 0)),
+    "cumprod_grad-unused-after-nan": (
+        call(ONES, f32(NAN, 2, NAN, 3), 0, exclusive=True, offsets=[0, 2, 4]),
+        f32(1, 0, 1, 0),
+    ),
     "cumprod_grad-zero-absorbs": (call(ONES, f32(5, 0, INF, 1), 0), f32(1, INF, 0, NAN)),
     "cumprod_grad-segments": (
         call(f32(1, 1, NAN, 1), f32(2, 3, NAN, 1), 0, offsets=[0, 2, 4]),

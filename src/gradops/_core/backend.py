@@ -50,6 +50,9 @@ class DeviceArray(Array, Protocol):
     def restride(self, shape: Shape, strides: Shape, /) -> Self:
         """Another view from the same first element."""
 
+    def part(self, first: int, shape: Shape, /) -> "DeviceArray":
+        """A packed view that starts ``first`` elements further on."""
+
 
 class Selection(Protocol):
     """A mask, prepared by a back end for ``compress`` and ``spread``."""
@@ -75,15 +78,22 @@ class Scan(NamedTuple, Generic[A]):
 class Recurrence(NamedTuple, Generic[A]):
     """The coefficients of ``h[t] = a[t] * h[t - 1] + b[t]`` (``h[t + 1]`` if ``reverse``).
 
-    Both arrays are 3-D, of any real floating dtypes, and *stretch*: each length divides the one
-    that it stands for, and position ``i`` of ``n`` reads position ``i // (n // own length)``.
-    ``a`` stands for ``(outer, length, inner)``, and has a middle length of ``length`` or 1.
-    ``initial`` stands for ``(outer, 1, inner)``; ``None`` is +0.
+    They have any real floating dtypes and the rank of the states, to which they broadcast. At
+    least one axis lies on each side of ``axis``. There ``initial`` has length 1; ``None`` is +0.
     """
 
     a: A
     initial: A | None
+    axis: int
     reverse: bool
+
+
+class Gradients(NamedTuple, Generic[A]):
+    """Those that are wanted of a recurrence. Each is summed over the axes where it has length 1."""
+
+    a: A | None
+    b: A | None
+    initial: A | None
 
 
 class Backend(Protocol[A, S]):
@@ -163,20 +173,8 @@ class Backend(Protocol[A, S]):
     def recur(self, b: A, dst: A, how: Recurrence[A]) -> None:
         """The states ``h``, ordered as freely as a product's. ``b`` may be ``dst`` itself."""
 
-    def recur_grad(
-        self,
-        grad: A,
-        h: A,
-        how: Recurrence[A],
-        a_grad: A | None,
-        b_grad: A | None,
-        initial_grad: A | None,
-    ) -> None:
-        """The gradients that are not ``None`` (one at least). ``h`` has any floating dtype.
-
-        ``a_grad`` and ``initial_grad`` have the shapes of ``how.a`` and ``how.initial``, hold wide
-        sums over what those stretch to, and have either ``grad``'s dtype or the wide one.
-        """
+    def recur_grad(self, grad: A, h: A, how: Recurrence[A], grads: Gradients[A]) -> None:
+        """One gradient at least is wanted. ``h`` has a floating dtype of its own."""
 
     def reduce(self, src: A, dst: A, divisor: int) -> None:
         """Sum over the axes on which ``dst`` has length 1, then divide in the wide type.

@@ -57,3 +57,12 @@ def unbroadcast(array: Array) -> Array:
     if isinstance(array, np.ndarray):
         return array[tuple(map(slice, shape))]
     return cast(DeviceArray, array).restride(shape, strides)
+
+
+def window(array: Array, axis: int, start: int, stop: int) -> Array:
+    """A view of the positions from ``start`` to ``stop`` along one axis."""
+    if isinstance(array, np.ndarray):
+        return array[(*[slice(None)] * axis, slice(start, stop))]
+    shape, strides = (*array.shape[:axis], stop - start, *array.shape[axis + 1 :]), array.strides
+    first = start * strides[axis] // array.dtype.itemsize
+    return cast(DeviceArray, array).part(first, ()).restride(shape, strides)

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gradops._core import dtypes
-from gradops._core.backend import DType, HostArray, Recurrence, Reduction, Scan, Shape
+from gradops._core.backend import DType, Gradients, HostArray, Recurrence, Reduction, Scan, Shape
 from gradops._core.settings import CACHE_BYTES
+from gradops._core.windows import pull_back_in_windows, spare_bytes
 from gradops._cpu import kernels
 from gradops._cpu.threads import CHAINED_BYTES, WIDE_BYTES, threads_for
 from gradops._ext import cache, machine, sort
@@ -26,6 +27,8 @@ _SHORT_ROW = 16
 _CACHED_SUMS = 1 << 16
 # With this many destinations to an entry, sorting the entries costs less than filling the table.
 _SPARSE = 8
+# A window of a recurrence's gradient leaves room for this many tasks to keep sums of their own.
+_SUMMING_TASKS = 8
 
 _UINT32 = np.dtype(np.uint32)
 _INT32 = np.dtype(np.int32)
@@ -204,33 +207,27 @@ class CpuBackend:
     ) -> None:
         """Without ``grad``, the scan itself."""
         is_product, launch = how.operator == "product", _chain_launch(dst, src)
-        kernels.recurrence.scan(
-            src, grad, dst, how.offsets, is_product, how.exclusive, how.reverse, *launch
-        )
+        kernels.recurrence.scan(src, grad, dst, is_product, *how[1:], spare_bytes(src), *launch)
 
     def recur(self, b: HostArray, dst: HostArray, how: Recurrence[HostArray]) -> None:
-        kernels.recurrence.recur(how.a, b, how.initial, dst, how.reverse, *_chain_launch(dst, b))
+        kernels.recurrence.recur(b, dst, *how, *_chain_launch(dst, b))
 
     def recur_grad(
-        self,
-        grad: HostArray,
-        h: HostArray,
-        how: Recurrence[HostArray],
-        a_grad: HostArray | None,
-        b_grad: HostArray | None,
-        initial_grad: HostArray | None,
+        self, grad: HostArray, h: HostArray, how: Recurrence[HostArray], grads: Gradients[HostArray]
     ) -> None:
-        kernels.recurrence.recur_grad(
-            grad,
-            how.a,
-            h,
-            how.initial,
-            a_grad,
-            b_grad,
-            initial_grad,
-            how.reverse,
-            *_chain_launch(grad),
-        )
+        room, launch = spare_bytes(grad), _chain_launch(grad)
+
+        def pull_back(grad: Any, h: Any, how: Any, grads: Any, entering: Any) -> None:
+            kernels.recurrence.recur_grad(grad, h, how, grads, entering, room, *launch)
+
+        def step_bytes(grad: HostArray, a_grad: HostArray) -> int:
+            sums: int = a_grad.size + _SUMMING_TASKS * a_grad[0].size
+            return sums // int(a_grad.shape[how.axis]) * self.wide.itemsize
+
+        def new_state(shape: Shape) -> HostArray:
+            return cache.empty(shape, self.wide)
+
+        pull_back_in_windows(pull_back, new_state, step_bytes, grad, h, how, grads)
 
     def reduce(self, src: HostArray, dst: HostArray, divisor: int) -> None:
         _sum(src, src.shape, dst, divisor, None)

@@ -1,6 +1,13 @@
 """Advancing the chains of a panel, one step after another, and passing a state over a whole run."""
 
 from libc.math cimport INFINITY, fabs, isfinite, isinf, ldexp
+from libc.stdint cimport uint16_t
+
+from gradops._ext.fours cimport (
+    absorbing_product, four, four_absorbing_product, four_add, four_larger, four_load,
+    four_magnitude, four_product, four_replace, four_splat, four_store, larger,
+)
+from gradops._ext.lanes cimport FLOAT64
 
 
 # A step takes the state h past one element, with the coefficients a and b.
@@ -8,7 +15,7 @@ cdef enum Rule:
     MAXIMUM  # of h and a, passing over NaN
     PRODUCT  # a h
     AFFINE  # a h + b
-    ADJOINT  # a (h + b)
+    ADJOINT  # a (h + b), and what it puts out is h + b
     # The last two again, with zero times infinity as zero: for the gradient of a product.
     ABSORBING_AFFINE
     ABSORBING_ADJOINT
@@ -20,40 +27,30 @@ cdef enum:
     SAFE_EXPONENT = 900
 
 
-# Each pointer is to a panel.
+# ``a``, ``b`` and ``out`` are panels.
 cdef struct Chains:
     Rule rule
     const double* a
     const double* b
-    const double* restarts  # not zero at each element that starts from the identity; or NULL
-    double* out  # may be ``a`` or ``b``
+    double* out  # may be ``a``, ``b`` or NULL
     bint exclusive  # ``out`` gets the state before each step
     bint backward
+    # For each step, the lanes of a block of 16 that start from the identity there; or NULL.
+    const uint16_t* restarts
+    Py_ssize_t a_pitch  # 0 if one row serves all steps
 
 # What a run does to the state that enters it, for each lane.
 cdef struct Totals:
     double* alone  # the state that leaves, if the identity enters
     double* gain  # the product of a
     double* growth  # that of its magnitudes above 1, which bounds every partial product
-    double* restarted
 
 
 cdef inline double identity(Rule rule) noexcept nogil:
     return -INFINITY if rule == MAXIMUM else 1 if rule == PRODUCT else 0
 
 
-cdef inline double larger(double kept, double other) noexcept nogil:
-    return other if other > kept else kept
-
-
-cdef inline double absorbing_product(double a, double b) noexcept nogil:
-    cdef double product = a * b
-    return 0 if (product != product) & (a == a) & (b == b) else product
-
-
 cdef inline double take_step(Rule rule, double a, double b, double h) noexcept nogil:
-    if rule == MAXIMUM:
-        return larger(h, a)
     if rule == PRODUCT:
         return a * h
     if rule == AFFINE:
@@ -66,94 +63,100 @@ cdef inline double take_step(Rule rule, double a, double b, double h) noexcept n
 
 
 cdef inline void advance_as(
-    Chains chains, Rule rule, bint restarts, bint writes, double* state, Py_ssize_t steps,
-    Py_ssize_t lanes,
+    Chains chains, Rule rule, Py_ssize_t fours, double* state, Py_ssize_t pitch, Py_ssize_t lane,
+    Py_ssize_t step, Py_ssize_t steps,
 ) noexcept nogil:
-    """The three arguments after ``chains`` are constants, so the inner loop vectorises."""
-    cdef Py_ssize_t step, lane, at
-    cdef double a, before, after
-    for step in range(steps):
-        at = (steps - 1 - step if chains.backward else step) * lanes
-        for lane in range(lanes):
-            a, before = chains.a[at + lane], state[lane]
-            if restarts:
-                before = identity(rule) if chains.restarts[at + lane] != 0 else before
-                if rule == ABSORBING_AFFINE:  # this factor, even a NaN, is in no result
-                    a = 0 if chains.restarts[at + lane] != 0 else a
-            after = take_step(rule, a, chains.b[at + lane], before)
-            state[lane] = after
-            if writes:
-                chains.out[at + lane] = before if chains.exclusive else after
+    """``rule`` and ``fours`` are constants, so that the states stay in registers."""
+    cdef four h[4]
+    cdef four after[4]
+    cdef four a, b
+    cdef bint is_adjoint = rule == ADJOINT or rule == ABSORBING_ADJOINT
+    cdef Py_ssize_t k, at, way = -1 if chains.backward else 1, stop = step + way * steps
+    for k in range(fours):
+        h[k] = four_load(state + lane + 4 * k, FLOAT64)
+    while step != stop:
+        if chains.restarts != NULL and chains.restarts[step]:
+            for k in range(fours):
+                h[k] = four_replace(
+                    h[k], chains.restarts[step] >> ((lane + 4 * k) & 15), identity(rule)
+                )
+        at = step * pitch + lane
+        for k in range(fours):
+            a = four_load(chains.a + step * chains.a_pitch + lane + 4 * k, FLOAT64)
+            b = four_load(chains.b + at + 4 * k, FLOAT64)
+            if is_adjoint:
+                h[k] = four_add(h[k], b)
+            if rule == MAXIMUM:
+                after[k] = four_larger(h[k], a)
+            elif rule >= ABSORBING_AFFINE:
+                after[k] = four_absorbing_product(a, h[k])
+            else:
+                after[k] = four_product(a, h[k])
+            if rule == AFFINE or rule == ABSORBING_AFFINE:
+                after[k] = four_add(after[k], b)
+        if chains.out != NULL and (is_adjoint or chains.exclusive):
+            for k in range(fours):
+                four_store(chains.out + at + 4 * k, h[k], FLOAT64)
+        elif chains.out != NULL:
+            for k in range(fours):
+                four_store(chains.out + at + 4 * k, after[k], FLOAT64)
+        for k in range(fours):
+            h[k] = after[k]
+        step += way
+    for k in range(fours):
+        four_store(state + lane + 4 * k, h[k], FLOAT64)
 
 
-cdef inline void advance_by(
-    Chains chains, Rule rule, double* state, Py_ssize_t steps, Py_ssize_t lanes
+cdef inline void advance_lanes(
+    Chains chains, Py_ssize_t fours, double* state, Py_ssize_t pitch, Py_ssize_t lane,
+    Py_ssize_t step, Py_ssize_t steps,
 ) noexcept nogil:
-    if chains.restarts != NULL and chains.out != NULL:
-        advance_as(chains, rule, True, True, state, steps, lanes)
-    elif chains.restarts != NULL:
-        advance_as(chains, rule, True, False, state, steps, lanes)
-    elif chains.out != NULL:
-        advance_as(chains, rule, False, True, state, steps, lanes)
-    else:
-        advance_as(chains, rule, False, False, state, steps, lanes)
-
-
-cdef inline void advance_chains(
-    Chains chains, double* state, Py_ssize_t steps, Py_ssize_t lanes
-) noexcept nogil:
+    """So many ``fours`` from ``lane``, through so many ``steps`` from ``step``."""
     if chains.rule == MAXIMUM:
-        advance_by(chains, MAXIMUM, state, steps, lanes)
+        advance_as(chains, MAXIMUM, fours, state, pitch, lane, step, steps)
     elif chains.rule == PRODUCT:
-        advance_by(chains, PRODUCT, state, steps, lanes)
+        advance_as(chains, PRODUCT, fours, state, pitch, lane, step, steps)
     elif chains.rule == AFFINE:
-        advance_by(chains, AFFINE, state, steps, lanes)
+        advance_as(chains, AFFINE, fours, state, pitch, lane, step, steps)
     elif chains.rule == ADJOINT:
-        advance_by(chains, ADJOINT, state, steps, lanes)
+        advance_as(chains, ADJOINT, fours, state, pitch, lane, step, steps)
     elif chains.rule == ABSORBING_AFFINE:
-        advance_by(chains, ABSORBING_AFFINE, state, steps, lanes)
+        advance_as(chains, ABSORBING_AFFINE, fours, state, pitch, lane, step, steps)
     else:
-        advance_by(chains, ABSORBING_ADJOINT, state, steps, lanes)
+        advance_as(chains, ABSORBING_ADJOINT, fours, state, pitch, lane, step, steps)
 
 
-cdef inline void measure_rows(
-    const double* a, Totals totals, Py_ssize_t rows, Py_ssize_t lanes
+cdef inline void measure_lanes(
+    Chains chains, Py_ssize_t fours, Totals totals, Py_ssize_t lane, Py_ssize_t steps
 ) noexcept nogil:
-    cdef Py_ssize_t row, lane
-    cdef double gain, growth
-    for lane in range(lanes):
-        gain, growth = totals.gain[lane], totals.growth[lane]
-        for row in range(rows):
-            gain *= a[row * lanes + lane]
-            growth *= larger(1, fabs(a[row * lanes + lane]))
-        totals.gain[lane], totals.growth[lane] = gain, growth
-
-
-cdef inline void measure_gains(
-    const double* a, Totals totals, Py_ssize_t steps, Py_ssize_t lanes
-) noexcept nogil:
-    cdef Py_ssize_t step, lane
-    for lane in range(lanes):
-        totals.gain[lane] = totals.growth[lane] = 1
-    for step in range(0, steps & -4, 4):
-        measure_rows(a + step * lanes, totals, 4, lanes)
-    for step in range(steps & -4, steps):
-        measure_rows(a + step * lanes, totals, 1, lanes)
+    """Their gain and growth."""
+    cdef four gain[4]
+    cdef four growth[4]
+    cdef four a, one = four_splat(1)
+    cdef Py_ssize_t k, step
+    for k in range(fours):
+        gain[k] = growth[k] = one
+    for step in range(steps):
+        for k in range(fours):
+            a = four_load(chains.a + step * chains.a_pitch + lane + 4 * k, FLOAT64)
+            gain[k] = four_product(gain[k], a)
+            growth[k] = four_product(growth[k], four_larger(one, four_magnitude(a)))
+    for k in range(fours):
+        four_store(totals.gain + lane + 4 * k, gain[k], FLOAT64)
+        four_store(totals.growth + lane + 4 * k, growth[k], FLOAT64)
 
 
 cdef inline double pass_over(
     const Chains* chains, const Totals* totals, double h, Py_ssize_t lane, Py_ssize_t steps,
-    Py_ssize_t lanes,
+    Py_ssize_t pitch,
 ) noexcept nogil:
-    """The state that leaves a run when ``h`` enters it.
+    """The state that leaves a run without restarts when ``h`` enters it.
 
     The totals give that at once, unless a product of factors may have left float64's range where
     the state itself would not, or the terms cancel what the factors amplify. Then the run is taken
     step by step.
     """
     cdef Rule rule = chains.rule
-    if totals.restarted[lane] != 0:
-        return totals.alone[lane]
     if rule == MAXIMUM:
         return larger(h, totals.alone[lane])
     cdef double carried = totals.gain[lane] * h
@@ -169,6 +172,6 @@ cdef inline double pass_over(
         return result  # no factor is zero and no term infinite, so the state only changes sign
     cdef Py_ssize_t step, at
     for step in range(steps):
-        at = (steps - 1 - step if chains.backward else step) * lanes + lane
-        h = take_step(rule, chains.a[at], chains.b[at], h)
+        at = steps - 1 - step if chains.backward else step
+        h = take_step(rule, chains.a[at * chains.a_pitch + lane], chains.b[at * pitch + lane], h)
     return h

@@ -1,34 +1,34 @@
-from gradops._core.backend import HostArray
+from gradops._core.backend import Gradients, HostArray, Recurrence
 
 def scan(
     x: HostArray,
     grad: HostArray | None,
     dst: HostArray,
-    offsets: HostArray | None,
     is_product: bool,
     exclusive: bool,
     reverse: bool,
+    offsets: HostArray | None,
+    room: int,
     threads: int,
     stream: bool,
 ) -> None: ...
 def recur(
-    a: HostArray,
     b: HostArray,
-    initial: HostArray | None,
     dst: HostArray,
+    a: HostArray,
+    initial: HostArray | None,
+    axis: int,
     reverse: bool,
     threads: int,
     stream: bool,
 ) -> None: ...
 def recur_grad(
     grad: HostArray,
-    a: HostArray,
     h: HostArray,
-    initial: HostArray | None,
-    a_grad: HostArray | None,
-    b_grad: HostArray | None,
-    initial_grad: HostArray | None,
-    reverse: bool,
+    how: Recurrence[HostArray],
+    grads: Gradients[HostArray],
+    entering: HostArray | None,
+    room: int,
     threads: int,
     stream: bool,
 ) -> None: ...

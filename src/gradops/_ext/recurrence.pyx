@@ -9,27 +9,34 @@ where each panel starts, and the backward sweep *replays* the forward scan from 
 """
 
 from libc.math cimport INFINITY, fabs
-from libc.stdint cimport int64_t
-from libc.string cimport memcpy
+from libc.stdint cimport uint16_t
+from libc.string cimport memcpy, memset
 
 from gradops._ext.cache cimport new_doubles
 from gradops._ext.chains cimport (
-    ABSORBING_ADJOINT, ABSORBING_AFFINE, ADJOINT, AFFINE, MAXIMUM, PRODUCT, Chains,
-    absorbing_product, advance_chains, identity, larger, measure_gains, pass_over,
+    ABSORBING_ADJOINT, ABSORBING_AFFINE, ADJOINT, AFFINE, MAXIMUM, PRODUCT, Chains, Rule,
+    advance_lanes, identity, measure_lanes, pass_over,
 )
-from gradops._ext.lanes cimport item_size, widen_reals
+from gradops._ext.fours cimport (
+    absorbing_product, four, four_load, four_replace, four_store, larger,
+)
+from gradops._ext.lanes cimport BFLOAT16, FLOAT64
+from gradops._ext.lookahead cimport PACED_ITEMS, keep_pace
 from gradops._ext.ndarray cimport address
-from gradops._ext.panel_sums cimport Gradient, add_panel, close_sums, open_sums
+from gradops._ext.operands cimport Operand, open_operand
+from gradops._ext.panel_moves cimport drop_payloads, load_panel, store_panel
+from gradops._ext.panel_sums cimport Gradient, add_panel, add_steps, close_sums, open_sums
 from gradops._ext.panels cimport (
-    Layout, Operand, Panel, distance, first_of, load_panel, one_row, open_operand, pad_panel,
-    run_start, steps_of, store_panel,
+    Layout, Panel, fill, lay_out, one_row, pad_panel, state_row,
 )
 from gradops._ext.parallel cimport await_turn, pass_turn
+from gradops._ext.scan_plan cimport open_lines
 from gradops._ext.sweeps cimport (
-    Relay, Sweep, Worker, fill, mark_restarts, open_sweep, run_sweep, saved_panels, saved_states,
+    Relay, Sweep, Worker, launch_sweep, mark_restarts, saved_panels, saved_states,
 )
+from gradops._ext.tasks cimport ceil_div
 
-import numpy as np
+from math import prod
 
 
 cdef extern from "simd/exponential.h" nogil:
@@ -39,117 +46,155 @@ cdef extern from "simd/exponential.h" nogil:
 
 cdef enum:
     FEWEST_STEPS = 8
-    SAVED_EVERY = 512  # bytes of a chain; the saved states then take a few percent of the array
+    PACED_STEPS = 32
     MOST_SUMMING_TASKS = 64
-    SPARE_SUM_BYTES = 4 << 20
+    FEWEST_SUMMING_TASKS = 4
+    TERMS_TO_A_SUM = 16  # more tasks than leave so many would mostly clear and merge their sums
 
 
 cdef void load(
     Worker* self, const Panel* panel, const Operand* operand, double* values, double padding
 ) noexcept nogil:
-    load_panel(panel, operand, values, self.stage, distance(&self.panel, &self.next, operand))
+    load_panel(panel, operand, values, self.stage, &self.lookahead)
     pad_panel(panel, values, padding)
 
 
 cdef void store(
     Worker* self, const Panel* panel, const Operand* operand, double* values
 ) noexcept nogil:
-    cdef Py_ssize_t ahead = distance(&self.panel, &self.next, operand)
-    store_panel(panel, operand, values, self.stage, ahead, self.sweep.stream)
+    if operand.kind == BFLOAT16 and self.sweep.mixes_kinds:
+        drop_payloads(values, panel.steps * panel.pitch)
+    store_panel(panel, operand, values, self.stage, &self.lookahead, self.sweep.stream)
+
+
+cdef Py_ssize_t paced(Worker* self, Py_ssize_t part, Py_ssize_t cost) noexcept nogil:
+    """The end of a part of an elementwise loop, whose step takes ``cost`` times a plain one's."""
+    keep_pace(&self.lookahead, cost * PACED_ITEMS)
+    return min((part + 1) * PACED_ITEMS, self.size)
 
 
 cdef void advance(Worker* self, Chains chains, double* state) noexcept nogil:
-    advance_chains(chains, state, self.panel.steps, self.panel.lanes)
+    cdef Py_ssize_t lane, step, n, done = 0, pitch = self.panel.pitch, steps = self.panel.steps
+    cdef Py_ssize_t whole = pitch & -16
+    while done < steps:
+        step = steps - 1 - done if chains.backward else done
+        n = min(steps - done, <Py_ssize_t>PACED_STEPS)
+        done += n
+        for lane in range(0, whole, 16):
+            keep_pace(&self.lookahead, 16 * n)
+            advance_lanes(chains, 4, state, pitch, lane, step, n)
+        for lane in range(whole, pitch, 4):
+            advance_lanes(chains, 1, state, pitch, lane, step, n)
+
+
+cdef void measure(Worker* self, Chains chains) noexcept nogil:
+    cdef Py_ssize_t lane, steps = self.panel.steps, whole = self.panel.pitch & -16
+    for lane in range(0, whole, 16):
+        measure_lanes(chains, 4, self.totals, lane, steps)
+    for lane in range(whole, self.panel.pitch, 4):
+        measure_lanes(chains, 1, self.totals, lane, steps)
 
 
 cdef void relay_states(Worker* self, Chains chains, int scan, const double* start) noexcept nogil:
     """Find the state that enters each run of a split axis."""
     cdef const Panel* panel = &self.panel
     cdef Relay* relay = &self.sweep.relays[scan]
-    cdef Py_ssize_t i, column, lane
+    cdef Py_ssize_t i, run, column, lane
+    cdef double state
+    cdef int restarted = 0 if chains.restarts == NULL else self.restarted
     chains.out = NULL
-    fill(self.totals.alone, identity(chains.rule), panel.lanes)
-    if chains.rule != PRODUCT or chains.restarts != NULL:
+    fill(self.totals.alone, identity(chains.rule), panel.pitch)
+    if chains.rule != PRODUCT or restarted:
         advance(self, chains, self.totals.alone)
     if chains.rule != MAXIMUM:
-        measure_gains(chains.a, self.totals, panel.steps, panel.lanes)
+        measure(self, chains)
     await_turn(&relay.turn, self.task)
-    if self.is_first:
-        memcpy(relay.state, start, panel.width * sizeof(double))
-    for i in range(panel.runs):
-        for column in range(panel.width):
-            lane = (panel.runs - 1 - i if chains.backward else i) * panel.width + column
-            self.states[scan][lane] = relay.state[column]
-            relay.state[column] = pass_over(
-                &chains, &self.totals, relay.state[column], lane, panel.steps, panel.lanes
-            )
+    for column in range(panel.width):
+        state = start[column] if self.is_first else relay.state[column]
+        for i in range(panel.runs):
+            run = panel.runs - 1 - i if chains.backward else i
+            lane = column * panel.slots + run
+            self.states[scan][lane] = state
+            if restarted >> run & 1:
+                state = self.totals.alone[lane]
+            else:
+                state = pass_over(&chains, &self.totals, state, lane, panel.steps, panel.pitch)
+        relay.state[column] = state
     pass_turn(&relay.turn)
 
 
 cdef void scan_panel(Worker* self, Chains chains, int scan, const double* start) noexcept nogil:
     """Scan number ``scan`` of this sweep, from the row ``start``, or NULL for the identity."""
     if self.is_first and start == NULL:
-        fill(self.spare, identity(chains.rule), self.panel.lanes)
+        fill(self.spare, identity(chains.rule), self.panel.pitch)
         start = self.spare
     if self.panel.layout.split:
         relay_states(self, chains, scan, start)
     elif self.is_first:
-        memcpy(self.states[scan], start, self.panel.lanes * sizeof(double))
+        memcpy(self.states[scan], start, self.panel.pitch * sizeof(double))
     cdef double* saved = saved_states(self, scan)
     if saved != NULL and not self.sweep.replays:
-        memcpy(saved, self.states[scan], self.panel.lanes * sizeof(double))
+        memcpy(saved, self.states[scan], self.panel.pitch * sizeof(double))
     if chains.out != NULL or not self.panel.layout.split:
         advance(self, chains, self.states[scan])
 
 
-cdef void scan_forwards(Worker* self, Chains chains, int scan) noexcept nogil:
+cdef void scan_forwards(
+    Worker* self, int scan, Rule rule, const double* a, const double* b, double* out,
+    bint exclusive, const uint16_t* restarts,
+) noexcept nogil:
+    cdef Py_ssize_t pitch = self.panel.pitch
+    cdef Chains chains = Chains(rule, a, b, out, exclusive, self.sweep.reverse, restarts, pitch)
     if not self.sweep.replays:
         scan_panel(self, chains, scan, NULL)
         return
     cdef const double* saved = saved_states(self, scan)
     if saved == NULL:
-        fill(self.spare, identity(chains.rule), self.panel.lanes)
+        fill(self.spare, identity(rule), pitch)
     else:
-        memcpy(self.spare, saved, self.panel.lanes * sizeof(double))
+        memcpy(self.spare, saved, pitch * sizeof(double))
     advance(self, chains, self.spare)
 
 
-cdef void pull_back(
-    Worker* self, const double* factors, const double* terms, const double* weights, double* grads
-) noexcept nogil:
+cdef void clear_at(const uint16_t* restarts, const Panel* panel, double* values) noexcept nogil:
+    cdef Py_ssize_t step, lane
+    cdef four own
+    for step in range(panel.steps):
+        for lane in range(0, panel.pitch if restarts[step] else 0, 4):
+            own = four_load(values + lane, FLOAT64)
+            four_store(values + lane, four_replace(own, restarts[step] >> lane % 16, 0), FLOAT64)
+        values += panel.pitch
+
+
+cdef void pull_back(Worker* self, double* factors, double* terms, double* weights) noexcept nogil:
     """Finish a scan's gradient: carry ``terms`` backwards through the factors, and weigh them."""
     cdef const Sweep* sweep = self.sweep
-    cdef Chains chains = Chains(
-        ABSORBING_AFFINE if sweep.exclusive else ABSORBING_ADJOINT, factors, terms,
-        mark_restarts(self, sweep.backward), grads, True, sweep.backward,
-    )
+    cdef const uint16_t* restarts = mark_restarts(self, sweep.backward)
+    cdef Py_ssize_t i, part, pitch = self.panel.pitch
+    if sweep.exclusive and restarts != NULL:  # no result has a segment's last element, even a NaN
+        clear_at(restarts, &self.panel, factors)
+        clear_at(restarts, &self.panel, weights)
+    cdef Rule rule = ABSORBING_AFFINE if sweep.exclusive else ABSORBING_ADJOINT
+    cdef Chains chains = Chains(rule, factors, terms, terms, True, sweep.backward, restarts, pitch)
     scan_panel(self, chains, 0, NULL)
-    cdef Py_ssize_t i
-    if sweep.exclusive:
-        for i in range(self.size):
-            grads[i] = absorbing_product(weights[i], grads[i])
-    else:
-        for i in range(self.size):
-            grads[i] = absorbing_product(weights[i], grads[i] + terms[i])
+    for part in range(ceil_div(self.size, PACED_ITEMS)):
+        for i in range(part * PACED_ITEMS, paced(self, part, 1)):
+            terms[i] = absorbing_product(weights[i], terms[i])
 
 
 cdef void visit_product(Worker* self) noexcept nogil:
     cdef const Sweep* sweep = self.sweep
     cdef double* x = self.values[0]
-    cdef double* products = self.values[1] if sweep.replays else x
+    cdef double* grads = self.values[2]
+    cdef double* products = self.values[1] if sweep.replays else x if sweep.dst.data else NULL
+    cdef bint exclusive = sweep.exclusive or sweep.replays
     load(self, &self.panel, &sweep.x, x, 1)
-    cdef Chains chains = Chains(
-        PRODUCT, x, x, mark_restarts(self, sweep.reverse), products,
-        sweep.exclusive or sweep.replays, sweep.reverse,
-    )
-    if sweep.dst.data == NULL:
-        chains.out = NULL
-    scan_forwards(self, chains, 0)
+    scan_forwards(self, 0, PRODUCT, x, x, products, exclusive, mark_restarts(self, sweep.reverse))
     if sweep.replays:
-        load(self, &self.panel, &sweep.grad, self.values[2], 0)
-        pull_back(self, x, self.values[2], products, x)
+        load(self, &self.panel, &sweep.grad, grads, 0)
+        pull_back(self, x, grads, products)
     if sweep.dst.data != NULL:
-        store(self, &self.panel, &sweep.dst, x)
+        store(self, &self.panel, &sweep.dst, grads if sweep.replays else x)
 
 
 cdef void visit_logsumexp(Worker* self) noexcept nogil:
@@ -159,30 +204,31 @@ cdef void visit_logsumexp(Worker* self) noexcept nogil:
     cdef double* peaks = self.values[1]
     cdef double* decays = self.values[2]
     cdef double* rests = self.values[3]
-    cdef const double* restarts = mark_restarts(self, sweep.reverse)
+    cdef const uint16_t* restarts = mark_restarts(self, sweep.reverse)
     load(self, &self.panel, &sweep.x, x, -INFINITY)
-    scan_forwards(self, Chains(MAXIMUM, x, x, restarts, peaks, True, sweep.reverse), 0)
-    cdef Py_ssize_t i
+    scan_forwards(self, 0, MAXIMUM, x, x, peaks, True, restarts)
+    cdef Py_ssize_t i, part
     cdef double ratio, value, peak
     cdef bint exclusive = sweep.exclusive
-    for i in range(self.size):
-        value, peak = x[i], peaks[i]
-        ratio = exp_of_negative(0 if value == peak else -fabs(value - peak))  # infinities tie
-        decays[i], rests[i] = ratio if value > peak else 1, ratio
+    for part in range(ceil_div(self.size, PACED_ITEMS)):
+        for i in range(part * PACED_ITEMS, paced(self, part, 4)):
+            value, peak = x[i], peaks[i]
+            ratio = exp_of_negative(0 if value == peak else -fabs(value - peak))  # infinities tie
+            decays[i], rests[i] = ratio if value > peak else 1, ratio
     if sweep.replays:
         for i in range(self.size):
             ratio = rests[i]
             peaks[i] = ratio if x[i] < peaks[i] else 1  # now the element's weight in its own prefix
-    cdef Chains chains = Chains(AFFINE, decays, rests, restarts, rests, exclusive, sweep.reverse)
-    if sweep.dst.data == NULL:
-        chains.out = NULL
-    scan_forwards(self, chains, 1)
+    scan_forwards(
+        self, 1, AFFINE, decays, rests, rests if sweep.dst.data else NULL, exclusive, restarts
+    )
     if sweep.replays:
         differentiate_logsumexp(self, x, peaks, decays, rests)
     elif sweep.dst.data != NULL:
-        for i in range(self.size):
-            value, peak = x[i], peaks[i]
-            x[i] = (peak if exclusive else larger(peak, value)) + log1p_of_positive(rests[i])
+        for part in range(ceil_div(self.size, PACED_ITEMS)):
+            for i in range(part * PACED_ITEMS, paced(self, part, 4)):
+                value, peak = x[i], peaks[i]
+                x[i] = (peak if exclusive else larger(peak, value)) + log1p_of_positive(rests[i])
         store(self, &self.panel, &sweep.dst, x)
 
 
@@ -190,168 +236,226 @@ cdef void differentiate_logsumexp(
     Worker* self, double* x, double* weights, double* decays, double* rests
 ) noexcept nogil:
     cdef Py_ssize_t i
-    cdef double* grads = self.restarts  # free until the backward scan marks its own
+    cdef double* grads = self.values[4]
     load(self, &self.panel, &self.sweep.grad, grads, 0)
     for i in range(self.size):
         rests[i] = grads[i] / (1 + rests[i])
     pad_panel(&self.panel, rests, 0)
-    pull_back(self, decays, rests, weights, decays)
+    pull_back(self, decays, rests, weights)
     for i in range(self.size):
-        x[i] = 0 if x[i] == -INFINITY else decays[i]
+        x[i] = 0 if x[i] == -INFINITY else rests[i]
     store(self, &self.panel, &self.sweep.dst, x)
 
 
-cdef void load_initial(Worker* self) noexcept nogil:
-    cdef Panel row = one_row(&self.panel)
-    if self.sweep.initial.data == NULL:
-        fill(self.initial, 0, row.lanes)
+cdef const double* load_state(Worker* self, const Operand* operand) noexcept nogil:
+    """A row of them, with +0 for an operand that is missing."""
+    cdef Panel row = state_row(&self.panel)
+    if operand.data == NULL:
+        fill(self.initial, 0, row.pitch)
     else:
-        load(self, &row, &self.sweep.initial, self.initial, 0)
+        load(self, &row, operand, self.initial, 0)
+    return self.initial
+
+
+cdef void recur_panel(
+    Worker* self, Rule rule, const Operand* terms, double padding, const Operand* start
+) noexcept nogil:
+    """Leaves the states in the first panel of values."""
+    cdef const Operand* a = &self.sweep.a
+    cdef Panel factors = self.panel
+    cdef Chains chains = Chains(
+        rule, self.values[1], self.values[0], self.values[0], False, self.sweep.backward, NULL,
+        factors.pitch,
+    )
+    if not a.step and factors.last_steps == factors.steps:
+        factors, chains.a_pitch = one_row(&self.panel), 0
+    load(self, &factors, a, self.values[1], 1)
+    load(self, &self.panel, terms, self.values[0], padding)
+    scan_panel(self, chains, 0, load_state(self, start) if self.is_first else NULL)
 
 
 cdef void visit_recurrence(Worker* self) noexcept nogil:
-    cdef const Sweep* sweep = self.sweep
-    cdef double* a = self.values[0]
-    cdef double* b = self.values[1]
-    load(self, &self.panel, &sweep.a, a, 1)
-    load(self, &self.panel, &sweep.x, b, -0.0)
-    if self.is_first:
-        load_initial(self)
-    scan_panel(self, Chains(AFFINE, a, b, NULL, b, False, sweep.reverse), 0, self.initial)
-    store(self, &self.panel, &sweep.dst, b)
+    recur_panel(self, AFFINE, &self.sweep.x, -0.0, &self.sweep.initial)
+    store(self, &self.panel, &self.sweep.dst, self.values[0])
 
 
 cdef const double* load_previous_states(Worker* self, double* values) noexcept nogil:
     """``values`` has room for one more row than the panel."""
-    cdef const Panel* panel = &self.panel
-    cdef const Operand* h = &self.sweep.x
+    cdef Panel panel = self.panel
     cdef bint reverse = self.sweep.reverse
-    cdef Py_ssize_t run, step, at, size = item_size(h.kind)
-    cdef const double* row
-    load(self, panel, h, values if reverse else values + panel.lanes, 0)
-    if self.is_last:
-        load_initial(self)
-    if self.is_last and not panel.layout.split:  # every run is next to its initial state
-        memcpy(values + (self.size if reverse else 0), self.initial, panel.lanes * sizeof(double))
-        return values + panel.lanes if reverse else values
-    for run in range(panel.runs):
-        step = steps_of(panel, run) if reverse else -1
-        if 0 <= first_of(panel, run) + step < h.length:
-            row = self.spare
-            at = run_start(panel, h, run) + step * h.inner + panel.column
-            widen_reals(self.spare, h.data + at * size, panel.width, h.kind, 0)
+    if not self.is_last:
+        panel.first += 1 if reverse else -1
+        load(self, &panel, &self.sweep.x, values, 0)
+        return values
+    cdef double* rows = values if reverse else values + panel.pitch
+    cdef double* edge = values + self.size if reverse else values
+    load(self, &panel, &self.sweep.x, rows, 0)
+    cdef const double* initial = load_state(self, &self.sweep.initial)
+    cdef Py_ssize_t column, run, lane
+    if not panel.layout.split:
+        memcpy(edge, initial, panel.pitch * sizeof(double))
+        return values + panel.pitch if reverse else values
+    for column in range(panel.width):
+        lane = column * panel.slots
+        for run in range(lane, lane + panel.runs - 1):  # these meet their neighbours
+            if reverse:
+                edge[run] = rows[run + 1]
+            else:
+                edge[run + 1] = values[self.size + run]
+        if reverse:
+            rows[panel.last_steps * panel.pitch + lane + panel.runs - 1] = initial[column]
         else:
-            row = self.initial
-        at = max(step, 0) * panel.lanes + run * panel.width
-        memcpy(values + at, row, panel.width * sizeof(double))
-    return values + panel.lanes if reverse else values
+            edge[lane] = initial[column]
+    return values + panel.pitch if reverse else values
 
 
 cdef void deliver(
     Worker* self, const Panel* panel, const Gradient* to, double* terms
 ) noexcept nogil:
-    cdef Py_ssize_t shift = 0 if panel.layout.split else self.task
-    if to.sums == NULL:
+    if to.sums.data == NULL:
         store(self, panel, &to.dst, terms)
     else:
-        add_panel(panel, &to.dst, terms, to.sums + shift * to.dst.length * to.dst.inner)
+        add_panel(panel, to, terms, self.task)
 
 
 cdef void visit_recurrence_grad(Worker* self) noexcept nogil:
     cdef Sweep* sweep = self.sweep
     cdef Panel* panel = &self.panel
-    cdef double* a = self.values[0]
-    cdef double* grads = self.values[1]
-    cdef Py_ssize_t i
-    load(self, panel, &sweep.a, a, 1)
-    load(self, panel, &sweep.grad, grads, 0)
-    scan_panel(self, Chains(ADJOINT, a, grads, NULL, a, True, sweep.backward), 0, NULL)
-    for i in range(self.size):
-        a[i] = grads[i] = grads[i] + a[i]
+    cdef double* grads = self.values[0]
+    cdef Py_ssize_t i, part, run
+    cdef bint split = panel.layout.split, has_products = sweep.a_grad.dst.data != NULL
+    recur_panel(self, ADJOINT, &sweep.grad, 0, &sweep.entering)
     if sweep.dst.data != NULL:
         store(self, panel, &sweep.dst, grads)
 
     cdef const double* previous
-    if sweep.a_grad.dst.data != NULL:
-        previous = load_previous_states(self, self.values[2])
-        for i in range(self.size):
-            a[i] *= previous[i]
-    cdef Panel row = one_row(panel)
-    cdef bint takes_turns = panel.layout.split and sweep.summing_tasks
+    cdef Panel products = panel[0]
+    if has_products:
+        previous = load_previous_states(self, self.values[1])
+        for part in range(ceil_div(self.size, PACED_ITEMS)):
+            for i in range(part * PACED_ITEMS, paced(self, part, 1)):
+                grads[i] *= previous[i]
+    if has_products and not sweep.a_grad.dst.step:  # each lane sums its own, as long as it can
+        if self.is_first or split:
+            fill(self.states[1], 0, panel.pitch)
+        pad_panel(panel, grads, 0)
+        add_steps(panel, grads, self.states[1])
+        grads, products, has_products = self.states[1], one_row(panel), self.is_last or split
+
+    cdef bint takes_turns = split and sweep.summing_tasks
     if takes_turns:
         await_turn(&sweep.relays[1].turn, self.task)
-    if sweep.a_grad.dst.data != NULL:
-        deliver(self, panel, &sweep.a_grad, a)
+    if has_products:
+        deliver(self, &products, &sweep.a_grad, grads)
+    cdef Panel row = state_row(panel)
     if self.is_last and sweep.initial_grad.dst.data != NULL:
-        i = 0 if sweep.backward else panel.lanes - row.lanes
-        deliver(self, &row, &sweep.initial_grad, self.states[0] + i)
+        if split:
+            run = 0 if sweep.backward else panel.runs - 1
+            for i in range(panel.width):
+                self.states[0][i] = self.states[0][i * panel.slots + run]
+        deliver(self, &row, &sweep.initial_grad, self.states[0])
     if takes_turns:
         pass_turn(&sweep.relays[1].turn)
 
 
+cdef int open_sweep(
+    Sweep* sweep, like, int axis, bint reverse, bint stream, Py_ssize_t fewest_steps
+) except -1:
+    cdef Py_ssize_t outer = prod(like.shape[:axis]), length = like.shape[axis]
+    memset(sweep, 0, sizeof(Sweep))
+    sweep.layout = lay_out(outer, length, like.size // (outer * length), fewest_steps)
+    sweep.reverse, sweep.stream = reverse, stream
+    return 0
+
+
+cdef Operand operand(Sweep* sweep, array, like, int axis) except *:
+    cdef Operand self = open_operand(array, like, axis)
+    sweep.mixes_kinds |= array is not None and self.kind != BFLOAT16
+    return self
+
+
+cdef int run_sweep(Sweep* sweep, bint backward, int threads) except -1:
+    return launch_sweep(sweep, backward, threads)
+
+
 def scan(
-    x, grad, dst, offsets, bint is_product, bint exclusive, bint reverse, int threads, bint stream
+    x, grad, dst, bint is_product, bint exclusive, bint reverse, offsets, Py_ssize_t room,
+    int threads, bint stream,
 ):
-    """A product or a log-sum-exp, or with ``grad`` its gradient. ``dst`` may be a scan's ``x``."""
+    """A product or a log-sum-exp, or with ``grad`` its gradient, which may keep ``room`` bytes of
+    states. ``dst`` may be a scan's ``x``."""
     cdef Sweep sweep
     cdef Layout* layout = &sweep.layout
-    steps = FEWEST_STEPS if grad is None else SAVED_EVERY // x.itemsize
-    open_sweep(&sweep, x, reverse, stream, steps)
-    sweep.visit, sweep.exclusive = visit_logsumexp, exclusive
+    cdef Py_ssize_t scans = 1 if is_product else 2, steps = FEWEST_STEPS
+    if grad is not None:
+        steps = max(2 * steps, ceil_div(scans * sizeof(double) * x.size, room))
+    open_sweep(&sweep, x, 1, reverse, stream, steps)
+    sweep.x, sweep.exclusive = operand(&sweep, x, x, 1), exclusive
+    sweep.visit = visit_logsumexp
     if is_product:
         sweep.visit = visit_product
-    if offsets is None and exclusive and is_product and grad is not None:
-        offsets = np.array([0, layout.length], np.int64)  # to mark the factor that is left out
-    if offsets is not None:
-        sweep.offsets, sweep.offset_count = <const int64_t*>address(offsets), len(offsets)
+    if offsets is not None or (exclusive and is_product and grad is not None):  # see pull_back
+        sweep.lines = open_lines(layout.length, offsets, False)
     if grad is not None and saved_panels(layout):
-        rows = (1 if is_product else 2) * layout.bundles * saved_panels(layout)
-        saved = new_doubles(rows * layout.runs * layout.width)
+        saved = new_doubles(scans * layout.bundles * saved_panels(layout) * layout.pitch)
         sweep.saved = <double*>address(saved)
         run_sweep(&sweep, reverse, threads)
-    sweep.grad, sweep.dst = open_operand(grad, layout), open_operand(dst, layout)
+    sweep.grad, sweep.dst = operand(&sweep, grad, x, 1), operand(&sweep, dst, x, 1)
     sweep.replays = grad is not None
     run_sweep(&sweep, reverse != sweep.replays, threads)
 
 
-def recur(a, b, initial, dst, bint reverse, int threads, bint stream):
+def recur(b, dst, a, initial, int axis, bint reverse, int threads, bint stream):
     """``dst`` may be ``b``."""
     cdef Sweep sweep
-    open_sweep(&sweep, b, reverse, stream, FEWEST_STEPS)
-    sweep.visit, sweep.dst = visit_recurrence, open_operand(dst, &sweep.layout)
-    sweep.a, sweep.initial = open_operand(a, &sweep.layout), open_operand(initial, &sweep.layout)
+    open_sweep(&sweep, b, axis, reverse, stream, FEWEST_STEPS)
+    sweep.visit = visit_recurrence
+    sweep.x, sweep.dst = operand(&sweep, b, b, axis), operand(&sweep, dst, b, axis)
+    sweep.a, sweep.initial = operand(&sweep, a, b, axis), operand(&sweep, initial, b, axis)
     run_sweep(&sweep, reverse, threads)
 
 
-def recur_grad(
-    grad, a, h, initial, a_grad, b_grad, initial_grad, bint reverse, int threads, bint stream
-):
-    """Any of the three results may be ``None``."""
+def recur_grad(grad, h, how, grads, entering, Py_ssize_t room, int threads, bint stream):
+    """A ``PullBack`` of _core/windows.py, whose tasks may keep ``room`` bytes of sums."""
     cdef Sweep sweep
     cdef Layout* layout = &sweep.layout
-    open_sweep(&sweep, h, reverse, stream, FEWEST_STEPS)
+    (a, initial, axis, reverse), (a_grad, b_grad, initial_grad) = how, grads
+    open_sweep(&sweep, grad, axis, reverse, stream, FEWEST_STEPS)
     sweep.visit = visit_recurrence_grad
-    sweep.a, sweep.initial = open_operand(a, layout), open_operand(initial, layout)
-    sweep.grad, sweep.dst = open_operand(grad, layout), open_operand(b_grad, layout)
-    sweep.a_grad.dst = open_operand(a_grad, layout)
-    sweep.initial_grad.dst = open_operand(initial_grad, layout)
+    sweep.x = operand(&sweep, None if a_grad is None else h, grad, axis)
+    sweep.a, sweep.initial = operand(&sweep, a, grad, axis), operand(&sweep, initial, grad, axis)
+    sweep.grad, sweep.dst = operand(&sweep, grad, grad, axis), operand(&sweep, b_grad, grad, axis)
+    sweep.entering = operand(&sweep, entering, grad, axis)
+    sweep.a_grad.dst = operand(&sweep, a_grad, grad, axis)
+    sweep.initial_grad.dst = operand(&sweep, initial_grad, grad, axis)
 
-    cdef bint sums_a = a_grad is not None and a.size < h.size
-    cdef bint sums_initial = initial_grad is not None and initial.size < layout.outer * layout.inner
-    if sums_a or sums_initial:
-        # The number of tasks decides the order of additions, so the threads have no say in it.
-        task_bytes = 8 * (layout.inner + (a[0].size if a.size < h.size else 0))
-        affordable = 1 + (SPARE_SUM_BYTES + h.nbytes // 32) // task_bytes
-        tasks = min(layout.bundles, MOST_SUMMING_TASKS, affordable)
-        sweep.summing_tasks = 1 if layout.split else tasks
+    cdef Py_ssize_t tracks = layout.outer * layout.inner, shared = 0, task_size = 1
+    cdef bint sums_a = a_grad is not None and (
+        a_grad.size < tracks * a_grad.shape[axis] or (layout.split and not sweep.a_grad.dst.step)
+    )
+    cdef bint sums_initial = initial_grad is not None and initial_grad.size < tracks
+    for summed in [a_grad] * sums_a + [initial_grad] * sums_initial:
+        shared, task_size = shared + summed.size, task_size + summed.size // len(summed)
+    if shared:  # The number of tasks decides the order of additions, so the threads have no say.
+        sweep.summing_tasks = 1 if layout.split else min(
+            layout.bundles,
+            <Py_ssize_t>MOST_SUMMING_TASKS,
+            1 + max(0, room // <Py_ssize_t>sizeof(double) - shared) // task_size,
+            FEWEST_SUMMING_TASKS + tracks * layout.length // (TERMS_TO_A_SUM * task_size),
+        )
     held = [
-        open_sums(&sweep.a_grad, sweep.summing_tasks) if sums_a else None,
-        open_sums(&sweep.initial_grad, sweep.summing_tasks) if sums_initial else None,
+        sums_a and open_sums(&sweep.a_grad, a_grad, grad, axis, sweep.summing_tasks),
+        sums_initial and open_sums(
+            &sweep.initial_grad, initial_grad, grad, axis, sweep.summing_tasks
+        ),
     ]
     run_sweep(&sweep, not reverse, threads)
-    with nogil:
-        if sums_a:
-            close_sums(&sweep.a_grad, layout, sweep.summing_tasks)
-        if sums_initial:
-            close_sums(&sweep.initial_grad, layout, sweep.summing_tasks)
+    close_gradient(&sweep.a_grad, layout)
+    close_gradient(&sweep.initial_grad, layout)
     del held
+
+
+cdef void close_gradient(const Gradient* gradient, const Layout* layout) noexcept:
+    if gradient.sums.data != NULL:
+        with nogil:
+            close_sums(gradient, layout)

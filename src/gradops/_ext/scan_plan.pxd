@@ -1,4 +1,4 @@
-"""How a scan is shared among threads, whatever its operator. See scan_plan.pyx.
+"""How a scan is shared among threads, and the pieces that all scans use. See scan_plan.pyx.
 
 The array is ``(rows, inner)``, with its rows numbered in the order of the scan: from the last in
 memory if it is reversed, so that memory is always walked one way. The rows fall into *lines*, at
@@ -45,11 +45,21 @@ cdef struct Scan:
     ) noexcept nogil
 
 
+# Memory that starts on a line. Its owner passes ``block`` to ``PyMem_Free``.
+cdef struct Scratch:
+    void* block
+    char* memory
+
+
 cdef int open_scan(
     Scan* scan, Py_ssize_t outer, Py_ssize_t length, Py_ssize_t inner, offsets, bint reverse
 ) except -1
 cdef int run_scan(const Scan* scan, int threads) except -1
+
+cdef Lines open_lines(Py_ssize_t length, offsets, bint reverse) except *
+cdef Line line_at(const Lines* lines, Py_ssize_t row) noexcept nogil
 cdef Py_ssize_t cut_columns(Py_ssize_t width, Py_ssize_t part, Py_ssize_t parts) noexcept nogil
+cdef Scratch open_scratch(Py_ssize_t size) except *
 
 
 cdef inline void next_line(const Lines* lines, Line* line) noexcept nogil:

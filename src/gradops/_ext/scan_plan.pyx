@@ -38,15 +38,25 @@ cdef struct Round:
     Py_ssize_t turn
 
 
+cdef Lines open_lines(Py_ssize_t length, offsets, bint reverse) except *:
+    """``offsets`` is ``None``, or a checked, packed int64 array that nobody else can change."""
+    if offsets is None:
+        return Lines(NULL, 1, length, reverse)
+    return Lines(<const int64_t*>address(offsets), len(offsets) - 1, length, reverse)
+
+
 cdef int open_scan(
     Scan* scan, Py_ssize_t outer, Py_ssize_t length, Py_ssize_t inner, offsets, bint reverse
 ) except -1:
-    """``offsets`` is ``None``, or a checked, packed int64 array that nobody else can change."""
-    scan.lines = Lines(NULL, 1, length, reverse)
-    if offsets is not None:
-        scan.lines.offsets, scan.lines.count = <const int64_t*>address(offsets), len(offsets) - 1
-    scan.rows, scan.inner = outer * length, inner
+    scan.lines, scan.rows, scan.inner = open_lines(length, offsets, reverse), outer * length, inner
     return 0
+
+
+cdef Scratch open_scratch(Py_ssize_t size) except *:
+    cdef void* block = PyMem_Malloc(size + 64)
+    if block == NULL:
+        raise MemoryError(f"cannot allocate {size} bytes of scratch")
+    return Scratch(block, <char*>align_to_line(block))
 
 
 cdef Py_ssize_t cut_columns(Py_ssize_t width, Py_ssize_t part, Py_ssize_t parts) noexcept nogil:
@@ -184,11 +194,9 @@ cdef int run_scan(const Scan* scan, int threads) except -1:
     plan.carry_bytes = ceil_div(width, 8) * scan.carry_bytes
     plan.thread_bytes = scan.scratch_bytes + (1 + plan.span_blocks) * plan.carry_bytes
 
-    cdef void* memory = PyMem_Malloc(threads * plan.thread_bytes + plan.carry_bytes + 64)
-    if memory == NULL:
-        raise MemoryError(f"cannot allocate {threads} x {plan.thread_bytes} bytes of scratch")
-    plan.memory = <char*>align_to_line(memory)
+    cdef Scratch scratch = open_scratch(threads * plan.thread_bytes + plan.carry_bytes)
+    plan.memory = scratch.memory
     with nogil:
         share_scan(scan, &plan, longest)
-    PyMem_Free(memory)
+    PyMem_Free(scratch.block)
     return 0

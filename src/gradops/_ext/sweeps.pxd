@@ -1,97 +1,91 @@
 """A *sweep* visits every panel of an array in the direction of its scans. See recurrence.pyx."""
 
-from libc.stdint cimport int64_t
+from cpython.mem cimport PyMem_Free
+from libc.stdint cimport uint16_t
 from libc.string cimport memset
 
 from gradops._ext.bytes cimport finish_streaming
-from gradops._ext.cache cimport new_doubles
 from gradops._ext.chains cimport Totals
-from gradops._ext.ndarray cimport address
+from gradops._ext.lookahead cimport Lookahead, set_pace
+from gradops._ext.operands cimport Operand, stretch_of
 from gradops._ext.panel_sums cimport Gradient
-from gradops._ext.panels cimport (
-    MOST_LANES, Layout, Operand, Panel, first_of, lay_out, locate, open_operand,
-)
+from gradops._ext.panels cimport MOST_COLUMNS, Layout, Panel, move_panel, open_bundle
 from gradops._ext.parallel cimport Task, launch_tasks
-from gradops._ext.tasks cimport align_to_line, round_up, share, task_count
+from gradops._ext.scan_plan cimport Line, Lines, Scratch, line_at, next_line, open_scratch
+from gradops._ext.tasks cimport round_up, share, task_count
 
 
 cdef enum:
     SCANS = 2  # the most that one sweep carries from panel to panel
-    BUFFERS = 6  # panels to a thread: four of values, the restarts and the stage
-    ROWS = SCANS + 6  # rows, likewise: the states, the totals, the initial state and a spare
+    VALUES = 5
+    BUFFERS = VALUES + 2  # panels to a thread: the values, the stage and the restarts
+    ROWS = SCANS + 5  # rows, likewise: the states, the totals, the initial state and a spare
 
 
 cdef struct Relay:
     Py_ssize_t turn
-    double state[MOST_LANES]
+    double state[MOST_COLUMNS]
 
 cdef struct Sweep:
     Layout layout
+    Lines lines  # in the order of memory; none unless the scans restart
     void (*visit)(Worker*) noexcept nogil
     bint reverse  # of the forward operation
     bint backward  # of this sweep
     bint exclusive
     bint replays
     bint stream
+    bint mixes_kinds  # some operand is not bfloat16
     int threads
     Py_ssize_t tasks
-    double* scratch
-    const int64_t* offsets
-    Py_ssize_t offset_count
-    Operand x, a, initial, grad, dst
+    char* scratch
+    Py_ssize_t thread_bytes
+    Operand x, a, initial, entering, grad, dst
     Gradient a_grad, initial_grad
     double* saved
     Py_ssize_t summing_tasks
     Relay relays[SCANS]
 
+# It starts a thread's scratch.
 cdef struct Worker:
-    Sweep* sweep
+    Sweep* sweep  # NULL until the thread's first task
     Panel panel
-    Panel next  # the one that this thread will probably visit
+    Lookahead lookahead
     Py_ssize_t task
     Py_ssize_t size  # of the panel
     bint is_first, is_last  # in this sweep
-    double* values[4]
-    double* restarts
+    double* values[VALUES]
     char* stage
+    uint16_t* restarts
+    int restarted  # the union of those
     double* states[SCANS]
     Totals totals
     double* initial
     double* spare
 
 
-cdef inline void fill(double* values, double value, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(n):
-        values[i] = value
-
-
-cdef inline const double* mark_restarts(Worker* self, bint backward) noexcept nogil:
-    """The elements at which a scan in this direction enters a segment. NULL if there are none."""
+cdef inline const uint16_t* mark_restarts(Worker* self, bint backward) noexcept nogil:
+    """The ``restarts`` of chains that run in this direction."""
     cdef const Panel* panel = &self.panel
-    cdef const int64_t* offsets = self.sweep.offsets
-    cdef Py_ssize_t middle, low = 0, high = self.sweep.offset_count, first = panel.first + backward
-    cdef Py_ssize_t stop = first_of(panel, panel.runs - 1) + panel.last_steps + backward
-    while low < high:
-        middle = (low + high) // 2
-        if offsets[middle] < first:
-            low = middle + 1
-        else:
-            high = middle
-    fill(self.totals.restarted, 0, panel.lanes)
-    if low == self.sweep.offset_count or offsets[low] >= stop:
+    cdef const Lines* lines = &self.sweep.lines
+    if not lines.count:
         return NULL
-    memset(self.restarts, 0, self.size * sizeof(double))
-    cdef Py_ssize_t step, column, lane = 0
-    cdef Py_ssize_t width = panel.width if panel.layout.split else panel.lanes
-    while low < self.sweep.offset_count and offsets[low] < stop:
-        while offsets[low] >= first + panel.steps:
-            first, lane = first + panel.steps, lane + width
-        step = offsets[low] - first
-        for column in range(lane, lane + width):
-            self.restarts[step * panel.lanes + column] = self.totals.restarted[column] = 1
-        low += 1
-    return self.restarts
+    cdef Py_ssize_t at, first = panel.first, stop = first + panel.last_steps
+    cdef int bits = 0xFFFF  # the lanes of the first run
+    if panel.layout.split:
+        stop, bits = stop + (panel.runs - 1) * panel.steps, bits // ((1 << panel.slots) - 1)
+    cdef Line line = line_at(lines, first)
+    memset(self.restarts, 0, panel.steps * sizeof(uint16_t))
+    self.restarted = 0
+    while line.start < stop:
+        at = line.end - 1 if backward else line.start
+        if line.start < line.end and first <= at < stop:
+            while at >= first + panel.steps:
+                first, bits = first + panel.steps, bits << 1
+            self.restarts[at - first] |= bits
+            self.restarted |= bits
+        next_line(lines, &line)
+    return self.restarts if self.restarted else NULL
 
 
 cdef inline double* saved_states(Worker* self, int scan) noexcept nogil:
@@ -102,7 +96,7 @@ cdef inline double* saved_states(Worker* self, int scan) noexcept nogil:
     if self.sweep.saved == NULL or number < 0:
         return NULL
     number += (scan * layout.bundles + self.panel.bundle) * kept
-    return self.sweep.saved + number * layout.runs * layout.width
+    return self.sweep.saved + number * layout.pitch
 
 
 cdef inline Py_ssize_t saved_panels(const Layout* layout) noexcept nogil:
@@ -110,70 +104,95 @@ cdef inline Py_ssize_t saved_panels(const Layout* layout) noexcept nogil:
 
 
 cdef inline Py_ssize_t buffer_size(const Layout* layout) noexcept nogil:
-    """A row to spare, and what widening may write beyond that."""
-    return round_up((layout.steps + 1) * layout.runs * layout.width, 8) + 8
+    """Rows to spare for a square that runs over, and what widening may write beyond them."""
+    return round_up((layout.steps + 3) * layout.pitch, 8) + 8
 
 
 cdef inline Py_ssize_t row_size(const Layout* layout) noexcept nogil:
-    return round_up(layout.runs * layout.width, 8) + 8
+    return round_up(4 * layout.pitch, 8) + 8
 
 
-cdef inline Panel panel_at(const Sweep* sweep, Py_ssize_t unit) noexcept nogil:
-    cdef Py_ssize_t panels = sweep.layout.panels, i = unit % panels
-    return locate(&sweep.layout, unit // panels, panels - 1 - i if sweep.backward else i)
+cdef inline void open_worker(Worker* self, Sweep* sweep) noexcept nogil:
+    cdef Py_ssize_t i, size = buffer_size(&sweep.layout), row = row_size(&sweep.layout)
+    cdef double* memory = <double*>(<char*>self + round_up(sizeof(Worker), 64))
+    memset(self, 0, sweep.thread_bytes)  # so that spare lanes hold no subnormals, which are slow
+    self.sweep = sweep
+    for i in range(VALUES):
+        self.values[i] = memory + i * size
+    self.stage = <char*>(memory + VALUES * size)
+    self.restarts = <uint16_t*>(memory + (VALUES + 1) * size)
+    memory += BUFFERS * size
+    self.totals = Totals(memory, memory + row, memory + 2 * row)
+    self.initial, self.spare = memory + 3 * row, memory + 4 * row
+    for i in range(SCANS):
+        self.states[i] = memory + (5 + i) * row
 
 
-cdef inline Py_ssize_t scratch_size(const Layout* layout) noexcept nogil:
-    return BUFFERS * buffer_size(layout) + ROWS * row_size(layout)
+cdef inline Panel panel_after(
+    const Sweep* sweep, Panel panel, Py_ssize_t distance
+) noexcept nogil:
+    """In the order of the sweep. It may lie beyond the last bundle."""
+    cdef Py_ssize_t panels = sweep.layout.panels
+    cdef Py_ssize_t i = distance + (panels - 1 - panel.number if sweep.backward else panel.number)
+    if i >= panels:
+        panel, i = open_bundle(&sweep.layout, panel.bundle + i // panels), i % panels
+    move_panel(&panel, panels - 1 - i if sweep.backward else i)
+    return panel
+
+
+cdef inline void look_ahead(Worker* self, const Panel* later) noexcept nogil:
+    cdef const Sweep* sweep = self.sweep
+    cdef Lookahead* lookahead = &self.lookahead
+    cdef const Operand* operands[5]
+    operands[:] = [&sweep.x, &sweep.grad, &sweep.a, &sweep.dst, &sweep.a_grad.dst]
+    cdef int k
+    lookahead.count = 0
+    if later.bundle < sweep.layout.bundles:
+        for k in reversed(range(3 if sweep.stream else 5)):
+            if operands[k].step and operands[k].dense:
+                lookahead.stretches[lookahead.count] = stretch_of(later, operands[k])
+                lookahead.count += 1
+    set_pace(lookahead)
 
 
 cdef inline void work(Sweep* sweep, Py_ssize_t task, int thread) noexcept nogil:
     """One panel of a split axis, or else a range of whole bundles."""
     cdef const Layout* layout = &sweep.layout
-    cdef Py_ssize_t i, unit, size = buffer_size(layout), row = row_size(layout)
-    cdef double* memory = sweep.scratch + thread * scratch_size(layout)
-    cdef Worker self
-    self.sweep, self.task = sweep, task
-    for i in range(4):
-        self.values[i] = memory + i * size
-    self.restarts, self.stage = memory + 4 * size, <char*>(memory + 5 * size)
-    memory += BUFFERS * size
-    self.totals = Totals(memory, memory + row, memory + 2 * row, memory + 3 * row)
-    self.initial, self.spare = memory + 4 * row, memory + 5 * row
-    for i in range(SCANS):
-        self.states[i] = memory + (6 + i) * row
-    fill(self.totals.restarted, 0, row)
-
-    cdef Py_ssize_t start = task, stop = task + 1
+    cdef Worker* self = <Worker*>(sweep.scratch + thread * sweep.thread_bytes)
+    if self.sweep == NULL:
+        open_worker(self, sweep)
+    cdef Py_ssize_t start = task, stop = task + 1, last = layout.panels - 1
     if not layout.split:
         start = share(layout.bundles, task, sweep.tasks) * layout.panels
         stop = share(layout.bundles, task + 1, sweep.tasks) * layout.panels
-    for unit in range(start, stop):
-        i = unit % layout.panels
-        self.is_first, self.is_last = i == 0, i == layout.panels - 1
-        self.panel = panel_at(sweep, unit)
-        self.next = panel_at(sweep, unit + (sweep.threads if layout.split else 1))
-        self.size = self.panel.steps * self.panel.lanes
-        sweep.visit(&self)
+    cdef Panel later = open_bundle(layout, 0)
+    later.number = last if sweep.backward else 0
+    later, self.task = panel_after(sweep, later, start), task
+    while start < stop:
+        self.panel = later
+        self.size = later.steps * later.pitch
+        self.is_first = later.number == (last if sweep.backward else 0)
+        self.is_last = later.number == (0 if sweep.backward else last)
+        later = panel_after(sweep, later, sweep.threads if layout.split else 1)
+        look_ahead(self, &later)
+        sweep.visit(self)
+        start += 1
     finish_streaming()
 
 
-cdef inline void run_sweep(Sweep* sweep, bint backward, int threads) except *:
+cdef inline int launch_sweep(Sweep* sweep, bint backward, int threads) except -1:
     cdef const Layout* layout = &sweep.layout
-    scratch = new_doubles(threads * scratch_size(layout) + 8)
-    sweep.scratch = <double*>align_to_line(address(scratch))
-    sweep.backward, sweep.threads = backward, threads
+    cdef Py_ssize_t thread, doubles = BUFFERS * buffer_size(layout) + ROWS * row_size(layout)
+    sweep.thread_bytes = round_up(sizeof(Worker), 64) + doubles * sizeof(double)
+    cdef Scratch scratch = open_scratch(threads * sweep.thread_bytes)
+    for thread in range(threads):
+        (<Worker*>(scratch.memory + thread * sweep.thread_bytes)).sweep = NULL
+    sweep.scratch, sweep.backward, sweep.threads = scratch.memory, backward, threads
     sweep.relays[0].turn = sweep.relays[1].turn = 0
     sweep.tasks = sweep.summing_tasks or task_count(layout.bundles, threads)
     if layout.split:
         sweep.tasks = layout.bundles * layout.panels
     with nogil:
         launch_tasks(<Task>work, sweep, sweep.tasks, threads)
-
-
-cdef inline void open_sweep(
-    Sweep* sweep, x, bint reverse, bint stream, Py_ssize_t fewest_steps
-) except *:
-    memset(sweep, 0, sizeof(Sweep))
-    sweep.layout = lay_out(x.shape[0], x.shape[1], x.shape[2], fewest_steps)
-    sweep.x, sweep.reverse, sweep.stream = open_operand(x, &sweep.layout), reverse, stream
+    PyMem_Free(scratch.block)
+    return 0

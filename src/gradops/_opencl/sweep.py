@@ -56,6 +56,7 @@ class Task(NamedTuple):
     style: Style
     operator: int = AFFINE
     commutes: bool = False  # a first pass may join its links in any order
+    axes: int = 1  # of a walk among its scalars
 
 
 class Sweep(NamedTuple):
@@ -92,6 +93,7 @@ def plan_sweep(task: Task, shape: Shape, pitch: int, options: Options, limits: L
             RUN=RUN,
             GRADIENT=task.gradient,
             OPERATOR=task.operator,
+            AXES=task.axes,
             CONSTANT=constant,
             UNORDERED=constant and totals and task.commutes,
             OPTIONS=initialiser(fields) if constant else "given",

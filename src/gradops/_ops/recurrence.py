@@ -1,83 +1,75 @@
 """First-order linear recurrences."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gradops._core import dtypes, inputs
-from gradops._core.backend import Array, Recurrence, Shape
+from gradops._core.backend import Array, Gradients, Recurrence, Shape
 from gradops._core.call import Call, out_entries, zero
 from gradops._core.checks import check_axis, check_broadcasts, check_same_shape, check_sequence
-from gradops._core.layout import fold, pad_rank, unbroadcast
+from gradops._core.layout import merge_broadcast, pad_rank, unbroadcast
 from gradops._core.operation import operation
-from gradops._ops.reduce import sum_into
 
 
-def _stretchable(own: Shape, full: Shape) -> Shape:
-    """The least that ``own`` must be broadcast to for each element to serve one run of ``full``."""
-    kept = max([k + 1 for k, length in enumerate(own) if length != 1], default=0)
-    return full[:kept] + own[kept:]
-
-
-class _Coefficient:
-    """``a`` or ``initial``: an input that broadcasts to the states."""
-
-    __slots__ = ("_array", "_axis", "_call", "_has_axis", "_padded", "_states", "shape")
-
-    def __init__(self, call: Call, name: str, value: Any, states: Shape, axis: int) -> None:
-        self._call, self._states, self._axis = call, states, axis
-        if isinstance(value, (float, *inputs.PYTHON_VALUES)):  # no dtype of its own
-            wide = call.backend.wide
-            self._array: Array = dtypes.cast(np.asarray(call.reals(name, value, wide)), wide)
-        else:
-            self._array = call.reals(name, value)
-        self.shape, self._has_axis = self._array.shape, name == "a"
-        target = states if self._has_axis else states[:axis] + states[axis + 1 :]
-        check_broadcasts(call.op, f"{name} of shape", self.shape, target)
-        self._padded = self._pad(self.shape)
-
-    def _pad(self, shape: Shape) -> Shape:
-        """To the rank of the states."""
-        if self._has_axis:
-            return pad_rank(shape, len(self._states))
-        padded = pad_rank(shape, len(self._states) - 1)
-        return (*padded[: self._axis], 1, *padded[self._axis :])
-
-    def _stretchable(self, own: Shape) -> Shape:
-        axis, states = self._axis, self._states
-        before = _stretchable(own[:axis], states[:axis])
-        return (*before, own[axis], *_stretchable(own[axis + 1 :], states[axis + 1 :]))
-
-    def folded(self, has_grad: bool) -> Array:
-        """As a ``Recurrence`` holds it. A zero stride broadcasts, unless a gradient is due."""
-        call, array = self._call, self._array if has_grad else unbroadcast(self._array)
-        own = self._pad(array.shape)
-        array, shape = call.packed(array).reshape(own), self._stretchable(own)
-        return call.expanded(array, shape).reshape(fold(shape, self._axis))
-
-    def grad_target(self, dst: Array) -> Array:
-        """Where the primitive puts the gradient: ``dst``, unless it must be summed further."""
-        shape = self._stretchable(self._padded)
-        target = dst if shape == self._padded else self._call.empty(shape, self._call.backend.wide)
-        return target.reshape(fold(shape, self._axis))
-
-    def settle_grad(self, target: Array, dst: Array) -> None:
-        if target.size != dst.size:
-            call, terms = self._call, target.reshape(self._stretchable(self._padded))
-            sums = call.empty(self.shape, target.dtype)
-            sum_into(call, terms, self._padded, sums, 1)
-            call.backend.copy(sums, dst)
+def _read_coefficient(call: Call, name: str, value: Any, target: Shape) -> Array:
+    array: Array
+    if isinstance(value, (float, *inputs.PYTHON_VALUES)):  # no dtype of its own
+        wide = call.backend.wide
+        array = dtypes.cast(np.asarray(call.reals(name, value, wide)), wide)
+    else:
+        array = call.reals(name, value)
+    check_broadcasts(call.op, f"{name} of shape", array.shape, target)
+    return array
 
 
 def _read_coefficients(
-    call: Call, a: Any, initial: Any, states: Shape, axis: int
-) -> tuple[_Coefficient, _Coefficient | None]:
-    factors = _Coefficient(call, "a", a, states, axis)
-    return factors, None if initial is None else _Coefficient(
-        call, "initial", initial, states, axis
-    )
+    call: Call, a: Any, initial: Any, shape: Shape, axis: int
+) -> tuple[Array, Array | None]:
+    factors, state = _read_coefficient(call, "a", a, shape), shape[:axis] + shape[axis + 1 :]
+    return factors, None if initial is None else _read_coefficient(call, "initial", initial, state)
+
+
+@lru_cache(maxsize=256)
+def _merge(
+    shape: Shape, axis: int, like_a: tuple[Shape, ...], like_initial: tuple[Shape, ...]
+) -> tuple[int, list[Shape]]:
+    """The axis and all the shapes again, with as few axes as their broadcasts allow."""
+    states = [pad_rank(own, len(shape) - 1) for own in like_initial]
+    shapes = [shape, *[pad_rank(own, len(shape)) for own in like_a]]
+    shapes += [(*own[:axis], 1, *own[axis:]) for own in states]
+    before = merge_broadcast(*[own[:axis] for own in shapes])
+    after = merge_broadcast(*[own[axis + 1 :] for own in shapes])
+    sides = zip(before, shapes, after, strict=True)
+    return len(before[0]), [(*outer, own[axis], *inner) for outer, own, inner in sides]
+
+
+def _arrange(
+    call: Call,
+    shape: Shape,
+    axis: int,
+    reverse: bool,
+    like_a: Sequence[Array | None],
+    like_initial: Sequence[Array | None],
+) -> tuple[Shape, Recurrence[Array], Array | None, Array | None]:
+    """The states' shape, the coefficients and their gradients, as the primitives take them.
+
+    Each pair is a coefficient and the destination of its gradient.
+    """
+    arrays: list[Any] = []
+    for coefficient, dst in (like_a, like_initial):
+        arrays += [None if coefficient is None else call.packed(unbroadcast(coefficient)), dst]
+    own = tuple([() if each is None else each.shape for each in arrays])
+    axis, (shape, *merged) = _merge(shape, axis, own[:2], own[2:])
+    a, a_grad, initial, initial_grad = [
+        None if each is None else each.reshape(new)
+        for each, new in zip(arrays, merged, strict=True)
+    ]
+    assert a is not None
+    return shape, Recurrence(a, initial, axis, bool(reverse)), a_grad, initial_grad
 
 
 @operation
@@ -138,10 +130,9 @@ def linear_recurrence(
     factors, start = _read_coefficients(call, a, initial, terms.shape, axis)
     dst = call.result(out, terms.shape, dtypes.NATIVE[terms.dtype], terms)
     if dst.size:
-        first = None if start is None else start.folded(False)
-        how = Recurrence(factors.folded(False), first, bool(reverse))
-        src, target = call.staged(terms, dst), dst.reshape(fold(dst.shape, axis))
-        call.backend.recur(target if src is dst else src.reshape(target.shape), target, how)
+        shape, how, _, _ = _arrange(call, dst.shape, axis, reverse, (factors, None), (start, None))
+        src, target = call.staged(terms, dst), dst.reshape(shape)
+        call.backend.recur(target if src is dst else src.reshape(shape), target, how)
     return call.finish(dst)
 
 
@@ -211,31 +202,10 @@ def linear_recurrence_grad(
             if dst is not None and dst.size:
                 call.backend.fill(dst, zero(dst.dtype))
     elif shapes != [None] * 3:
-        folded = fold(grad.shape, axis)
-        grad, states = call.packed(grad).reshape(folded), call.packed(states).reshape(folded)
-        _differentiate(call, grad, states, factors, start, bool(reverse), dsts)
-    a_grad, b_grad, initial_grad = [None if dst is None else call.finish(dst) for dst in dsts]
-    return a_grad, b_grad, initial_grad
-
-
-def _differentiate(
-    call: Call,
-    grad: Array,
-    states: Array,
-    factors: _Coefficient,
-    start: _Coefficient | None,
-    reverse: bool,
-    dsts: Sequence[Array | None],
-) -> None:
-    a_grad, b_grad, initial_grad = dsts
-    initial = None if start is None else start.folded(initial_grad is not None)
-    how = Recurrence(factors.folded(a_grad is not None), initial, reverse)
-    pairs = [(factors, a_grad), (start, initial_grad)]
-    targets = [
-        None if each is None or dst is None else each.grad_target(dst) for each, dst in pairs
-    ]
-    b_target = None if b_grad is None else b_grad.reshape(grad.shape)
-    call.backend.recur_grad(grad, states, how, targets[0], b_target, targets[1])
-    for (each, dst), target in zip(pairs, targets, strict=True):
-        if each is not None and dst is not None and target is not None:
-            each.settle_grad(target, dst)
+        pairs = (factors, dsts[0]), (start, dsts[2])
+        shape, how, a_grad, initial_grad = _arrange(call, grad.shape, axis, reverse, *pairs)
+        grads = Gradients(a_grad, None if dsts[1] is None else dsts[1].reshape(shape), initial_grad)
+        grad, states = call.packed(grad).reshape(shape), call.packed(states).reshape(shape)
+        call.backend.recur_grad(grad, states, how, grads)
+    finished = [None if dst is None else call.finish(dst) for dst in dsts]
+    return finished[0], finished[1], finished[2]
