@@ -1,5 +1,7 @@
-// A copy that casts under same_kind and may divide. The dtypes are arguments and not defines, or
-// there would be over a hundred programs; every lane takes the same branches. Strides are in bytes.
+// A copy that casts under same_kind and may divide. Strides are in bytes.
+//
+// FROM, TO  constants for a huge array. Otherwise they name the arguments, or there would be over a
+//           hundred programs; every lane takes the same branches.
 
 INLINE ulong convert(ulong bits, dtype_t from, dtype_t to, long divisor) {
     real_t x;
@@ -21,6 +23,8 @@ KERNEL cast(ARRAY(const uchar, src), ARRAY(uchar, dst), walk_t walk, long size,
             dtype_t from, dtype_t to, long divisor) {
     OPEN(const uchar, src);
     OPEN(uchar, dst);
+    from = FROM;
+    to = TO;
     const index_t first = GROUP_ID * BATCH * GROUP + LANE;
     place_t places[BATCH];
     UNROLLED for (int b = 0; b < BATCH; b++) places[b] = locate(&walk, first + b * GROUP);

@@ -2,7 +2,9 @@
 // which is then packed.
 //
 // APART   rows or columns have positions of their own, which are (outer or 1, count, inner or 1)
-// CHECKS  they are still an index: one outside [lowest, length) sets `verdict`, and counts as 0
+// CHECKS  they are still an index: one outside [lowest, length) counts as 0, and sets `verdicts`.
+//         That is one uint, which starts as 0...
+// SMALL   ...or a byte for each lane, which spares clearing it. The index then has any dtype.
 // BATCH   items that a lane reads before it writes any
 
 typedef struct { long row, line, column; } strides_t;
@@ -13,14 +15,14 @@ INLINE index_t offset_of(strides_t strides, index_t row, index_t line, index_t c
 }
 
 KERNEL gather(ARRAY(const item_t, src), ARRAY(const position_t, positions), ARRAY(item_t, dst),
-              ARRAY(item_t, duplicate), ARRAY(uint, verdict), long outer, long length,
+              ARRAY(item_t, duplicate), ARRAY(uchar, verdicts), long outer, long length,
               divisor_t count, divisor_t inner, long share, long slabs, strides_t strides,
-              strides_t position_strides, long lowest) {
+              strides_t position_strides, long lowest, int size, int is_signed) {
     OPEN(const item_t, src);
     OPEN(const position_t, positions);
     OPEN(item_t, dst);
     OPEN(item_t, duplicate);
-    OPEN(uint, verdict);
+    OPEN(uchar, verdicts);
     const index_t width = inner.value, slab = length * width, first_slab = GROUP_ID * slabs;
     OPEN_SLABS(item_t, items, src, duplicate_buffer ? duplicate + first_slab * slab : 0);
     if (!STAGE && duplicate_buffer) {
@@ -37,7 +39,8 @@ KERNEL gather(ARRAY(const item_t, src), ARRAY(const position_t, positions), ARRA
             const index_t line = split_column(min(first + b * GROUP, end - 1), inner, &column);
             const index_t row = divide(line, count, &entry);
             if (APART) entry = offset_of(position_strides, row, entry, column);
-            long position = positions[entry];
+            global const uchar *index = (global const uchar *)positions;
+            long position = SMALL ? load_index(index, entry, size, is_signed) : positions[entry];
             if (CHECKS) {
                 has_bad |= !is_within(position, lowest, length);
                 position = position_of(position, lowest, length);
@@ -49,5 +52,6 @@ KERNEL gather(ARRAY(const item_t, src), ARRAY(const position_t, positions), ARRA
         UNROLLED for (int b = 0; b < BATCH; b++)
             if (first + b * GROUP < end) dst[first + b * GROUP] = batch[b];
     }
-    if (has_bad) atomic_or(verdict, 1);
+    if (SMALL) verdicts[get_global_id(0)] = has_bad;
+    else if (has_bad) atomic_or((global uint *)verdicts, 1);
 }

@@ -17,7 +17,7 @@ enum {
 
 // It takes h to gain 2^exponent h + offset, or if it `restarts`, to what it would take the rule's
 // first state to. With that exponent, a product of factors stays in range wherever the state does.
-typedef struct { real_t gain, offset; int exponent, restarts; } link_t;
+typedef struct __attribute__((aligned(8))) { real_t gain, offset; int exponent, restarts; } link_t;
 
 // Two gains within a factor TAME of 1 can be multiplied. With float64, exponential.cl comes first.
 #if FLOAT64
@@ -52,7 +52,9 @@ INLINE link_t link_to(real_t state) { return (link_t){1, state, 0, false}; }
 
 INLINE real_t times(int rule, real_t a, real_t b) {
     const real_t product = a * b;
-    return rule & ABSORBING && isnan(product) && !isunordered(a, b) ? 0 : product;
+    // Without && or isnan, which a compiler turns into branches.
+    const bool absorbs = (product != product) & (a == a) & (b == b);
+    return rule & ABSORBING && absorbs ? 0 : product;
 }
 
 // The smaller of exp(a) and exp(b) over the larger. Infinities tie.

@@ -6,9 +6,10 @@
 //
 // All arithmetic goes through sum.cl or extreme.cl: widen, tallies, and reduction.cl.
 //
-// PACK   the neighbouring columns in a pack_t
-// JOBS   the segments that a lane works on side by side...
-// BATCH  ...and the terms of each that it loads before it adds any
+// SPARSE  as in segments.cl: a constant, or the name of the kernel's argument
+// PACK    the neighbouring columns in a pack_t
+// JOBS    the segments that a lane works on side by side...
+// BATCH   ...and the terms of each that it loads before it adds any
 
 typedef PACK_OF(source_t, pack_t) items_t;
 
@@ -34,7 +35,7 @@ INLINE void load_batches(job_t *jobs, global const position_t *order,
             origins[j][b] = jobs[j].entry + b < jobs[j].end ? order[jobs[j].entry + b] : 0;
     UNROLLED for (int j = 0; j < JOBS; j++)
         UNROLLED for (int b = 0; b < BATCH; b++)
-            if (jobs[j].entry + b < jobs[j].end)
+            if (STAGE || jobs[j].entry + b < jobs[j].end)  // a spare local load is cheaper
                 jobs[j].batch[b].bits = values[jobs[j].terms + origins[j][b] * width];
 }
 
@@ -65,9 +66,11 @@ KERNEL scatter_short(ARRAY(const pack_t, base), ARRAY(const pack_t, values), ARR
     OPEN(const position_t, keys);
     OPEN(const position_t, order);
     OPEN(const segment_t, segments);
-    const index_t width = inner.value, slab = count * width, first_slab = GROUP_ID * slabs;
+    const index_t width = COLUMNS ? inner.value : 1, slab = count * width;
+    const index_t first_slab = GROUP_ID * slabs;
     OPEN_SLABS(pack_t, packs, values, 0);
 
+    const index_t within = spacing - 1;
     const index_t start = GROUP_ID * share, stop = min(outer * slots.value * width, start + share);
     for (index_t first = start + LANE; first < stop; first += GROUP * JOBS) {
         job_t jobs[JOBS];
@@ -75,7 +78,7 @@ KERNEL scatter_short(ARRAY(const pack_t, base), ARRAY(const pack_t, values), ARR
             index_t slot, column, i = min(first + j * GROUP, stop - 1);
             const index_t row = divide(split_column(i, inner, &column), slots, &slot);
             const segment_t segment = segments[slot];
-            if (sparse) i = (row * (index_t)length + (index_t)keys[slot]) * width + column;
+            if (SPARSE) i = (row * (index_t)length + (index_t)keys[slot]) * width + column;
             jobs[j].target = i;
             jobs[j].terms = (row - first_slab) * slab + column;
             jobs[j].entry = segment.begin;
@@ -86,13 +89,14 @@ KERNEL scatter_short(ARRAY(const pack_t, base), ARRAY(const pack_t, values), ARR
         items_t starts[JOBS];
         index_t sizes[JOBS];
         UNROLLED for (int j = 0; j < JOBS; j++) {
-            const index_t to_multiple = -jobs[j].entry & (index_t)(spacing - 1);
+            const index_t to_multiple = -jobs[j].entry & within;
             const index_t size = sizes[j] = jobs[j].end - jobs[j].entry;
-            const bool own = first + j * GROUP < stop && size - to_multiple <= spacing;
+            const bool own = first + j * GROUP < stop && size - to_multiple - 1 <= within;
             adds[j] = own && size > 0;
-            copies[j] = own && size == 0 && !sparse;
+            copies[j] = own && size == 0 && !SPARSE;
             if (!own) jobs[j].end = 0;
-            const bool reads = base_buffer && (adds[j] || copies[j]);
+            // Unless it has to, this load does not wait for the segment.
+            const bool reads = base_buffer && (SPARSE ? adds[j] : first + j * GROUP < stop);
             starts[j].bits = reads ? base[jobs[j].target] : (pack_t)0;
             if ((EXTREME || DIVIDES) && copies[j]) starts[j] = repeated(fill);
         }

@@ -11,21 +11,27 @@ INLINE index_t split_column(index_t index, divisor_t inner, index_t *column) {
     return COLUMNS ? divide(index, inner, column) : index;
 }
 
+#define STAGE_BATCH 4
+
+INLINE void stage_words(global const stage_t *slabs, local stage_t *stage,
+                        global stage_t *duplicate, int first, int count) {
+    stage_t batch[STAGE_BATCH];
+    UNROLLED for (int b = 0; b < count; b++) batch[b] = slabs[first + b * GROUP];
+    UNROLLED for (int b = 0; b < count; b++) {
+        stage[first + b * GROUP] = batch[b];
+        if (duplicate) duplicate[first + b * GROUP] = batch[b];
+    }
+}
+
 // Copies `size` bytes to `stage`, and to `duplicate` unless that is null.
 INLINE void stage_slabs(global const void *slabs, int size, local void *stage,
                         global void *duplicate) {
     const int words = size / sizeof(stage_t);
-    for (int first = LANE; first < words; first += 4 * GROUP) {
-        stage_t batch[4];
-        UNROLLED for (int b = 0; b < 4; b++)
-            batch[b] = ((global const stage_t *)slabs)[min(first + b * GROUP, words - 1)];
-        UNROLLED for (int b = 0; b < 4; b++) {
-            const int i = first + b * GROUP;
-            if (i >= words) break;
-            ((local stage_t *)stage)[i] = batch[b];
-            if (duplicate) ((global stage_t *)duplicate)[i] = batch[b];
-        }
-    }
+    int first = LANE;
+    // Whole batches first: compilers put off a load whose only use is under a condition.
+    for (; first + (STAGE_BATCH - 1) * GROUP < words; first += STAGE_BATCH * GROUP)
+        stage_words(slabs, stage, duplicate, first, STAGE_BATCH);
+    for (; first < words; first += GROUP) stage_words(slabs, stage, duplicate, first, 1);
     SYNC();
 }
 

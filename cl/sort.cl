@@ -1,6 +1,7 @@
 // A stable sort of `count` keys, which also gives their order: where each one was at the start.
+//
+// DIGIT_BITS  that one pass of a radix sort sorts by
 
-#define DIGIT_BITS 4
 #define DIGITS (1 << DIGIT_BITS)
 #define KEYS (32 / (int)sizeof(position_t))  // to a lane, in a tile
 #define TILE (GROUP * KEYS)
@@ -43,6 +44,8 @@ KERNEL sort_by_rank(ARRAY(const position_t, keys), ARRAY(position_t, sorted),
 
 // Otherwise a radix sort, of two launches to a digit. A work-group has the same `share` of the keys
 // in both, and `census` is (work-groups, DIGITS).
+#define PARTS (GROUP < 16 ? GROUP : 16)
+
 KERNEL count_digits(ARRAY(const position_t, keys), ARRAY(position_t, census),
                     long count, long share, int shift) {
     OPEN(const position_t, keys);
@@ -58,14 +61,23 @@ KERNEL count_digits(ARRAY(const position_t, keys), ARRAY(position_t, census),
             counts[digit_of(batch[k], shift)][LANE] += first + k * GROUP < end;
     }
     SYNC();
+    // Each count of a row's first PARTS lanes gathers others, and then those are added up.
+    for (int i = LANE; i < DIGITS * PARTS; i += GROUP) {
+        local uint *part = &counts[i / PARTS][i % PARTS];
+        uint total = 0;
+        UNROLLED for (int k = 0; k < GROUP; k += PARTS) total += part[k];
+        *part = total;
+    }
+    SYNC();
     for (int digit = LANE; digit < DIGITS; digit += GROUP) {
         uint total = 0;
-        for (int lane = 0; lane < GROUP; lane++) total += counts[digit][(lane + digit) % GROUP];
+        UNROLLED for (int k = 0; k < PARTS; k++) total += counts[digit][(k + digit) % PARTS];
         census[GROUP_ID * DIGITS + digit] = total;
     }
 }
 
 #define READERS (GROUP > DIGITS ? GROUP : DIGITS)
+#define CENSUS_BATCH 16  // loads in flight
 
 // Where this work-group's first key of each digit goes: after all keys of smaller digits, and after
 // those of the same digit in earlier work-groups. `scratch` is 2 * READERS long.
@@ -73,9 +85,14 @@ INLINE void find_targets(global const position_t *census, local position_t *targ
                          local position_t *scratch) {
     for (int reader = LANE; reader < READERS; reader += GROUP) {
         position_t all = 0, earlier = 0;
-        for (int i = reader; i < (int)get_num_groups(0) * DIGITS; i += READERS) {
-            all += census[i];
-            earlier += i / DIGITS < GROUP_ID ? census[i] : 0;
+        const int size = get_num_groups(0) * DIGITS;
+        for (int first = reader; first < size; first += READERS * CENSUS_BATCH) {
+            UNROLLED for (int b = 0; b < CENSUS_BATCH; b++) {
+                const int i = first + b * READERS;
+                const position_t count = i < size ? census[i] : 0;
+                all += count;
+                earlier += i / DIGITS < GROUP_ID ? count : 0;
+            }
         }
         scratch[reader] = all;
         scratch[READERS + reader] = earlier;

@@ -3,7 +3,7 @@
 from gradops._core.backend import DType
 from gradops._opencl import plan
 from gradops._opencl.array import View
-from gradops._opencl.defines import describe, real_defines
+from gradops._opencl.defines import describe, initialiser, kind_and_size, real_defines
 from gradops._opencl.plan import VECTOR_BYTES, Launch, Limits, Program, ceil_div
 from gradops._opencl.stream import Stream
 
@@ -11,11 +11,15 @@ BATCH = 4
 VECTORS_OF_A_QUOTIENT = 4  # that a lane fills, so that its division costs nothing
 
 
-def _program(limits: Limits, capacity: int, extent: int) -> Program:
+def _program(limits: Limits, capacity: int, extent: int, *known: DType) -> Program:
+    constants = [f"(dtype_t){initialiser(kind_and_size(dtype))}" for dtype in known]
+    source, result = constants or ("from", "to")
     return plan.program(
         "convert dtypes cast",
         AXES=capacity,
         BATCH=BATCH,
+        FROM=source,
+        TO=result,
         index_t=limits.index_type(extent),
         **real_defines(limits),
     )
@@ -28,7 +32,8 @@ def _plan_cast(
     axes = plan.merge_axes(plan.copy_axes(layout))
     size = plan.size_of(axes)
     capacity = plan.walk_capacity(len(axes), size >= limits.small)
-    program = _program(limits, capacity, plan.extent(axes))
+    known = (source, result) if size >= limits.huge else ()
+    program = _program(limits, capacity, plan.extent(axes), *known)
     scalars = (plan.walk(axes, capacity), size, describe(source), describe(result), divisor)
     return Launch(program, "cast", ceil_div(size, limits.group * BATCH), scalars)
 

@@ -61,11 +61,15 @@ class Commands:
     def relaunch(self, run: Run, slots: list[cl.Buffer], after: Events) -> cl.Event:
         kernel, lanes, group, arguments, buffers = run
         with self._lock:
-            if self._last_runs.get(id(kernel)) is not run:
+            if self._last_runs.get(id(kernel)) is run:
+                for place, slot in buffers:
+                    kernel.set_arg(place, slots[slot])
+            else:
+                arguments = arguments[:]
+                for place, slot in buffers:
+                    arguments[place] = slots[slot]
                 kernel.set_args(*arguments)
                 self._last_runs[id(kernel)] = run
-            for place, slot in buffers:
-                kernel.set_arg(place, slots[slot])
             return cl.enqueue_nd_range_kernel(self._queue, kernel, lanes, group, None, after)
 
     def fill(
@@ -86,24 +90,28 @@ class Commands:
             cl.enqueue_copy(self._queue, dst, buffer, src_offset=start, wait_for=after)
 
     def read_later(
-        self, buffer: cl.Buffer, start: int, size: int, after: Events
+        self, buffer: cl.Buffer, start: int, size: int, after: cl.Event, aside: bool
     ) -> Callable[[], bytes]:
-        """Starts to read an answer. The function that it returns waits for that, and gives it."""
+        """Starts to read an answer. The function that it returns waits for that, and gives it.
+
+        A read ``aside`` takes longer, but does not hold up the kernels behind it.
+        """
         with self._lock:
             mailbox = self._mailboxes.pop() if self._mailboxes else self._new_mailbox()
             answer = mailbox[:size]
             event = cl.enqueue_copy(
-                self._side_queue,
+                self._side_queue if aside else self._queue,
                 answer,
                 buffer,
                 src_offset=start,
-                wait_for=after,
+                wait_for=[after] if aside else None,
                 is_blocking=False,
             )
 
         def collect() -> bytes:
-            with self._lock:
-                self._queue.flush()
+            if aside:
+                with self._lock:
+                    self._queue.flush()
             event.wait()
             received = answer.tobytes()
             self._mailboxes.append(mailbox)
@@ -113,7 +121,6 @@ class Commands:
 
     @cached_property
     def _side_queue(self) -> cl.CommandQueue:
-        """On the main one, a read would hold up the kernels behind it."""
         return cl.CommandQueue(self._queue.context, self._queue.device)
 
     def _new_mailbox(self) -> HostArray:

@@ -14,7 +14,6 @@ from gradops._opencl.stream import Stream
 FEW_PIECES, PIECES = 4, 16  # that one launch takes, as in sides.cl; every argument slows it
 
 BYTES_OF_A_LANE = 32
-PIECE_BYTES_OF_A_LANE = 64  # a work-group first has to list the pieces
 # A pack that crosses the end of a row goes item by item, so rows must hold this many to gain.
 PACKS_IN_A_ROW = 8
 # A transposition whose tiles would be emptier than one in this many is left to the cache.
@@ -22,7 +21,7 @@ SPARSEST_TILE = 8
 TILE_AXES = 3  # the most along one side of a tile, since each costs a division
 TILE_BYTES_OF_A_LANE, TILE_ITEMS_OF_A_LANE = 64, 16  # the most, since they wait in registers
 # Quotients are taken once and then copied if they are at most one in this many of the results.
-REPEATS = 8
+REPEATS = 4
 
 
 def _in_words(axes: list[Axis], itemsize: int, address: int, small: int) -> tuple[list[Axis], int]:
@@ -121,8 +120,7 @@ def _plan_move(
     repeats = pack > 1 and axes[-1].src == 0
     # So light a kernel fills the device with lanes, and those keep memory busy with few loads each.
     streams = word == VECTOR_BYTES and all(axis.src for axis in axes)
-    share = PIECE_BYTES_OF_A_LANE if sides else VECTOR_BYTES if streams else BYTES_OF_A_LANE
-    batch = min(plan.LOADS_IN_FLIGHT, share // (word * pack))
+    batch = 1 if streams else min(plan.LOADS_IN_FLIGHT, BYTES_OF_A_LANE // (word * pack))
     capacity = plan.walk_capacity(len(axes), large)
     defines |= {"pack_t": BITS[word * pack], "PACK": pack, "REPEATS": repeats, "BATCH": batch}
     program = plan.program("sides copy", AXES=capacity, **defines)
@@ -157,9 +155,11 @@ def packed(stream: Stream, src: View) -> View:
 
 
 def divide(stream: Stream, src: View, dst: View, divisor: int) -> None:
+    repeated = dst.size >= max(stream.limits.small, src.size * REPEATS)
+    itemsize = src.dtype.itemsize
     if src.size == 1 and dst.address % VECTOR_BYTES == 0:
         fill_with_quotient(stream, src, dst, divisor)
-    elif dst.size < max(stream.limits.small, src.size * REPEATS):
+    elif not (repeated and plan.is_affordable(src.size * itemsize, dst.size * itemsize)):
         cast(stream, src, dst, divisor)
     else:
         quotients = stream.scratch(src.shape, src.dtype)

@@ -18,6 +18,7 @@ from gradops._opencl.stream import Stream
 RESOLVE_BATCH = 4
 # A gather that checks its own index saves a pass, but reads the wider index for every result.
 RESULTS_OF_AN_ENTRY = 2
+_BYTE = np.dtype(np.uint8)
 
 
 def _position_dtype(count: int, length: int, limits: Limits) -> DType:
@@ -87,13 +88,16 @@ def _plan_gather(
     staging = limits._replace(local_bytes=0) if source.strides else limits
     slabs = plan_slabs((outer, length, inner), count * inner, word, batch, alignment, staging)
     reach = plan.extent(list(map(Axis, (outer, length, inner), strides))) if source.strides else 0
+    small = checks and not large
+    position_t = BITS[position.itemsize].removeprefix("u" if position.kind == "i" else "")
     program = plan.program(
         "index slabs gather",
         item_t=BITS[word],
-        position_t=BITS[position.itemsize].removeprefix("u" if position.kind == "i" else ""),
+        position_t="uchar" if small else position_t,
         index_t=limits.index_type(outer * max(length, count) * inner, reach),
         APART=len(taken) == 3 or not large,
         CHECKS=checks,
+        SMALL=small,
         BATCH=batch,
         **slabs.defines,
     )
@@ -116,42 +120,44 @@ def _strides_in_place(src: View, dst: View) -> Shape | None:
     return (row, line, column) if in_place <= packing else None
 
 
-def _gather(
+def gather_unchecked(
     stream: Stream,
     src: View,
     positions: View,
     dst: View,
     duplicate: View | None,
-    verdict: View | None = None,
-    wrap: bool = False,
-) -> None:
-    outer, _, inner = dst.shape
-    shape, strides = (outer, src.size // (outer * inner), inner), None
+    wrap: bool | None,
+) -> bool:
+    """A ``wrap`` of ``None`` says that the positions have been checked after all."""
+    (outer, _, inner), checks, limits = dst.shape, wrap is not None, stream.limits
+    length, strides = src.size // (outer * inner), None
     if not src.is_packed and not (strides := _strides_in_place(src, dst)):
         src = packed(stream, src)
     alignment = alignment_of(src.address, dst.address, duplicate.address if duplicate else 0)
-    source, checks = Source(shape, strides, src.dtype.itemsize), verdict is not None
-    launch, duplicates = _plan_gather(
-        source, positions.shape, positions.dtype, checks, alignment, stream.limits
-    )
-    launch = launch.and_then(-shape[1] if wrap else 0)
-    stream.launch(launch, src, positions, dst, duplicate if duplicates else None, verdict)
+    source, dtype = Source((outer, length, inner), strides, src.dtype.itemsize), positions.dtype
+    launch, duplicates = _plan_gather(source, positions.shape, dtype, checks, alignment, limits)
+
+    verdicts = None
+    if checks and dst.size < limits.small:
+        verdicts = stream.scratch((launch.groups * limits.group,), _BYTE)
+    elif checks:
+        verdicts = stream.scratch((1,), UINT32)
+        stream.repeat(verdicts, np.zeros((), UINT32))
+    is_signed = dtype.kind == "i"
+    lowest = -length if wrap and is_signed else 0
+    launch = launch.and_then(lowest, *plan.ints(dtype.itemsize, is_signed))
+    stream.launch(launch, src, positions, dst, duplicate if duplicates else None, verdicts)
+    is_good = verdicts is None or not stream.answer(verdicts).any()
     if duplicate is not None and not duplicates:
         copy(stream, src, duplicate)
+    return is_good
 
 
 def gather(stream: Stream, src: View, positions: View, dst: View, duplicate: View | None) -> None:
-    _gather(stream, src, positions, dst, duplicate)
+    gather_unchecked(stream, src, positions, dst, duplicate, None)
 
 
 def checks_late(stream: Stream, entries: int, results: int) -> bool:
-    return entries >= max(stream.limits.huge, results // RESULTS_OF_AN_ENTRY)
-
-
-def gather_unchecked(
-    stream: Stream, src: View, index: View, dst: View, duplicate: View | None, wrap: bool
-) -> bool:
-    verdict = stream.scratch((1,), UINT32)
-    stream.repeat(verdict, np.zeros((), UINT32))
-    _gather(stream, src, index, dst, duplicate, verdict, wrap and index.dtype.kind == "i")
-    return not stream.answer(verdict).item()
+    """That saves a small gather a launch, and one with a huge index a pass over it."""
+    limits = stream.limits
+    return results < limits.small or entries >= max(limits.huge, results // RESULTS_OF_AN_ENTRY)

@@ -22,13 +22,9 @@ ENDS_OF_A_LANE = 8
 
 ENDS_GROUPS = 32  # each reads the counts of all those before it, so they are kept few
 # Few lanes rank a tile with less work, which pays once there are tiles to fill the device.
-COUNT_GROUP = 64
-MOVE_GROUP = 256
+COUNT_GROUP = 128
 LONG_ROW = 64  # if a mask is broadcast along this many positions, they are counted at once
 TERM_PACKS_IN_FLIGHT = 1  # finding a pack of terms takes many registers
-# Keeping a mask's bits spares reading it again, but a call should need little memory beyond its
-# arrays: this much, and this fraction of the largest.
-FREE_BYTES, SCRATCH_SHARE = 12 << 20, 20
 _FLAGS, _RANK = np.dtype(np.uint32), np.dtype(np.uint16)
 
 
@@ -101,7 +97,8 @@ class Selection:
         # Axes of a whole mask stay apart only if x is broadcast, so a gradient will need ranks.
         ranked = whole and len(shape) > 1
         tables = mask.size // 8 + ranked * mask.size // RANK_SPACING[True] * _RANK.itemsize
-        affordable = tables <= FREE_BYTES + max(largest, mask.size) // SCRATCH_SHARE
+        # Keeping a mask's bits spares reading it again.
+        affordable = plan.is_affordable(tables, max(largest, mask.size))
         packed = self._table(_FLAGS, CHUNK) if large and affordable else None
         self._ranks = self._table(_RANK, RANK_SPACING[packed is not None]) if ranked else None
 
@@ -142,8 +139,8 @@ class Selection:
 
 def _plan_move(layout: Layout, kernel: str, itemsize: int, pack: int, longest: int) -> Launch:
     types = {"item_t": BITS[itemsize], "pack_t": BITS[itemsize * pack]}
-    batch = min(plan.batch_for(itemsize * pack), CHUNK // pack)
-    return layout.launch("mask", kernel, MOVE_GROUP, longest, PACK=pack, BATCH=batch, **types)
+    batch = min(plan.LOADS_IN_FLIGHT, CHUNK // pack)
+    return layout.launch("mask", kernel, plan.MAX_GROUP, longest, PACK=pack, BATCH=batch, **types)
 
 
 @plan.planner

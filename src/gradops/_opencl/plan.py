@@ -18,6 +18,8 @@ SECTOR_BYTES = 32  # the least that a GPU reads from or writes to memory
 LINE_BYTES = 128  # neighbouring lanes should cover this much, the unit of a GPU's cache
 RESIDENT_GROUPS = 8  # full-sized work-groups that one compute unit of a GPU holds at once
 LOADS_IN_FLIGHT = 8  # for each lane, to cover the latency of memory; 4 if they are full vectors
+# A call should need little memory beyond its arrays: this much, and this fraction of the largest.
+FREE_BYTES, SCRATCH_SHARE = 12 << 20, 20
 # A stride that steps from one piece of a stack to the next. No real stride comes near it.
 PIECE_STRIDE = 1 << 56
 
@@ -96,6 +98,10 @@ def ceil_power_of_two(n: int) -> int:
 
 def batch_for(access_bytes: int) -> int:
     return LOADS_IN_FLIGHT // 2 if access_bytes >= VECTOR_BYTES else LOADS_IN_FLIGHT
+
+
+def is_affordable(scratch_bytes: int, largest_bytes: int) -> bool:
+    return scratch_bytes <= FREE_BYTES + largest_bytes // SCRATCH_SHARE
 
 
 class Int32(int):

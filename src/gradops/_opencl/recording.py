@@ -14,6 +14,9 @@ from gradops._core.backend import HostArray, Shape
 from gradops._opencl.commands import LARGEST_ANSWER, Commands, Events, Run
 from gradops._opencl.memory import Bin
 
+# After fewer lanes than this the device waits for the host anyway, so a read holds nothing up.
+BUSY_LANES = 1 << 19
+
 
 class Take(NamedTuple):
     bin: Bin
@@ -33,6 +36,7 @@ class Expect(NamedTuple):
     start: int
     answer: bytes
     can_wait: bool  # those steps may run before it is checked
+    is_busy: bool  # the steps before it keep the device busy
 
 
 Step = Take | Run | Fill | Expect
@@ -88,7 +92,8 @@ class Recorder(Commands):
         self.commands.read(buffer, start, dst, after)
         self.is_faithful &= dst.nbytes <= LARGEST_ANSWER
         if self.is_faithful:
-            self.steps.append(Expect(self.slot(buffer), start, dst.tobytes(), can_wait))
+            busy = sum(step.lanes[0] for step in self.steps if type(step) is Run) >= BUSY_LANES
+            self.steps.append(Expect(self.slot(buffer), start, dst.tobytes(), can_wait, busy))
 
 
 recorder: ContextVar[Recorder | None] = ContextVar("gradops_recorder", default=None)
@@ -112,7 +117,8 @@ def reissue(
         elif type(step) is Fill:
             event = commands.fill(slots[step.slot], step.start, step.size, step.pattern, after)
         elif type(step) is Expect and step.can_wait and event and not has_out:
-            collect = commands.read_later(slots[step.slot], step.start, len(step.answer), [event])
+            size, aside = len(step.answer), step.is_busy and step is not steps[-1]
+            collect = commands.read_later(slots[step.slot], step.start, size, event, aside)
             unchecked.append((collect, step.answer))
         elif type(step) is Expect:
             answer = np.empty(len(step.answer), np.uint8)

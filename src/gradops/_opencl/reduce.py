@@ -15,6 +15,8 @@ LARGEST_PACK = 8  # each output in a pack takes registers and local memory
 ROUNDS_OF_A_PART = 4
 # Lanes share an output only to fill the device, or so that they read this much side by side.
 STRETCH_BYTES = 256
+FEW_TERMS = 32  # so few lie close enough together for the cache to serve a lane alone
+BYTES_IN_FLIGHT, MOST_PACKS_IN_FLIGHT = 64, 16  # for each lane
 
 
 class Terms(NamedTuple):
@@ -63,11 +65,12 @@ def plan_sum(
     innermost[-1] = Axis(innermost[-1].length // pack, innermost[-1].src * pack)
     outputs, count = plan.size_of(kept), plan.size_of(summed)
 
-    batch = terms.batch or plan.batch_for(pack * source.itemsize)
+    most = MOST_PACKS_IN_FLIGHT if large else plan.LOADS_IN_FLIGHT
+    batch = terms.batch or min(most, BYTES_IN_FLIGHT // (pack * source.itemsize))
     width = 1 if fold else min(kept[-1].length, WARP, limits.group)
-    to_fill = ceil_div(limits.resident_groups * limits.group, outputs)
+    to_fill = ceil_div(limits.resident_groups * limits.group // 2, outputs)  # half is enough
     to_stretch = STRETCH_BYTES // (width * pack * source.itemsize) if width < WARP else 1
-    depth = plan.ceil_power_of_two(max(to_fill, to_stretch))
+    depth = plan.ceil_power_of_two(max(to_fill, to_stretch if count > FEW_TERMS else 1))
     depth = min(depth, limits.group // width, ceil_div(count, batch))
     alone = large and depth == 1
     if alone:

@@ -7,7 +7,8 @@ call that is out of the ordinary goes the usual way.
 """
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from gradops._opencl.runtime import Runtime, runtime_for
 
 REMEMBERED_CALLS = 512  # for each queue
 LONGEST_SEQUENCE = 1024  # a longer list is data
+_ADDRESS: Callable[[Any], int] = attrgetter("int_ptr")
 _PARENT = cl.mem_info.ASSOCIATED_MEMOBJECT
 _USUAL_FLAGS = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
 
@@ -49,11 +51,14 @@ class Recording(NamedTuple):
 
 def _describe(values: Any, arrays: list[Array], key: list[Any]) -> None:
     """Adds to ``key`` all that matters of ``values``, and to ``arrays`` the device arrays."""
+    last = None
     for value in values:
         kind = type(value)
         if kind is Array:
             arrays.append(value)
-            key += kind, value.shape, value.strides, value.dtype, value.offset
+            layout = kind, value.shape, value.strides, value.dtype, value.offset
+            key.append(... if layout == last else layout)  # spares hashing every piece of a stack
+            last = layout
         elif kind is int or value is None:
             key.append(value)
         elif kind is float:
@@ -74,7 +79,7 @@ def _is_usual(buffer: Any) -> bool:
     return not buffer.flags & ~_USUAL_FLAGS and buffer.get_info(_PARENT) is None
 
 
-def _sharing(identities: list[int]) -> Shape:
+def _sharing(identities: Iterable[int]) -> Shape:
     first: dict[int, int] = {}
     return tuple([first.setdefault(identity, i) for i, identity in enumerate(identities)])
 
@@ -144,19 +149,23 @@ def call(op: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, 
         return op(*arguments, **options)
 
     runtime, slots, after = runtime_for(queue), [], []
-    allocate = runtime.commands.allocate
+    allocate, has_foreign = runtime.commands.allocate, False
     for array in arrays:
         buffer = array.base_data
-        lease = getattr(buffer, "gradops_lease", None)
-        usual = lease.bin[0] is allocate if lease else _is_usual(buffer)
-        if not (
-            usual and array.allocator is None and (array.queue is queue or array.queue == queue)
-        ):
+        if lease := getattr(buffer, "gradops_lease", None):
+            usual = lease.bin[0] is allocate
+        else:
+            usual, has_foreign = _is_usual(buffer), True
+        if not usual or array.allocator is not None:
+            return op(*arguments, **options)
+        if array.queue is not queue and array.queue != queue:
             return op(*arguments, **options)
         slots.append(buffer)
         after += array.events
-    if len(slots) > 1 and len(set(addresses := [slot.int_ptr for slot in slots])) < len(slots):
-        key += _sharing(addresses), _sharing(list(map(id, arrays)))
+    # A buffer of the pool has one handle, but others may have several.
+    identity = _ADDRESS if has_foreign else id
+    if len(slots) > 1 and len(set(map(identity, slots))) < len(slots):
+        key += _sharing(map(identity, slots)), _sharing(map(id, arrays))
 
     recordings, name = runtime.recordings, tuple(key)
     recording = recordings.get(name)

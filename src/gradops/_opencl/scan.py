@@ -13,8 +13,8 @@ from gradops._opencl.stream import Stream
 from gradops._opencl.tiling import BLOCK_2, BLOCK_3, RUN, Style, Tile, choose_tiling
 
 SHORT_ITEMS_OF_A_LANE = 16
-# A first pass by columns needs this much side by side, and a work-group takes this many of them.
-COLUMN_BYTES, COLUMNS = 8, 16
+COLUMNS = 16  # of a work-group, in a first pass by columns
+STAGED_RUN_BYTES = 64  # lanes that write vectors this far apart take twice as long
 # Short segments split for nothing, and long ones take two passes in any case.
 _SEGMENTED = Style(steps=16, lanes=128, line_lanes=WARP, longest_pass=0)
 
@@ -99,7 +99,8 @@ def _plan(
         return Passes(_plan_short(shape, (exclusive, reverse), arithmetic, limits))
 
     tiling = choose_tiling(shape, limits, Style(), large)
-    staged = large and not vector and _is_staged(inner, result, tiling.tile)
+    writes_vectors = vector and RUN * result.itemsize < STAGED_RUN_BYTES
+    staged = large and not writes_vectors and _is_staged(inner, result, tiling.tile)
     scalars = (*shape, tiling.argument, *plan.ints(exclusive, reverse))
 
     def scan_pass(totals: bool) -> Launch:
@@ -122,7 +123,7 @@ def _plan(
     if tiling.spans == 1:
         return Passes(scan_pass(False))
     chains, level_3, level_4 = _plan_carries(shape, result, limits)
-    by_columns = inner > 1 and inner * source.itemsize >= COLUMN_BYTES
+    by_columns = inner * source.itemsize >= plan.SECTOR_BYTES
     totals = _plan_columns(shape, reverse, arithmetic, limits) if by_columns else scan_pass(True)
     return Passes(scan_pass(False), (totals, *chains), level_3, level_4)
 

@@ -82,6 +82,7 @@ def _plan_short(
         f"{how.files} reduction slabs segments scatter",
         index_t=limits.index_type(outer * max(length, count) * packs),
         pack_t=BITS[word],
+        SPARSE=work.sparse if outer * count * inner >= limits.huge else "sparse",
         PACK=pack,
         JOBS=jobs,
         BATCH=batch,

@@ -8,19 +8,30 @@ from gradops._opencl.plan import Launch, Limits, ceil_div
 from gradops._opencl.stream import Stream
 
 # As in sort.cl.
-DIGIT_BITS = 4
 RANKED = 32
 KEY_BYTES_OF_A_LANE = 32
 
 # A compute unit compares this many pairs of keys in the time that a radix sort's launches take.
 PAIRS_OF_A_UNIT = 1 << 21
 GROUPS_OF_A_UNIT = 4  # each work-group reads the counts of all the others, so they are kept few
+DIGIT_BITS = 4
+# Digits of one more bit are slower, and need this much local memory. They pay where they save a
+# pass over keys so few that its launches take as long.
+WIDE_LOCAL_BYTES, WIDE_KEYS = 48 << 10, 1 << 21
+
+
+def _digit_bits(count: int, key_bits: int, limits: Limits) -> int:
+    saves_a_pass = ceil_div(key_bits, DIGIT_BITS + 1) < ceil_div(key_bits, DIGIT_BITS)
+    suits = limits.small <= count <= WIDE_KEYS and limits.local_bytes >= WIDE_LOCAL_BYTES
+    return DIGIT_BITS + (saves_a_pass and suits)
 
 
 @plan.planner
 def _plan(count: int, length: int, dtype: DType, limits: Limits) -> list[tuple[Launch, ...]]:
     """The launches for each digit, or a single one for all."""
-    program = plan.program("sort", position_t=BITS[dtype.itemsize])
+    key_bits = max(1, (length - 1).bit_length())
+    bits = _digit_bits(count, key_bits, limits)
+    program = plan.program("sort", position_t=BITS[dtype.itemsize], DIGIT_BITS=bits)
     if count * count <= limits.units * PAIRS_OF_A_UNIT:
         groups = ceil_div(count, min(limits.group, RANKED))
         return [(Launch(program, "sort_by_rank", groups, plan.ints(count)),)]
@@ -31,7 +42,7 @@ def _plan(count: int, length: int, dtype: DType, limits: Limits) -> list[tuple[L
             Launch(program, kernel, ceil_div(count, share), (count, share, plan.Int32(shift)))
             for kernel in ("count_digits", "move_by_digit")
         )
-        for shift in range(0, max(1, (length - 1).bit_length()), DIGIT_BITS)
+        for shift in range(0, key_bits, bits)
     ]
 
 
@@ -43,7 +54,7 @@ def sort(stream: Stream, positions: View, length: int) -> tuple[View, View]:
     if len(digits[0]) == 1:
         stream.launch(digits[0][0], positions, *pairs[0])
         return pairs[0]
-    census = stream.scratch((digits[0][0].groups, 1 << DIGIT_BITS), dtype)
+    census = stream.scratch((digits[0][0].groups, 2 << DIGIT_BITS), dtype)  # for either width
     keys = order = positions
     for step, (count, move) in enumerate(digits):
         stream.launch(count, keys, census)

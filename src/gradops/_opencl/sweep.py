@@ -14,12 +14,14 @@ from gradops._opencl.tiling import RUN, Style, choose_tiling
 
 # The rules of links.cl.
 AFFINE, ABSORBING, SEGMENTED = 0, 16, 32
+LINKS_OF_A_LANE = 4  # as in link_carries.cl
 _OPERATORS = {"product": 1, "logsumexp": 4}
 
-# Few spans are quick to join, and the lanes of a small work-group wait less for each other...
-STYLE = Style(steps=64, lanes=128, line_lanes=64)
+# The lanes of a small work-group wait less for each other...
+STYLE = Style(steps=16, lanes=128, line_lanes=64)
 # ...but a gradient saves a link for every tile of a track, so there tiles must be deep.
-_REPLAYED = STYLE._replace(lanes=256, width=16)
+_REPLAYED = STYLE._replace(lanes=256, line_lanes=32, width=16)
+_REPLAYED_HALVES = STYLE._replace(lanes=256, width=8)
 _PRODUCT = STYLE._replace(lanes=256)  # it needs few registers, and more loads in flight
 _LONGEST_FLOAT32_PASS = 1 << 14  # the state is rounded once more with every tile
 SKEWED_LENGTH = 64  # shorter rows lose more by a further run than they gain by aligned ones
@@ -61,7 +63,7 @@ class Task(NamedTuple):
 
 class Sweep(NamedTuple):
     totals: Launch
-    carries: Launch | None  # if there are several spans
+    carries: tuple[Launch, ...]  # for the spans if there are several, then their parts, and so on
     final: Launch
     tracks: int
     spans: int
@@ -103,13 +105,27 @@ def plan_sweep(task: Task, shape: Shape, pitch: int, options: Options, limits: L
         return Launch(program, "sweep", tiling.groups, scalars, tiling.lanes)
 
     program = plan.program(f"convert {links} link_carries", **real_defines(limits))
-    scalars = (tiling.spans, inner, plan.Int32(task.rule | SEGMENTED))
-    carries = Launch(program, "chain_links", outer * inner, scalars) if tiling.spans > 1 else None
-    return Sweep(sweep_pass(True), carries, sweep_pass(False), outer * inner, tiling.spans, tiles)
+    carries, spans = [], tiling.spans
+    while spans > 1:
+        parts = ceil_div(spans, limits.group * LINKS_OF_A_LANE)
+        scalars = (spans, inner, parts, plan.Int32(task.rule | SEGMENTED))
+        carries.append(Launch(program, "chain_links", outer * parts * inner, scalars))
+        spans = parts
+    totals, final = sweep_pass(True), sweep_pass(False)
+    return Sweep(totals, tuple(carries), final, outer * inner, tiling.spans, tiles)
 
 
 def _new_links(stream: Stream, count: int) -> View:
     return stream.scratch((count, 3 if stream.limits.float64 else 2), dtypes.UINT64)
+
+
+def _chain(stream: Stream, links: View, launch: Launch, *above: Launch) -> None:
+    parts = None
+    if above:
+        parts = _new_links(stream, launch.groups)
+        stream.launch(launch.and_then(plan.Int32(True)), links, parts)
+        _chain(stream, parts, *above)
+    stream.launch(launch.and_then(plan.Int32(False)), links, parts)
 
 
 def _find_carries(
@@ -118,8 +134,8 @@ def _find_carries(
     """Runs the first pass."""
     links = _new_links(stream, sweep.tracks * sweep.spans) if sweep.carries else None
     stream.launch(sweep.totals.and_then(*scalars), None, links, *operands)
-    if sweep.carries:
-        stream.launch(sweep.carries, links)
+    if links:
+        _chain(stream, links, *sweep.carries)
     return links
 
 
@@ -136,8 +152,10 @@ def _plan_scan(
 ) -> Sweep:
     operator, gradient = _OPERATORS[how.operator], grad is not None
     style = _PRODUCT if how.operator == "product" else STYLE
+    if replayed:
+        style = _REPLAYED_HALVES if src.dtype.itemsize == 2 else _REPLAYED
     rule, commutes = ABSORBING if gradient else operator, how.offsets is None and not replayed
-    task = Task("running", gradient, rule, _REPLAYED if replayed else style, operator, commutes)
+    task = Task("running", gradient, rule, style, operator, commutes)
     # The end of the axis is a bound too, for the element that no exclusive result depends on.
     segmented = how.offsets is not None or (gradient and how.exclusive)
     options = Options(
