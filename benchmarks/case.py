@@ -20,6 +20,7 @@ class Case:
     layout: Layout = "C"
     density: float = 0.5  # the share of a mask that is true
     broadcast: Literal["mask", "x"] | None = None  # which of the two has length 1 on the axis
+    shared: tuple[int, ...] = ()  # the axes on which a recurrence's factors are broadcast
     skew: Skew = "uniform"
     indices: int | None = None  # by default, as many as the axis is long
     in_place: bool = False  # out=x, in the memory suite
@@ -75,6 +76,7 @@ class Case:
             f"({', '.join(map(_short, self.shape))})",
             self.broadcast and f"{self.broadcast} broadcast on",
             has_axis and len(self.shape) > 1 and f"axis {self.axis}",
+            self.shared and f"shared on {' and '.join(map(str, self.shared))}",
             masked and f"{self.density:.0%} true",
             self.indices and f"{_short(self.indices)} indices",
             self.skew != "uniform" and self.skew,

@@ -38,6 +38,11 @@ CASES = [
     Case("logcumsumexp_grad", (ELEMENTS,)),
     Case("cumprod_grad", (4096, 4096), 0),
     Case("discounted linear_recurrence_grad", (4096, 4096), 1),
+    Case("broadcast linear_recurrence", (16, 1024, 16, 64), 1, shared=(2,)),
+    Case("broadcast linear_recurrence_grad", (16, 4096, 256), 1, shared=(0, 1)),
+    Case("broadcast linear_recurrence_grad", (4, 2**14, 256), 1, shared=(0,)),
+    Case("broadcast linear_recurrence_grad", (2**17, 16, 8), 1, shared=(2,)),
+    Case("take_along_axis_grad", (4096, 4096), 0),
     Case("segmented cumprod", (ELEMENTS,)),
     Case("segment_max_grad", (2**14, 128), indices=2**17),
     Case("segment_mean", (2**21,), indices=ELEMENTS),
@@ -63,7 +68,10 @@ def allowance(case: Case, arguments: Arguments, results: list[Any]) -> float:
     largest: int = max(array.nbytes for array in [*inputs_of(arguments), *results])
     allowed = SHARE_ALLOWED * largest + BYTES_ALLOWED
     if "index" in arguments:
-        allowed += BYTES_PER_INDEX * (case.index_count + (0 if case.in_place else case.length))
+        indices = arguments["index"].memory.size  # take_along_axis has them for every lane
+        allowed += BYTES_PER_INDEX * (
+            indices + (0 if case.in_place else indices // case.index_count * case.length)
+        )
     return allowed + (0 if case.layout == "C" else largest)
 
 

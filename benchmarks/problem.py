@@ -61,7 +61,8 @@ class Problem:
 
         numpy = Library()
         placed = numpy.place({name: map_arrays(widened, v) for name, v in self.for_peers.items()})
-        result = numpy.bind(self.idioms(numpy)[0].run, {**placed, **self.hints, "dtype": wide})()
+        run = self.operation.reference or self.idioms(numpy)[0].run
+        result = numpy.bind(run, {**placed, **self.hints, "dtype": wide})()
         return [np.asarray(piece, self.dtype, order="C") for piece in pieces_of(result)]
 
     def check(self, ours: Gradops, result: Any) -> None:

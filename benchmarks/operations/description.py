@@ -10,6 +10,11 @@ from ..data import Draw, Input
 
 Arguments = dict[str, Any]
 Run = Callable[[Any, Any], Any]
+When = Callable[[Case, bool], bool]
+
+
+def anywhere(case: Case, on_gpu: bool) -> bool:
+    return True
 
 
 @dataclass(frozen=True)
@@ -24,7 +29,7 @@ class Idiom:
     libraries: str
     name: str
     run: Run
-    when: Callable[[Case, bool], bool] = lambda case, on_gpu: True
+    when: When = anywhere
 
 
 def inputs_of(arguments: Arguments) -> list[Input]:
@@ -42,7 +47,9 @@ def every_input_once(case: Case, arguments: Arguments) -> int:
 class Operation:
     name: str  # of the gradops function
     arguments: Callable[[Case, Draw], Arguments]  # by the names of its parameters
-    idioms: Sequence[Idiom]  # the first of NumPy's that applies is also the reference
+    idioms: Sequence[Idiom]
+    # In NumPy, for the benchmark's data alone. By default, its first idiom that applies.
+    reference: Run | None = None
     # What must be read. What must be written is always the result.
     bytes_read: Callable[[Case, Arguments], int] = every_input_once
     # Python values that peers get for free, although gradops has to work them out.

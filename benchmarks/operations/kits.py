@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from .description import Idiom, Run, on_cpu
+from .description import Idiom, Run, When, anywhere, on_cpu
 
 
 class Kit:
@@ -108,11 +108,13 @@ KITS = {"numpy": Kit, "cupy": Kit, "torch": TorchKit, "jax": JaxKit}
 DETERMINISTIC_MODE = "deterministic"
 
 
-def formula(libraries: str, name: str, compute: Callable[[Any, Any], Any]) -> list[Idiom]:
+def formula(
+    libraries: str, name: str, compute: Callable[[Any, Any], Any], when: When = anywhere
+) -> list[Idiom]:
     """`compute(kit, a)` in each of the libraries."""
 
     def idiom(library: str) -> Idiom:
-        return Idiom(library, name, lambda xp, a: compute(KITS[library](xp, a), a))
+        return Idiom(library, name, lambda xp, a: compute(KITS[library](xp, a), a), when)
 
     return [idiom(library) for library in libraries.split()]
 

@@ -9,7 +9,7 @@ import gradops
 
 from ..case import Case
 from ..data import Draw, Input
-from .description import Arguments, Idiom, Operation, on_cpu
+from .description import Arguments, Idiom, Operation, Run, on_cpu
 from .kits import formula
 from .scan import LONG_SERIAL_SCAN, WIDE_SLICE
 
@@ -42,17 +42,27 @@ def _forward(name: str, bounds: tuple[float, float], ufunc: str, in_jax: str) ->
     def torch_copes(case: Case, on_gpu: bool) -> bool:
         return not (on_gpu and case.inner > 1 and case.length > LONG_SERIAL_SCAN)
 
+    def jax_copes(case: Case, on_gpu: bool) -> bool:
+        """On the CPU, its own loop is five to fifty times faster than its cumlogsumexp."""
+        return on_gpu or name == "cumprod"
+
+    def is_narrow(case: Case, on_gpu: bool) -> bool:
+        return not is_wide(case, on_gpu)
+
+    def accumulate(xp: Any, a: Any) -> Any:
+        return getattr(xp, ufunc).accumulate(a.x, a.axis)
+
     return Operation(
         name,
         lambda case, draw: {"x": draw.values(case.shape, *bounds), "axis": case.axis},
         [
             Idiom("numpy", f"loop of {ufunc}", numpy_loop, is_wide),
-            Idiom("numpy", "accumulate", lambda xp, a: getattr(xp, ufunc).accumulate(a.x, a.axis)),
+            Idiom("numpy", "accumulate", accumulate, is_narrow),
             *[Idiom("cupy", name, lambda xp, a: a.x.cumprod(a.axis))][: name == "cumprod"],
             Idiom("torch", name, lambda xp, a: getattr(xp, name)(a.x, a.axis), torch_copes),
             Idiom("torch", f"transposed {name}", torch_transposed, lambda case, _: case.inner > 1),
             Idiom("paddle", name, lambda xp, a: getattr(xp, name)(a.x, a.axis)),
-            Idiom("jax", in_jax, lambda xp, a: getattr(xp.lax, in_jax)(a.x, a.axis)),
+            Idiom("jax", in_jax, lambda xp, a: getattr(xp.lax, in_jax)(a.x, a.axis), jax_copes),
             Idiom("jax", "scan", jax_loop, on_cpu),
         ],
         rounds=True,
@@ -60,7 +70,7 @@ def _forward(name: str, bounds: tuple[float, float], ufunc: str, in_jax: str) ->
     )
 
 
-def _backward(forward: Operation, idioms: list[Idiom]) -> Operation:
+def _backward(forward: Operation, idioms: list[Idiom], reference: Run | None = None) -> Operation:
     """Peers get the forward's result for free, as their tapes would keep it."""
 
     def saved(arguments: Arguments) -> Arguments:
@@ -72,6 +82,7 @@ def _backward(forward: Operation, idioms: list[Idiom]) -> Operation:
         f"{forward.name}_grad",
         lambda case, draw: {"out_grad": draw.values(case.shape), **forward.arguments(case, draw)},
         idioms,
+        reference,
         saved=saved,
         rounds=True,
         inexact_only=True,
@@ -91,6 +102,28 @@ def _in_logarithms(kit: Any, a: Any) -> Any:
             return kit.np.exp(kit.logcumsumexp_back(kit.np.log(kit.at_least(grad, 0)) - a.y) + a.x)
 
     return part(a.out_grad) - part(-a.out_grad)
+
+
+def _jax_loop_back(xp: Any, a: Any) -> Any:
+    """Each result's gradient passes to the one before, by the ratio of their sums."""
+
+    def step(later: Any, own: Any) -> Any:
+        (carried, later_y), (grad, x, y) = later, own
+        carried = grad + carried * xp.numpy.exp(y - later_y)
+        return (carried, y), carried * xp.numpy.exp(x - y)
+
+    grad, x, y = (each.swapaxes(0, a.axis) for each in (a.out_grad, a.x, a.y))
+    start = xp.numpy.zeros_like(grad[0]), y[-1]
+    return xp.lax.scan(step, start, (grad, x, y), reverse=True)[1].swapaxes(0, a.axis)
+
+
+def _in_exponentials(xp: Any, a: Any) -> Any:
+    """No peer could do without logarithms, but LOGITS are too small to overflow."""
+    terms, order = xp.exp(a.x), (*[slice(None)] * a.axis, slice(None, None, -1))
+    shares = terms.cumsum(a.axis)
+    xp.divide(a.out_grad, shares, out=shares)
+    shares[order].cumsum(a.axis, out=shares[order])
+    return xp.multiply(terms, shares, out=terms)
 
 
 def _segmented(name: str, bounds: tuple[float, float], idioms: list[Idiom]) -> Operation:
@@ -145,7 +178,15 @@ OPERATIONS = [
     _CUMPROD,
     _backward(_CUMPROD, formula(_EVERYWHERE, "cumsum and divide", _divided)),
     _LOGCUMSUMEXP,
-    _backward(_LOGCUMSUMEXP, formula("numpy torch jax", "logcumsumexp", _in_logarithms)),
+    _backward(
+        _LOGCUMSUMEXP,
+        [
+            *formula("numpy torch", "logcumsumexp", _in_logarithms),
+            *formula("jax", "logcumsumexp", _in_logarithms, lambda _, on_gpu: on_gpu),
+            Idiom("jax", "scan", _jax_loop_back, on_cpu),
+        ],
+        _in_exponentials,
+    ),
     _segmented(
         "cumsum",
         (1, 2),

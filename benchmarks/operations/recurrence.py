@@ -1,15 +1,16 @@
-"""linear_recurrence and its gradient, with a factor for each element or one discount for all."""
+"""linear_recurrence and its gradient, with a factor for each element, or fewer that broadcast."""
 
 import importlib
 import itertools
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from ..case import Case
 from ..data import Draw
-from .description import Arguments, Idiom, Operation, on_cpu
+from .description import Arguments, Idiom, Operation, When, anywhere
 from .scan import WIDE_SLICE
 
 DISCOUNT = 0.95
@@ -104,14 +105,14 @@ def _is_wide(case: Case, on_gpu: bool) -> bool:
     return is_wide and not (on_gpu and case.length > LONGEST_GPU_LOOP)
 
 
-def _solvers(scalar: bool) -> list[tuple[str, str, Solver, Callable[[Case, bool], bool]]]:
+def _solvers(scalar: bool) -> list[tuple[str, str, Solver, When]]:
     return [
-        *[("numpy", "scipy.signal.lfilter", _lfilter, on_cpu)][:scalar],
+        ("numpy", "scipy.signal.lfilter", _lfilter, lambda _, on_gpu: scalar and not on_gpu),
         ("numpy torch", "loop", _loop, _is_wide),
-        ("numpy", "blocked loop", _blocked, lambda case, on_gpu: not _is_wide(case, on_gpu)),
+        ("numpy", "blocked loop", _blocked, lambda *where: not (scalar or _is_wide(*where))),
         ("torch", "doubling", _doubling, lambda _, on_gpu: on_gpu),
         ("jax", "scan", _jax_scan, lambda case, on_gpu: not on_gpu or _is_wide(case, on_gpu)),
-        ("jax", "associative_scan", _jax_associative, lambda *_: True),
+        ("jax", "associative_scan", _jax_associative, anywhere),
     ]
 
 
@@ -157,4 +158,15 @@ def _operations(scalar: bool) -> list[Operation]:
     ]
 
 
-OPERATIONS = [*_operations(scalar=False), *_operations(scalar=True)]
+def _broadcast(discounted: Operation) -> Operation:
+    """For the memory suites, which have no peers. The factors lack the case's `shared` axes."""
+
+    def arguments(case: Case, draw: Draw) -> Arguments:
+        shape = tuple(1 if k in case.shared else n for k, n in enumerate(case.shape))
+        return {**discounted.arguments(case, draw), "a": draw.values(shape, *DISCOUNTS)}
+
+    return replace(discounted, arguments=arguments, idioms=[], prefix="broadcast ")
+
+
+_DISCOUNTED = _operations(scalar=True)
+OPERATIONS = [*_operations(scalar=False), *_DISCOUNTED, *map(_broadcast, _DISCOUNTED)]
