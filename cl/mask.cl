@@ -8,28 +8,6 @@
 
 typedef PACK_OF(item_t, pack_t) items_t;
 
-// Memory that is being written at full speed loses time whenever it turns to a read. So where
-// there is little to read, a few work-groups fetch it into the cache for many later ones at once.
-#define BURST 256  // tiles
-#define FETCHERS 16
-#define FETCHED_BYTES (BURST * TILE / 4)  // the most, of one array
-
-INLINE void fetch(global const void *first, long size) {
-    if (size > FETCHED_BYTES) return;
-    for (int i = (GROUP_ID % BURST * GROUP + LANE) * 32; i < size; i += FETCHERS * GROUP * 32)
-        (void)((volatile global const uchar *)first)[i];
-}
-
-INLINE void read_ahead(global const item_t *values, global const uchar *mask,
-                       global const long *ends, long limit) {
-    const index_t first = GROUP_ID / BURST * BURST + BURST, tiles = get_num_groups(0);
-    if (!PACKED || GROUP_ID % BURST >= FETCHERS || first + 2 * BURST >= tiles) return;
-    const long start = ends[first - 1], end = min(limit, ends[first + BURST - 1]);
-    fetch(mask + first * (TILE / 8), BURST * TILE / 8);
-    fetch(ends + first + BURST, BURST * sizeof(long));
-    fetch(values + start, (end - start) * (long)sizeof(item_t));
-}
-
 KERNEL spread(ARRAY(const item_t, values), ARRAY(item_t, dst), ARRAY(const uchar, mask),
               ARRAY(const long, ends), walk_t walk, long size, long limit) {
     OPEN(const item_t, values);
@@ -39,7 +17,6 @@ KERNEL spread(ARRAY(const item_t, values), ARRAY(item_t, dst), ARRAY(const uchar
     local chunk_t chunks[CHUNKS];
     local uint scratch[COUNT_SCRATCH];
 
-    read_ahead(values, mask, ends, limit);
     const index_t origin = GROUP_ID * TILE, start = tile_start(ends, GROUP_ID);
     rank_tile(mask, &walk, size, limit - start, chunks, scratch);
     const uint covered = min(size - origin, (long)TILE);

@@ -1,17 +1,20 @@
 // Counting the true positions of a mask.
 
-// A work-group counts a tile. It also leaves each chunk's flags in `packed`, and in `ranks` the
-// true positions in the tile before every few chunks, unless those are null.
-KERNEL count_tiles(ARRAY(const uchar, mask), ARRAY(long, counts), ARRAY(uint, packed),
-                   ARRAY(ushort, ranks), walk_t walk, long size) {
+// A work-group counts a tile, into `counts` or for the only one into `end`. It also leaves each
+// chunk's flags in `packed`, and in `ranks` the true positions in the tile before every few chunks.
+// Any of these may be null.
+KERNEL count_tiles(ARRAY(const uchar, mask), ARRAY(ushort, counts), ARRAY(long, end),
+                   ARRAY(uint, packed), ARRAY(ushort, ranks), walk_t walk, long size) {
     OPEN(const uchar, mask);
-    OPEN(long, counts);
+    OPEN(ushort, counts);
+    OPEN(long, end);
     OPEN(uint, packed);
     OPEN(ushort, ranks);
     local chunk_t chunks[CHUNKS];
     local uint scratch[COUNT_SCRATCH];
     const uint count = rank_tile(mask, &walk, size, TILE, chunks, scratch);
-    if (LANE == 0) counts[GROUP_ID] = count;
+    if (LANE == 0 && counts_buffer) counts[GROUP_ID] = count;
+    if (LANE == 0 && end_buffer) *end = count;
 
     const uint spacing = RANK_SPACING(PACKED || packed_buffer);
     UNROLLED for (int b = 0; b < OWN_CHUNKS; b++) {
@@ -25,9 +28,9 @@ KERNEL count_tiles(ARRAY(const uchar, mask), ARRAY(long, counts), ARRAY(uint, pa
 }
 
 // For a mask that is broadcast along long rows: a lane counts a tile, a row at a time.
-KERNEL count_rows(ARRAY(const uchar, mask), ARRAY(long, counts), walk_t walk, long size) {
+KERNEL count_rows(ARRAY(const uchar, mask), ARRAY(ushort, counts), walk_t walk, long size) {
     OPEN(const uchar, mask);
-    OPEN(long, counts);
+    OPEN(ushort, counts);
     const index_t tile = GROUP_ID * GROUP + LANE, end = min((index_t)size, (tile + 1) * TILE);
     uint count = 0;
     for (index_t position = tile * TILE, taken; position < end; position += taken) {
@@ -38,20 +41,23 @@ KERNEL count_rows(ARRAY(const uchar, mask), ARRAY(long, counts), walk_t walk, lo
     if (tile * TILE < end) counts[tile] = count;
 }
 
-#define BATCH 8
+#define BATCH 8  // counts in a vector
 
 // The running sum of the tiles' counts, in one launch: there are few work-groups, and each adds up
 // all that lies before its own `share`, a multiple of GROUP * BATCH.
-KERNEL find_ends(ARRAY(const long, counts), ARRAY(long, ends), long tiles, long share) {
-    OPEN(const long, counts);
+KERNEL find_ends(ARRAY(const ushort, counts), ARRAY(long, ends), long tiles, long share) {
+    OPEN(const ushort, counts);
     OPEN(long, ends);
     local long sums[GROUP];
     local uint scratch[COUNT_SCRATCH];
     const index_t start = GROUP_ID * share, stop = min(tiles, start + share);
 
     long sum = 0;
-    for (index_t first = LANE; first < start; first += GROUP * BATCH)
-        UNROLLED for (int b = 0; b < BATCH; b++) sum += counts[first + b * GROUP];
+    _Pragma("unroll 8") for (index_t i = LANE; i < start / BATCH; i += GROUP) {
+        const uint4 pairs = ((global const uint4 *)counts)[i];
+        const uint halves = pairs.x + pairs.y + pairs.z + pairs.w;  // neither overflows
+        sum += (halves & 0xFFFF) + (halves >> 16);
+    }
     sums[LANE] = sum;
     for (int left = GROUP / 2; left > 0; left /= 2) {
         SYNC();

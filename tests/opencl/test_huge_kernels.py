@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 import scan_order
-from arrays import cancelling, exact, factors, random_index, random_offsets
+import twins
+from arrays import cancelling, exact, factors, random_index, random_mask, random_offsets
 from backends import BACKENDS
 
 from opencl import variants
@@ -44,3 +45,54 @@ def test_extremes_of_sorted_segments(name, dtype):
     x[::97, 1], x[::3, 2], x[:, 3] = np.nan, -np.inf, np.copysign(0, x[:, 3])
     check(name, x, index, 50, fill_value=-3)
     check(f"{name}_grad", exact((50, 16), dtype), x, index)
+
+
+@pytest.mark.parametrize(("name", "inner"), [("cumprod", 1), ("logcumsumexp", 3)])
+@pytest.mark.parametrize("special", [1, 0, -np.inf, np.nan])
+def test_a_first_pass_that_joins_in_any_order(name, inner, special):
+    x = factors((1, 20_001, inner), zeros=0)
+    x[0, 3000], x[0, 9000] = special, np.inf if special == 0 else 1
+    check(name, x, 1)
+
+
+def test_spans_that_are_joined_in_parts():
+    with variants.limited(group=1):
+        check("cumprod", factors((2, 40_001, 2), zeros=0), 1, reverse=True)
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_first_pass_by_columns(reverse):
+    x = cancelling((2, 3 * 2048 + 5, 9), axis=1)
+    with variants.limited(small=0, units=3, local_bytes=32768):
+        check("cumsum", x, 1, reverse=reverse, reference=scan_order)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_one_line_whose_last_run_is_short(dtype):
+    for length in (9, 1031, 2047):
+        check("cumsum", cancelling(length, dtype), 0, exclusive=True, reference=scan_order)
+
+
+def test_a_cast_between_known_dtypes():
+    check("mean_grad", exact(301, "float16"), (301, 3), 1)
+    check("stack", [exact(301, "int8"), exact(301)])
+
+
+def test_a_sort_with_wide_digits():
+    index = random_index(5000, 900)
+    with variants.limited(small=0, units=1, local_bytes=65536):
+        check("index_add", exact(900), index, cancelling(5000))
+
+
+@pytest.mark.parametrize("row", [64, 1001, 20_000])
+def test_a_mask_that_is_counted_by_rows(row):
+    x = exact((2, 40_000 // row, row))
+    mask = random_mask((x.shape[1], 1))
+    check("masked_select", x, mask)
+    check("masked_select_grad", twins.masked_select(x, mask), mask, x.shape)
+
+
+def test_a_mask_of_many_tiles():
+    mask = random_mask(3 * 8192 * 8 + 5, 0.99)
+    with variants.limited(group=1):  # so that several work-groups add up the tiles' counts
+        check("masked_select_grad", exact(mask.sum()), mask, mask.shape)

@@ -115,7 +115,7 @@ def _plan_move(
     pack, row = VECTOR_BYTES // word, axes[-1].length
     dense = all(axis.dst == plan.size_of(axes[i + 1 :]) for i, axis in enumerate(axes))
     fits = (row % pack == 0 or row >= PACKS_IN_A_ROW * pack) and aligned
-    if not (large and dense and fits):
+    if not (large and dense and fits) or axes[-1].src == PIECE_STRIDE:
         pack = 1
     repeats = pack > 1 and axes[-1].src == 0
     # So light a kernel fills the device with lanes, and those keep memory busy with few loads each.

@@ -102,13 +102,13 @@ class Selection:
         packed = self._table(_FLAGS, CHUNK) if large and affordable else None
         self._ranks = self._table(_RANK, RANK_SPACING[packed is not None]) if ranked else None
 
-        self.ends = counts = stream.scratch((count.groups,), dtypes.INT64)
+        self.ends = stream.scratch((count.groups,), dtypes.INT64)
+        counts = stream.scratch(self.ends.shape, _RANK) if find_ends else None
         if count_rows:
             stream.launch(count_rows, mask, counts)
         else:
-            stream.launch(count, mask, counts, packed, self._ranks)
+            stream.launch(count, mask, counts, None if counts else self.ends, packed, self._ranks)
         if find_ends:
-            self.ends = stream.scratch(counts.shape, counts.dtype)
             stream.launch(find_ends, counts, self.ends)
         if packed:
             self.mask, self._form = packed, "PACKED"
@@ -127,8 +127,7 @@ class Selection:
         if self._ranks is None:
             self._ranks = self._table(_RANK, RANK_SPACING[self._form == "PACKED"])
             count = _plan_count(self.layout).tiles
-            counts = self._stream.scratch(self.ends.shape, self.ends.dtype)
-            self._stream.launch(count, self.mask, counts, None, self._ranks)
+            self._stream.launch(count, self.mask, None, None, None, self._ranks)
         return self._ranks
 
     def _table(self, dtype: DType, positions_of_an_entry: int) -> View:
