@@ -148,11 +148,16 @@ cdef inline void narrow_past_cache(
     char* dst, const wide* sums, Py_ssize_t n, int kind, Py_ssize_t ahead
 ) noexcept nogil:
     cdef wide stage[128]
-    cdef Py_ssize_t i, count, size = item_size(kind)
+    cdef lanes last
+    cdef Py_ssize_t i, count, whole, size = item_size(kind)
     while n:  # each piece but the last ends on a line
         count = min(n, (<Py_ssize_t>sizeof(stage) - <Py_ssize_t>(<size_t>dst & 63)) // size)
-        for i in range(0, count, 8):
+        whole = count & -8
+        for i in range(0, whole, 8):
             lanes_store(<char*>stage + i * size, load_wide(sums + i, kind), 8, kind)
+        if whole < count:  # a piece starts anywhere, so a whole vector could pass the padding
+            last = lanes_load(sums + whole, count - whole, wide_kind(kind))
+            lanes_store(<char*>stage + whole * size, last, 8, kind)
         move_bytes(dst, <char*>stage, count * size, 0, ahead, True)
         dst += count * size
         sums += count
