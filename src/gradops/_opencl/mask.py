@@ -24,7 +24,7 @@ ENDS_GROUPS = 32  # each reads the counts of all those before it, so they are ke
 # Few lanes rank a tile with less work, which pays once there are tiles to fill the device.
 COUNT_GROUP = 128
 LONG_ROW = 64  # if a mask is broadcast along this many positions, they are counted at once
-TERM_PACKS_IN_FLIGHT = 1  # finding a pack of terms takes many registers
+TERM_PACKS_IN_FLIGHT, TERM_GROUPS_OF_A_UNIT = 1, 5  # finding a pack of terms takes many registers
 _FLAGS, _RANK = np.dtype(np.uint32), np.dtype(np.uint16)
 
 
@@ -169,7 +169,13 @@ def _plan_summed_spread(layout: Layout, kept: Shape, dtype: DType) -> Sum:
     defines = (*layout.flags_defines().items(), ("PARTS", real_parts(dtype)[1]))
     scalars = (layout.walk(layout.shape, capacity), layout.size)
     terms = Terms(
-        "flags mask_terms", MAX_ALIGNMENT, defines, scalars, capacity, TERM_PACKS_IN_FLIGHT
+        "flags mask_terms",
+        MAX_ALIGNMENT,
+        defines,
+        scalars,
+        capacity,
+        TERM_PACKS_IN_FLIGHT,
+        resident_groups=TERM_GROUPS_OF_A_UNIT,
     )
     return plan_sum(terms, layout.full, kept, dtype, dtype, 1, layout.limits)
 

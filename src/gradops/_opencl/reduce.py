@@ -29,6 +29,7 @@ class Terms(NamedTuple):
     capacity: int = 0  # AXES, if a walk among the scalars or a fixed shape decides it
     batch: int = 0  # the packs that a lane loads at once, unless their size decides
     strides: Shape | None = None  # in bytes, unless the terms are packed
+    resident_groups: int = plan.RESIDENT_GROUPS  # of a unit: fewer if it takes many registers
 
 
 class Sum(NamedTuple):
@@ -78,7 +79,7 @@ def plan_sum(
     rows = limits.group // (width * depth)
     tiles = ceil_div(outputs, rows * width)
     # No more parts than the device holds at once, or the last few would have it to themselves.
-    wanted = limits.resident_groups // tiles if may_split else 1
+    wanted = limits.units * terms.resident_groups // tiles if may_split else 1
     rounds = ceil_div(count, depth * batch)
     share = depth * batch * ceil_div(rounds, max(1, min(wanted, rounds // ROUNDS_OF_A_PART)))
     splits = ceil_div(count, share)

@@ -12,7 +12,7 @@ from gradops._opencl.copy import copy
 from gradops._opencl.defines import BITS, Defines, bits_of, real_parts, sum_defines
 from gradops._opencl.index import flatten
 from gradops._opencl.plan import VECTOR_BYTES, Launch, Limits, ceil_div
-from gradops._opencl.slabs import plan_slabs
+from gradops._opencl.slabs import STAGE_BYTES, plan_slabs
 from gradops._opencl.sort import sort
 from gradops._opencl.stream import Stream
 
@@ -22,14 +22,13 @@ SPARSEST_INDEX = 2
 LONG_SEGMENT = 512
 # ...with this many columns, as many as its other lanes can supply while one lane adds.
 LONG_WIDTH = 8
-LONG_GROUPS_OF_A_UNIT = 8
 ROW_GROUP = 128  # a work-group holds its unit until its longest segment is done
 LARGEST_PACK = 8  # each column of a pack takes a wide sum in registers
 # To keep memory busy a lane works on several segments at once, and on several terms of each.
 FEW_TERMS = 2  # for each destination, on average
 WITH_MANY_TERMS = (1, 4)  # (segments, terms)
 WITH_FEW_TERMS = (2, 2)
-WITH_FEW_STAGED = (4, 2)  # local memory, and not registers, limits the lanes of a unit
+WITH_FEW_STAGED = (4, 2)  # where a large stage leaves a unit few lanes, and so many registers
 WITH_FEW_VECTORS = (1, 1)  # which gains more from the registers that it saves
 
 
@@ -80,7 +79,7 @@ def _plan_short(
     if large and packs * word >= plan.LINE_BYTES:
         limits = limits._replace(group=min(limits.group, ROW_GROUP))
     slabs = plan_slabs((outer, count, packs), work.slots * packs, word, jobs, alignment, limits)
-    if slabs.defines["STAGE"] and (jobs, batch) == WITH_FEW_TERMS:
+    if int(slabs.defines["STAGE"]) > STAGE_BYTES and (jobs, batch) == WITH_FEW_TERMS:
         jobs, batch = WITH_FEW_STAGED
     program = plan.program(
         f"{how.files} reduction slabs segments scatter",
@@ -110,7 +109,7 @@ def _plan_long(work: Work, how: Arithmetic, limits: Limits) -> Launch | None:
     scalars = (outer, length, count, inner, LONG_SEGMENT, tasks, plan.divisor(tiles))
     program = plan.program(f"{how.files} reduction segments scatter_long", **how.defines)
     # An odd number, so that tasks at any stride of a power of two reach all work-groups.
-    groups = min(tasks, limits.units * LONG_GROUPS_OF_A_UNIT + 1)
+    groups = min(tasks, limits.resident_groups + 1)
     return Launch(program, "scatter_long", groups, (*scalars, plan.Int32(width), how.divides))
 
 

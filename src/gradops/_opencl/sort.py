@@ -13,8 +13,9 @@ KEY_BYTES_OF_A_LANE = 32
 
 # A compute unit compares this many pairs of keys in the time that a radix sort's launches take.
 PAIRS_OF_A_UNIT = 1 << 21
-GROUPS_OF_A_UNIT = 4  # each work-group reads the counts of all the others, so they are kept few
 DIGIT_BITS = 4
+# By the bits of a digit. Each work-group reads the counts of all the others, so they are kept few.
+GROUPS_OF_A_UNIT = {DIGIT_BITS: 4, DIGIT_BITS + 1: 2}
 # Digits of one more bit are slower, and need this much local memory. They pay where they save a
 # pass over keys so few that its launches take as long.
 WIDE_LOCAL_BYTES, WIDE_KEYS = 48 << 10, 1 << 21
@@ -36,7 +37,7 @@ def _plan(count: int, length: int, dtype: DType, limits: Limits) -> list[tuple[L
         groups = ceil_div(count, min(limits.group, RANKED))
         return [(Launch(program, "sort_by_rank", groups, plan.ints(count)),)]
     tile = limits.group * KEY_BYTES_OF_A_LANE // dtype.itemsize
-    share = tile * ceil_div(count, tile * limits.units * GROUPS_OF_A_UNIT)
+    share = tile * ceil_div(count, tile * limits.units * GROUPS_OF_A_UNIT[bits])
     return [
         tuple(
             Launch(program, kernel, ceil_div(count, share), (count, share, plan.Int32(shift)))

@@ -23,6 +23,7 @@ STYLE = Style(steps=16, lanes=128, line_lanes=64)
 _REPLAYED = STYLE._replace(lanes=256, line_lanes=32, width=16)
 _REPLAYED_HALVES = STYLE._replace(lanes=256, width=8)
 _PRODUCT = STYLE._replace(lanes=256)  # it needs few registers, and more loads in flight
+_LOGSUMEXP = STYLE._replace(line_lanes=32)  # it scans each tile twice
 _LONGEST_FLOAT32_PASS = 1 << 14  # the state is rounded once more with every tile
 SKEWED_LENGTH = 64  # shorter rows lose more by a further run than they gain by aligned ones
 
@@ -151,7 +152,7 @@ def _plan_scan(
     stream: Stream, src: View, how: Scan[View], replayed: bool, grad: View | None = None
 ) -> Sweep:
     operator, gradient = _OPERATORS[how.operator], grad is not None
-    style = _PRODUCT if how.operator == "product" else STYLE
+    style = _PRODUCT if how.operator == "product" else _LOGSUMEXP
     if replayed:
         style = _REPLAYED_HALVES if src.dtype.itemsize == 2 else _REPLAYED
     rule, commutes = ABSORBING if gradient else operator, how.offsets is None and not replayed
