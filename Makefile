@@ -42,8 +42,8 @@ test-huge: $(VENV)/built $(VENV)/has-test
 test-sanitizers: $(VENV)/has-build $(VENV)/has-test
 	GRADOPS_SANITIZE=1 $(UNPACK) build/sanitized/site --no-build-isolation .
 	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
-	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
-	PYTHONMALLOC=malloc PYTHONPATH=$(abspath build/sanitized/site) \
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:quarantine_size_mb=32 \
+	UBSAN_OPTIONS=print_stacktrace=1 PYTHONPATH=$(abspath build/sanitized/site) \
 	$(PYTEST) --capture=sys -m 'not uninstrumented' -k 'not opencl' $(ARGS)
 
 # Oclgrind cannot run the annotations that its own compiler leaves where it inlines.

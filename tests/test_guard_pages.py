@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 import pytest
 import samples
+import shaped
 import twins
 from arrays import exact, factors, random_index, random_mask
 from backends import map_arrays
@@ -47,6 +48,12 @@ def check_guarded(backend, side, name, args, options):
 def test_every_operation(backend, dtype, side):
     for name in samples.OPERATIONS:
         for args, options in samples.calls(name, dtype):
+            check_guarded(backend, side, name, args, options)
+
+
+def test_every_operation_on_lines_and_on_odd_rows(backend, dtype, side):
+    for shape in ((3, 43, 1), (1, 5, 37)):
+        for name, args, options in shaped.calls(shape, dtype):
             check_guarded(backend, side, name, args, options)
 
 

@@ -164,7 +164,7 @@ def large_calls():
     }
 
 
-@pytest.mark.parametrize("kind", ["cpu", "mixed"])
+@pytest.mark.parametrize("kind", ["cpu", "cpu-and-opencl"])
 def test_eight_threads_on_shared_inputs_get_the_bits_of_one(kind):
     """Each has a device context of its own. Sums of this data show any change of order."""
     jobs = shaped.calls((3, 19, 5), data=partial(cancelling, axis=1))
