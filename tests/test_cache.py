@@ -1,6 +1,8 @@
 """The host's cache of large freed results."""
 
+import ctypes
 import gc
+import os
 import pickle
 
 import numpy as np
@@ -111,3 +113,18 @@ def test_the_cap(cap, mebibytes, least, most):
 @pytest.mark.parametrize("cap", ["1GB", "-1"])
 def test_a_bad_cap_is_named(cap):
     assert "GRADOPS_CACHE_BYTES" in error_of("import gradops", GRADOPS_CACHE_BYTES=cap)
+
+
+@pytest.mark.skipif("libasan" not in os.environ.get("LD_PRELOAD", ""), reason="needs the sanitizer")
+@pytest.mark.parametrize("count", [100_003, COUNT - 16])
+def test_the_cache_hides_nothing_from_address_sanitizer(count):
+    def forbidden(*offsets):
+        is_poisoned = ctypes.CDLL(None)["__asan_address_is_poisoned"]
+        return [is_poisoned(ctypes.c_void_p(start + offset)) for offset in offsets]
+
+    for size in (4 * count, 4 * count - 400):  # new, then reused
+        result = filled(size // 4)
+        start = result.ctypes.data
+        assert forbidden(-1, 0, size - 1, size, size + 63) == [1, 0, 0, 1, 1]
+        del result
+        assert forbidden(0) == [1]

@@ -37,6 +37,7 @@ cdef extern from "numpy/arrayobject.h":
 cdef extern from "system/pages.h" nogil:
     void* map_pages(size_t size)
     void unmap_pages(void* pages, size_t size)
+    const size_t RED_ZONE
     void forbid_bytes(void* start, size_t size)
     void allow_bytes(void* start, size_t size)
 
@@ -81,7 +82,7 @@ cdef void* lend(Block* block, size_t wanted) noexcept nogil:
 cdef void* allocate(void* context, size_t wanted) noexcept with gil:
     if wanted > SIZE_MAX // 2:
         return NULL
-    cdef size_t size = wanted + HEADER
+    cdef size_t size = HEADER + wanted + RED_ZONE
     # The system aligns only whole numbers of huge pages. Pages never touched cost nothing.
     if size > HUGE_PAGE:
         size = (size + HUGE_PAGE - 1) // HUGE_PAGE * HUGE_PAGE

@@ -6,9 +6,11 @@
 /* AddressSanitizer must be told which bytes of such memory belong to an array. */
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
+#define RED_ZONE 256 /* forbidden bytes after an array */
 #define forbid_bytes ASAN_POISON_MEMORY_REGION
 #define allow_bytes ASAN_UNPOISON_MEMORY_REGION
 #else
+#define RED_ZONE 0
 #define forbid_bytes(start, size) ((void)0)
 #define allow_bytes(start, size) ((void)0)
 #endif
