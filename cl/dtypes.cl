@@ -34,3 +34,8 @@ INLINE ulong encode_real(real_t x, dtype_t type) {
     if (type.size == 2) return to_float16(x);
     return type.size == 4 ? as_uint((float)x) : ((real_bits_t){.value = x}).bits;
 }
+
+// One of `count` equal parts of a real.
+INLINE ulong share_of(ulong bits, dtype_t type, ulong count) {
+    return count > 1 ? encode_real(decode_real(bits, type) / (real_t)count, type) : bits;
+}

@@ -2,13 +2,6 @@
 
 #define TURN 256  // entries that count in the same copy
 
-INLINE ulong share_of(global const uchar *grad, dtype_t type, global const uchar *counts,
-                      int count_size, long element, long counter) {
-    const ulong bits = load_bits(grad + element * type.size, type.size);
-    const ulong count = load_bits(counts + counter * count_size, count_size);
-    return count > 1 ? encode_real(decode_real(bits, type) / (real_t)count, type) : bits;
-}
-
 INLINE void find_ties(global const bits_t *values, global const bits_t *extremes, bits_t infinity,
                       const arrival_t *arrivals, bool *tied) {
     UNROLLED for (int b = 0; b < BATCH; b++)
@@ -66,7 +59,8 @@ KERNEL divide_by_counts(ARRAY(const uchar, grad), ARRAY(const uchar, counts), AR
     UNROLLED for (int b = 0; b < BATCH; b++) {
         index_t counter, i = min(first + b * GROUP, (index_t)size - 1);
         divide(divide(i, stretch, &counter), counters, &counter);
-        batch[b] = share_of(grad, type, counts, count_size, i, counter);
+        const ulong count = load_bits(counts + (long)counter * count_size, count_size);
+        batch[b] = share_of(load_bits(grad + (long)i * type.size, type.size), type, count);
     }
     UNROLLED for (int b = 0; b < BATCH; b++)
         if (first + b * GROUP < size)

@@ -47,6 +47,17 @@ def test_extremes_of_sorted_segments(name, dtype):
     check(f"{name}_grad", exact((50, 16), dtype), x, index)
 
 
+@pytest.mark.parametrize("segments", [9, 5000], ids=["dense", "sparse"])
+def test_shares_of_sorted_segments(segments):
+    """They are shorter than a piece, exactly one, and several with entries before and after."""
+    sizes = [0, 256, 3, 0, 900, 1, 255]
+    index = np.random.default_rng(0).permutation(np.arange(len(sizes)).repeat(sizes))
+    grad, x = exact((2, segments, 9)), np.round(exact((2, index.size, 9)) / 8)
+    check("segment_mean_grad", grad, index, axis=1)
+    check("segment_max_grad", grad, x, index, axis=1)
+    check("segment_min_grad", grad.astype("f2"), x.astype("f8"), index, axis=1)
+
+
 @pytest.mark.parametrize(("name", "inner"), [("cumprod", 1), ("logcumsumexp", 3)])
 @pytest.mark.parametrize("special", [1, 0, -np.inf, np.nan])
 def test_a_first_pass_that_joins_in_any_order(name, inner, special):

@@ -90,26 +90,26 @@ class Commands:
             cl.enqueue_copy(self._queue, dst, buffer, src_offset=start, wait_for=after)
 
     def read_later(
-        self, buffer: cl.Buffer, start: int, size: int, after: cl.Event, aside: bool
+        self, buffer: cl.Buffer, start: int, size: int, after: cl.Event | None
     ) -> Callable[[], bytes]:
         """Starts to read an answer. The function that it returns waits for that, and gives it.
 
-        A read ``aside`` takes longer, but does not hold up the kernels behind it.
+        A read ``after`` an event goes aside. That takes longer, but holds up no kernel.
         """
         with self._lock:
             mailbox = self._mailboxes.pop() if self._mailboxes else self._new_mailbox()
             answer = mailbox[:size]
             event = cl.enqueue_copy(
-                self._side_queue if aside else self._queue,
+                self._side_queue if after else self._queue,
                 answer,
                 buffer,
                 src_offset=start,
-                wait_for=[after] if aside else None,
+                wait_for=[after] if after else None,
                 is_blocking=False,
             )
 
         def collect() -> bytes:
-            if aside:
+            if after:
                 with self._lock:
                     self._queue.flush()
             event.wait()

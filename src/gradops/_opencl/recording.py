@@ -3,7 +3,7 @@
 Buffers are named by slots: first those of the arguments, then those that the call took.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
@@ -99,6 +99,12 @@ class Recorder(Commands):
 recorder: ContextVar[Recorder | None] = ContextVar("gradops_recorder", default=None)
 
 
+def _read_later(
+    commands: Commands, step: Expect, slots: list[cl.Buffer], after: cl.Event | None
+) -> Callable[[], bytes]:
+    return commands.read_later(slots[step.slot], step.start, len(step.answer), after)
+
+
 def reissue(
     steps: Sequence[Step], commands: Commands, slots: list[cl.Buffer], after: Events, has_out: bool
 ) -> cl.Event | None:
@@ -107,7 +113,7 @@ def reissue(
 
     Operations read answers back before they write to any ``out``, so the call can then start over.
     """
-    event, unchecked = None, []
+    event, unchecked, aside = None, [], []
     for step in steps:
         if type(step) is Take:
             slots.append(commands.pool.borrow(step.bin))
@@ -117,15 +123,17 @@ def reissue(
         elif type(step) is Fill:
             event = commands.fill(slots[step.slot], step.start, step.size, step.pattern, after)
         elif type(step) is Expect and step.can_wait and event and not has_out:
-            size, aside = len(step.answer), step.is_busy and step is not steps[-1]
-            collect = commands.read_later(slots[step.slot], step.start, size, event, aside)
-            unchecked.append((collect, step.answer))
+            if step.is_busy and step is not steps[-1]:
+                aside.append((step, event))
+            else:
+                unchecked.append((_read_later(commands, step, slots, None), step.answer))
         elif type(step) is Expect:
             answer = np.empty(len(step.answer), np.uint8)
             commands.read(slots[step.slot], step.start, answer, after)
             if answer.tobytes() != step.answer:
                 return None
         after = []  # the queue is in order
+    unchecked += [(_read_later(commands, step, slots, at), step.answer) for step, at in aside]
     for collect, expected in unchecked:
         if collect() != expected:
             return None

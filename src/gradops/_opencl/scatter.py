@@ -13,11 +13,9 @@ from gradops._opencl.defines import BITS, Defines, bits_of, real_parts, sum_defi
 from gradops._opencl.index import flatten
 from gradops._opencl.plan import VECTOR_BYTES, Launch, Limits, ceil_div
 from gradops._opencl.slabs import STAGE_BYTES, plan_slabs
-from gradops._opencl.sort import sort
+from gradops._opencl.sort import group, is_sparse
 from gradops._opencl.stream import Stream
 
-# With more destinations than this for each entry, only those that are hit get lanes.
-SPARSEST_INDEX = 2
 # A lane waits for memory every few terms, so segments of about this length get a work-group...
 LONG_SEGMENT = 512
 # ...with this many columns, as many as its other lanes can supply while one lane adds.
@@ -33,9 +31,6 @@ WITH_FEW_VECTORS = (1, 1)  # which gains more from the registers that it saves
 
 
 class Scatter(NamedTuple):
-    sparse: bool
-    slots: int
-    segments: Launch
     short: Launch
     long: Launch | None
 
@@ -58,7 +53,7 @@ class Work(NamedTuple):
 
     @property
     def sparse(self) -> bool:
-        return self.length > self.entries * SPARSEST_INDEX
+        return is_sparse(self.entries, self.length)
 
     @property
     def slots(self) -> int:
@@ -136,15 +131,12 @@ def _plan(
 ) -> Scatter:
     dtype, parts = real_parts(dtype)
     work = Work(shape[0], shape[1], shape[2] * parts, count)
-    position_t = BITS[position.itemsize]
-    program = plan.program("segments", position_t=position_t)
-    segments = Launch(program, "list_segments", ceil_div(count, limits.group), (count, work.sparse))
     how = _arithmetic(reduction, dtype, work.outer * count * work.inner, limits)
-    how.defines["position_t"] = position_t
+    how.defines["position_t"] = BITS[position.itemsize]
     long = _plan_long(work, how, limits)
     spacing = LONG_SEGMENT if long else plan.ceil_power_of_two(count)
     short = _plan_short(work, spacing, dtype.itemsize, alignment, how, limits)
-    return Scatter(work.sparse, work.slots, segments, short, long)
+    return Scatter(short, long)
 
 
 def _with_flat_positions(
@@ -182,16 +174,13 @@ def scatter(
     )
     if planned.long:
         stream.kernel(planned.long, 5)  # built before ``base`` can have been overwritten
-    keys, order = sort(stream, positions, dst.shape[1])
-    segments = stream.scratch((planned.slots, 2), positions.dtype)
+    keys, order, segments = group(stream, positions, dst.shape[1])
     # Nothing is allocated from here on, so a lack of memory leaves ``dst`` as it was.
-    if not planned.sparse:
-        stream.repeat(segments, np.zeros((), segments.dtype))
-    elif base is None:
-        stream.repeat(dst, fill)
-    elif base is not dst:
-        copy(stream, base, dst)
-    stream.launch(planned.segments, keys, segments)
+    if is_sparse(positions.size, dst.shape[1]):
+        if base is None:
+            stream.repeat(dst, fill)
+        elif base is not dst:
+            copy(stream, base, dst)
     short = planned.short.and_then(bits_of(fill))
     stream.launch(short, base, values, dst, keys, order, segments)
     if planned.long:

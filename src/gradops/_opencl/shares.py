@@ -8,17 +8,20 @@ from gradops._core import dtypes
 from gradops._core.backend import Reduction, Shape
 from gradops._opencl import plan
 from gradops._opencl.array import View
-from gradops._opencl.defines import UINT32, describe, real_defines
-from gradops._opencl.extremes import arrival_defines, groups_for, infinity, traffic
+from gradops._opencl.defines import BITS, UINT32, describe, real_defines
+from gradops._opencl.extremes import arrival_defines, groups_for, infinity, suits, traffic
 from gradops._opencl.index import gather
 from gradops._opencl.plan import Launch, Program, ceil_div
 from gradops._opencl.reduce import reduce
 from gradops._opencl.scatter import scatter
+from gradops._opencl.sort import group
 from gradops._opencl.stream import Stream
 
 # Counters are copied until there are this many, if each would otherwise take a crowd of entries.
 ENOUGH_COUNTERS = 1 << 16
 CROWD = 1 << 12
+PIECE = 256  # entries of a long segment that one lane walks
+SORTED_BATCH = 8
 
 
 def _count(
@@ -56,6 +59,28 @@ def _divide(stream: Stream, program: Program, grad: View, counts: View, stretch:
     return shares
 
 
+def _share_sorted(
+    stream: Stream, grad: View, positions: View, values: View | None, dst: View, is_min: bool
+) -> None:
+    (outer, length, inner), count, limits = grad.shape, positions.size, stream.limits
+    defines = arrival_defines(values or dst, positions, grad, limits) | real_defines(limits)
+    defines |= {"result_t": BITS[dst.dtype.itemsize], "TIES": values is not None}
+    defines |= {"PIECE": PIECE, "BATCH": SORTED_BATCH}
+    program = plan.program("convert dtypes keys segments shares_sorted", **defines)
+    pieces, dtype = count // PIECE, (values or dst).dtype
+    how = plan.longs(outer, length, count, pieces, infinity(dtype), is_min) + describe(grad.dtype)
+    keys, order, segments = group(stream, positions, length)
+    field = np.dtype(f"u{max(dtype.itemsize, positions.dtype.itemsize)}")
+    leads = stream.scratch((outer, pieces, inner, 2), field)
+
+    for given, listed in [(None, None), (grad, segments), (grad, None)]:
+        if slots := listed.shape[0] if listed else pieces:
+            groups = ceil_div(outer * slots * inner, limits.group)
+            scalars = (how, plan.divisor(inner), plan.divisor(slots))
+            launch = Launch(program, "share_in_segments", groups, scalars)
+            stream.launch(launch, given, values, dst, keys, order, listed, leads)
+
+
 def scatter_grad(
     stream: Stream,
     grad: View,
@@ -65,6 +90,11 @@ def scatter_grad(
     reduction: Reduction,
 ) -> None:
     (_, segments, inner), limits = grad.shape, stream.limits
+    # A mean has no values to read, so sorting only pays if it writes whole sectors.
+    may_sort = values is not None or inner * dst.dtype.itemsize >= plan.SECTOR_BYTES
+    if may_sort and not suits(dst.shape, segments, limits):
+        _share_sorted(stream, grad, positions, values, dst, reduction == "min")
+        return
     defines = arrival_defines(values or dst, positions, grad, limits) | real_defines(limits)
     program = plan.program("convert dtypes keys arrivals shares", **defines)
     if values is None:

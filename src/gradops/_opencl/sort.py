@@ -1,5 +1,7 @@
 """Grouping an index by destination, with a stable sort."""
 
+import numpy as np
+
 from gradops._core.backend import DType
 from gradops._opencl import plan
 from gradops._opencl.array import View
@@ -11,6 +13,8 @@ from gradops._opencl.stream import Stream
 RANKED = 32
 KEY_BYTES_OF_A_LANE = 32
 
+# With more destinations than this for each entry, only those that are hit get lanes.
+SPARSEST_INDEX = 2
 # A compute unit compares this many pairs of keys in the time that a radix sort's launches take.
 PAIRS_OF_A_UNIT = 1 << 21
 DIGIT_BITS = 4
@@ -47,7 +51,7 @@ def _plan(count: int, length: int, dtype: DType, limits: Limits) -> list[tuple[L
     ]
 
 
-def sort(stream: Stream, positions: View, length: int) -> tuple[View, View]:
+def _sort(stream: Stream, positions: View, length: int) -> tuple[View, View]:
     """The positions, all below ``length``, in ascending order; and where each came from."""
     shape, dtype = positions.shape, positions.dtype
     digits = _plan(positions.size, length, dtype, stream.limits)
@@ -62,3 +66,21 @@ def sort(stream: Stream, positions: View, length: int) -> tuple[View, View]:
         stream.launch(move, keys, order, census, *pairs[step % 2])
         keys, order = pairs[step % 2]
     return keys, order
+
+
+def is_sparse(count: int, length: int) -> bool:
+    """As in segments.cl."""
+    return length > count * SPARSEST_INDEX
+
+
+def group(stream: Stream, positions: View, length: int) -> tuple[View, View, View]:
+    """The sorted positions, their order, and the slots that list their segments."""
+    count, dtype, sparse = positions.size, positions.dtype, is_sparse(positions.size, length)
+    keys, order = _sort(stream, positions, length)
+    segments = stream.scratch((count if sparse else length, 2), dtype)
+    if not sparse:
+        stream.repeat(segments, np.zeros((), dtype))
+    program = plan.program("segments", position_t=BITS[dtype.itemsize])
+    launch = Launch(program, "list_segments", ceil_div(count, stream.limits.group), (count, sparse))
+    stream.launch(launch, keys, segments)
+    return keys, order, segments
