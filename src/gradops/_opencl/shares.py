@@ -21,7 +21,6 @@ from gradops._opencl.stream import Stream
 ENOUGH_COUNTERS = 1 << 16
 CROWD = 1 << 12
 PIECE = 256  # entries of a long segment that one lane walks
-SORTED_BATCH = 8
 
 
 def _count(
@@ -64,8 +63,7 @@ def _share_sorted(
 ) -> None:
     (outer, length, inner), count, limits = grad.shape, positions.size, stream.limits
     defines = arrival_defines(values or dst, positions, grad, limits) | real_defines(limits)
-    defines |= {"result_t": BITS[dst.dtype.itemsize], "TIES": values is not None}
-    defines |= {"PIECE": PIECE, "BATCH": SORTED_BATCH}
+    defines |= {"result_t": BITS[dst.dtype.itemsize], "TIES": values is not None, "PIECE": PIECE}
     program = plan.program("convert dtypes keys segments shares_sorted", **defines)
     pieces, dtype = count // PIECE, (values or dst).dtype
     how = plan.longs(outer, length, count, pieces, infinity(dtype), is_min) + describe(grad.dtype)
@@ -90,9 +88,13 @@ def scatter_grad(
     reduction: Reduction,
 ) -> None:
     (_, segments, inner), limits = grad.shape, stream.limits
-    # A mean has no values to read, so sorting only pays if it writes whole sectors.
-    may_sort = values is not None or inner * dst.dtype.itemsize >= plan.SECTOR_BYTES
-    if may_sort and not suits(dst.shape, segments, limits):
+    # A walk that writes parts of sectors takes twice as long, which only sparing three tables of
+    # the gradient's size is worth.
+    itemsize = dst.dtype.itemsize
+    wasteful = values and not plan.is_affordable(3 * grad.size * itemsize, dst.size * itemsize)
+    if (inner * itemsize >= plan.SECTOR_BYTES or wasteful) and not suits(
+        dst.shape, segments, limits
+    ):
         _share_sorted(stream, grad, positions, values, dst, reduction == "min")
         return
     defines = arrival_defines(values or dst, positions, grad, limits) | real_defines(limits)
