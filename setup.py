@@ -15,7 +15,7 @@ from setuptools.errors import CompileError, LinkError
 
 EXT = Path("src/gradops/_ext")
 FAMILIES = ("scan", "recurrence", "reduce", "scatter", "gather", "copy", "mask")
-PLAIN_MODULES = ("cache", "machine", "parallel", "scan_plan", "small", "sort")
+PLAIN_MODULES = ("cache", "machine", "packing", "parallel", "scan_plan", "small", "sort")
 IS_MSVC = sysconfig.get_platform().startswith("win")
 # For `make test-sanitizers`: instrumented kernels, at the levels that this processor can run.
 SANITIZE = os.environ.get("GRADOPS_SANITIZE") == "1"
@@ -60,10 +60,10 @@ DIRECTIVES = {
 }
 
 
-def extension(name: str, source: str, flags: list[str]) -> Extension:
+def extension(name: str, source: Path, flags: list[str]) -> Extension:
     return Extension(
         f"gradops._ext.{name}",
-        [str(EXT / f"{source}.pyx")],
+        [str(source)],
         include_dirs=[str(EXT), numpy.get_include()],
         depends=sorted(str(header) for header in EXT.glob("*/*.h")),
         define_macros=MACROS,
@@ -73,11 +73,11 @@ def extension(name: str, source: str, flags: list[str]) -> Extension:
     )
 
 
-def translate(extensions: list[Extension], folder: str) -> list[Extension]:
+def translate(extensions: list[Extension]) -> list[Extension]:
     """The memoryview support code is built once, as a module of its own, to save build time."""
     return cythonize(
         extensions,
-        build_dir=f"build/{folder}",
+        build_dir="build/translated",
         include_path=["src"],
         compiler_directives=DIRECTIVES,
         shared_utility_qualified_name="gradops._ext.cython_support",
@@ -85,13 +85,24 @@ def translate(extensions: list[Extension], folder: str) -> list[Extension]:
     )
 
 
+def at_level(family: str, level: str) -> Extension:
+    """The levels of a family differ only in the compiler's flags, and in the module's name."""
+    translated, name = Path("build/translated", EXT, f"{family}.c"), f"{family}_{level}"
+    source = translated.with_stem(name)
+    if not source.exists():
+        source.write_text(f'#define PyInit_{family} PyInit_{name}\n#include "{family}.c"\n')
+    module = extension(name, source, LEVELS[level])
+    module.depends.append(str(translated))
+    return module
+
+
 def all_extensions() -> list[Extension]:
-    extensions = []
-    for level, flags in LEVELS.items():
-        extensions += translate([extension(f"{f}_{level}", f, flags) for f in FAMILIES], level)
-    support = extension("cython_support", "", [])
-    support.sources = ["build/plain/cython_support.c"]
-    return extensions + translate([*(extension(m, m, []) for m in PLAIN_MODULES), support], "plain")
+    names = (*FAMILIES, *PLAIN_MODULES)
+    support = extension("cython_support", Path("build/translated/cython_support.c"), [])
+    translated = translate([*(extension(name, EXT / f"{name}.pyx", []) for name in names), support])
+    families = {f"gradops._ext.{family}" for family in FAMILIES}
+    plain = [module for module in translated if module.name not in families]
+    return [at_level(family, level) for family in FAMILIES for level in LEVELS] + plain
 
 
 class BuildWithOpenMP(build_ext):

@@ -29,7 +29,9 @@ SHAPES = {
     "last-axis": ((131, 503, 1), 3001),
     "middle-axis": ((7, 211, 19), 3001),
     "short-slabs": ((9001, 5, 1), 11),
-    "buckets": ((1, 180_001, 3), 40_003),
+    "tiny-slabs": ((9001, 3, 2), 4),
+    "two-halves": ((1, 140_001, 1), 90_001),
+    "buckets": ((1, 360_001, 3), 40_003),
     "few-into-many": ((1, 100_003, 5), 70),
 }
 PATTERNS = {
@@ -82,7 +84,7 @@ def test_gather_and_integer_sums_at_every_thread_count(backend, shape, count):
 @pytest.mark.dtypes(ONE_PER_ITEM_SIZE)
 @pytest.mark.cpu_only
 def test_a_table_beyond_the_caches(backend, dtype):
-    x, index = exact(600_011, dtype), random_index(90_001, 600_011)
+    x, index = exact(1_100_011, dtype), random_index(90_001, 1_100_011)
     backend.check("index_add", x, index, exact(len(index), dtype, seed=1))
 
 

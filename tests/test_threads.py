@@ -19,7 +19,7 @@ from samples import call
 from threadpoolctl import threadpool_limits
 
 import gradops
-from gradops._cpu.threads import HAS_OPENMP, cpu_quota, threads_for
+from gradops._cpu.threads import HAS_OPENMP, cpu_quota
 from gradops._ext import parallel
 
 needs_openmp = pytest.mark.skipif(not HAS_OPENMP, reason="this build has no OpenMP")
@@ -100,7 +100,7 @@ def test_the_quota_of_a_control_group(tmp_path, groups, files, cores):
         "",
         "threadpoolctl.threadpool_limits(1)",
         "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])",
-        "gradops._cpu.threads.cpu_quota = lambda: 1",
+        "gradops._cpu.threads.cpu_quota = lambda: 1; gradops.set_num_threads(None)",
     ],
     ids=["none", "threadpoolctl", "affinity", "quota"],
 )
@@ -144,11 +144,15 @@ def test_small_calls_stay_serial_and_every_large_shape_is_split():
 
 
 @needs_openmp
-def test_congestion_suspends_threads_unless_a_count_was_set(monkeypatch):
-    monkeypatch.setattr(parallel, "is_congested", lambda: True)
-    assert threads_for(1 << 30) == 1
-    with num_threads(3):
-        assert threads_for(1 << 30) == 3
+def test_congestion_suspends_threads_unless_a_count_was_set():
+    parallel.pause_threads(3600)
+    try:
+        assert parallel.threads_for(1 << 30) == 1
+        with num_threads(3):
+            assert parallel.threads_for(1 << 30) == 3
+    finally:
+        parallel.pause_threads(0)
+    assert parallel.threads_for(1 << 30) == gradops.get_num_threads()
 
 
 def large_calls():

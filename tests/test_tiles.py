@@ -6,8 +6,10 @@ from itertools import product
 import numpy as np
 import pytest
 import twins
-from arrays import ONE_PER_ITEM_SIZE, any_bits, exact, random_mask
+from arrays import ONE_PER_ITEM_SIZE, any_bits, assert_same_bits, exact, random_mask
 from backends import num_threads
+
+import gradops
 
 pytestmark = pytest.mark.cpu_only
 LENGTHS = [1, 2, 3, 4, 5, 7, 16, 17, 33, 64, 65, 130, 257, 600, 2100, 9000]
@@ -60,3 +62,39 @@ def test_sums_on_both_sides_of_an_axis_of_any_width(backend, dtype):
         x = exact((rows, width, length), dtype)
         backend.check("sum", x, (0, 2))
         backend.check("mean", x, (0, 2))
+
+
+@pytest.mark.dtypes(["int8", "bfloat16", "float32", "complex128"])
+def test_sums_within_small_slabs(backend, dtype):
+    for length, depth in product((2, 3, 7, 31), (1, 2, 3, 4, 5, 9)):
+        x = exact((2, 1031, length, depth), dtype)
+        backend.check("sum", x, 2)
+        backend.check("mean", x, (0, 2))
+
+
+@pytest.mark.dtypes(ONE_PER_ITEM_SIZE)
+def test_moves_within_small_slabs(backend, dtype):
+    for length, inner in product((2, 3, 4, 5), (1, 3)):
+        x, index = any_bits((9001, length, inner), dtype), np.array([length - 1, 0, 0])
+        backend.check("unstack", x, 1)
+        backend.check("stack", list(twins.unstack(x, 1)), 1)
+        backend.check("expand", x[:, :1].copy(), x.shape)
+        backend.check("index_add_grad", x, index, axis=1)
+
+
+@pytest.mark.dtypes(["int8", "float64", "complex64"])
+def test_a_sliced_array_sums_to_the_bits_of_its_copy(backend, dtype):
+    with num_threads(3):
+        for rng, shape in shapes(16, dtype.itemsize):
+            x = (50 * rng.standard_normal(shape)).astype(dtype)
+            steps = rng.choice([1, 2, -1], x.ndim)
+            view = x[tuple(slice(None, None, step) for step in steps)][..., shape[-1] // 4 :]
+            for axis in (None, *range(x.ndim)):
+                assert_same_bits(gradops.mean(view, axis), gradops.mean(view.copy(), axis))
+
+
+def test_copies_at_every_small_distance_within_a_page(backend):
+    memory = any_bits(40_000, "uint8")
+    for distance in range(34):
+        start = 5 * 4096 + distance
+        backend.check("expand", memory[:10_000], (10_000,), out=memory[start : start + 10_000])

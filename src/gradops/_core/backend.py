@@ -183,7 +183,7 @@ class Backend(Protocol[A, S]):
         bools or any integers if ``dst`` is a 64-bit integer array, and any real type if it is
         float64. The divisor of an integer sum is 1.
 
-        A ``src`` that is a ``DeviceArray`` may have any strides, and its axes need not alternate.
+        ``src`` may also be unpacked (on the CPU, even unaligned). Its axes then need not alternate.
         """
 
     def resolve_index(self, index: A, length: int, wrap: bool) -> tuple[A, int | None]:

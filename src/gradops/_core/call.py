@@ -145,6 +145,8 @@ class Call:
     def staged(self, array: Array, dst: Array) -> Array:
         """A packed input for a primitive that can work in place: ``dst`` if that saves a copy."""
         if array.dtype != dst.dtype or not self.backend.is_packed(array):
+            if id(dst) in self._outs and self._outs[id(dst)][1] is dst:
+                return self.packed(array, dst.dtype)  # the primitive may yet run out of memory
             self.copy(array, dst.reshape(array.shape))
             return dst
         if self._outs and overlap.may_overlap(array, dst):

@@ -1,4 +1,4 @@
-"""The primitives on NumPy arrays: each picks a kernel, a thread count and a way of storing."""
+"""The primitives on NumPy arrays: each picks a kernel and a way of storing."""
 
 import math
 from collections.abc import Sequence
@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gradops._core import dtypes
-from gradops._core.backend import DType, Gradients, HostArray, Recurrence, Reduction, Scan, Shape
+from gradops._core.backend import Gradients, HostArray, Recurrence, Reduction, Scan, Shape
 from gradops._core.settings import CACHE_BYTES
 from gradops._core.windows import pull_back_in_windows, spare_bytes
 from gradops._cpu import kernels
-from gradops._cpu.threads import CHAINED_BYTES, WIDE_BYTES, threads_for
 from gradops._ext import cache, machine, sort
 
 cache.set_cap(512 << 20 if CACHE_BYTES is None else CACHE_BYTES)
@@ -47,9 +46,9 @@ def _reals(array: HostArray) -> HostArray:
     return array if storage is array.dtype else array.view(storage)
 
 
-def _chain_launch(dst: HostArray, src: HostArray | None = None) -> tuple[int, bool]:
-    """The threads, and whether to stream."""
-    return threads_for(CHAINED_BYTES * dst.size), dst.nbytes >= STREAM_BYTES and dst is not src
+def _streams(dst: HostArray, src: HostArray | None = None) -> bool:
+    """In place, the lines are in cache already."""
+    return dst.nbytes >= STREAM_BYTES and dst is not src
 
 
 def _sum(
@@ -57,11 +56,11 @@ def _sum(
 ) -> None:
     """``terms`` is the whole of ``shape``, or with a ``selection`` just its selected elements."""
     dtype, kept = terms.dtype, dst.shape
-    threads = threads_for(math.prod(shape) * WIDE_BYTES)
     if dtype.kind == "c":
         shape, kept = (*shape, 2), (*kept, 2)
+    is_packed = terms.flags.c_contiguous and terms.flags.aligned
     kernels.reduce_for[dtype](
-        _reals(terms.ravel()),
+        _reals(terms.ravel() if is_packed else np.zeros(1, dtype)),
         shape,
         kept,
         dst,
@@ -70,7 +69,7 @@ def _sum(
         dtype.kind == "u",
         divisor,
         selection and (selection, terms),
-        threads,
+        None if is_packed else terms,
     )
 
 
@@ -86,7 +85,7 @@ def _by_slab(
     """3-D positions as one row for each outer index, or one for all, with the arrays to match."""
     if positions.shape[2] > 1:
         positions = _roomy(positions, indexed[0], taken[0])
-        kernels.gather.join_columns(positions, threads_for(2 * positions.nbytes))
+        kernels.gather.join_columns(positions)
         indexed, taken = indexed.reshape(len(indexed), -1, 1), taken.reshape(len(taken), -1, 1)
     rows = positions.reshape(len(positions), -1)
     return rows if len(rows) > 1 else rows[0], indexed, taken
@@ -102,10 +101,8 @@ def _scatter(
     is_grad: bool,
 ) -> None:
     """See ``open_scatter`` in scatter.pyx for ``start``."""
-    reals, in_place = _reals(values), start is dst
+    reals, stream = _reals(values), _streams(dst, start)
     outer, count, row = reals.shape
-    threads = threads_for(CHAINED_BYTES * reals.size + (0 if in_place else 2 * dst.nbytes))
-    stream = not in_place and dst.nbytes >= STREAM_BYTES
     has_small_table = row <= _NARROW_ROW or (row <= _SHORT_ROW and length * row <= _CACHED_SUMS)
     if has_small_table and length <= _SPARSE * count:
         scatter = kernels.scatter_direct_for[values.dtype]
@@ -115,10 +112,9 @@ def _scatter(
             positions += np.arange(0, outer * length, length, dtype=positions.dtype)[:, None]
             positions, length = positions.ravel(), outer * length
             reals, dst = reals.reshape(1, -1, row), dst.reshape(1, length, -1)
-        sorter = _SORT_FOR[positions.dtype]
-        positions = sorter(positions, positions.dtype, length, threads_for(8 * positions.nbytes))
+        positions = sort.sort(positions, length)
         scatter = kernels.scatter_grouped_for[values.dtype]
-    scatter(reals, start, positions, dst, reduction, is_grad, threads, stream)
+    scatter(reals, start, positions, dst, reduction, is_grad, stream)
 
 
 class CpuBackend:
@@ -157,8 +153,7 @@ class CpuBackend:
         if src.dtype != dst.dtype:
             dtypes.cast_into(src, dst)
         else:
-            size = dst.nbytes
-            kernels.copy.copy(src, dst, threads_for(size + src.nbytes), size >= STREAM_BYTES)
+            kernels.copy.copy(src, dst, _streams(dst))
 
     def fill(self, dst: HostArray, value: HostArray) -> None:
         self.copy(value, dst)
@@ -172,18 +167,15 @@ class CpuBackend:
                 self.divide(src[where], dst[where], divisor)
             return
         quotients = dst if src.size == dst.size else cache.empty(src.shape, src.dtype)
-        threads = threads_for(2 * src.size * WIDE_BYTES)
-        kernels.divide_for[src.dtype](_reals(src.ravel()), quotients, divisor, threads)
+        kernels.divide_for[src.dtype](_reals(src.ravel()), quotients, divisor)
         if quotients is not dst:
             self.copy(quotients, dst)
 
     def split(self, src: HostArray, pieces: Sequence[HostArray]) -> None:
-        size = src.nbytes
-        kernels.copy.move_stack(src, pieces, False, threads_for(2 * size), size >= STREAM_BYTES)
+        kernels.copy.move_stack(src, pieces, False, _streams(src))
 
     def join(self, pieces: Sequence[HostArray | None], dst: HostArray) -> None:
-        size = dst.nbytes
-        kernels.copy.move_stack(dst, pieces, True, threads_for(2 * size), size >= STREAM_BYTES)
+        kernels.copy.move_stack(dst, pieces, True, _streams(dst))
 
     def resolve_offsets(self, offsets: HostArray, length: int) -> HostArray | None:
         bounds = offsets.astype(dtypes.INT64)  # a copy, which no other thread can make invalid
@@ -195,30 +187,27 @@ class CpuBackend:
         if operator != "sum":
             self.scan_grad(None, src, dst, how)
             return
-        reals, size = _reals(src), dst.nbytes
-        item_size = size // reals.size
-        threads, stream = threads_for(reals.size * CHAINED_BYTES), size >= STREAM_BYTES
-        kernels.scan_for[src.dtype](
-            reals, dst, item_size, offsets, exclusive, reverse, threads, stream
-        )
+        reals, stream = _reals(src), _streams(dst, src)
+        item_size = dst.nbytes // reals.size
+        kernels.scan_for[src.dtype](reals, dst, item_size, offsets, exclusive, reverse, stream)
 
     def scan_grad(
         self, grad: HostArray | None, src: HostArray, dst: HostArray, how: Scan[HostArray]
     ) -> None:
         """Without ``grad``, the scan itself."""
-        is_product, launch = how.operator == "product", _chain_launch(dst, src)
-        kernels.recurrence.scan(src, grad, dst, is_product, *how[1:], spare_bytes(src), *launch)
+        is_product, stream = how.operator == "product", _streams(dst, src)
+        kernels.recurrence.scan(src, grad, dst, is_product, *how[1:], spare_bytes(src), stream)
 
     def recur(self, b: HostArray, dst: HostArray, how: Recurrence[HostArray]) -> None:
-        kernels.recurrence.recur(b, dst, *how, *_chain_launch(dst, b))
+        kernels.recurrence.recur(b, dst, *how, _streams(dst, b))
 
     def recur_grad(
         self, grad: HostArray, h: HostArray, how: Recurrence[HostArray], grads: Gradients[HostArray]
     ) -> None:
-        room, launch = spare_bytes(grad), _chain_launch(grad)
+        room, stream = spare_bytes(grad), _streams(grad)
 
         def pull_back(grad: Any, h: Any, how: Any, grads: Any, entering: Any) -> None:
-            kernels.recurrence.recur_grad(grad, h, how, grads, entering, room, *launch)
+            kernels.recurrence.recur_grad(grad, h, how, grads, entering, room, stream)
 
         def step_bytes(grad: HostArray, a_grad: HostArray) -> int:
             sums: int = a_grad.size + _SUMMING_TASKS * a_grad[0].size
@@ -241,7 +230,7 @@ class CpuBackend:
         positions = cache.empty(index.shape, dtype)
         resolve = kernels.resolve_for[index.dtype]
         lowest = -length if wrap else 0
-        if resolve(index, positions, length, wrap, threads_for(index.nbytes)):
+        if resolve(index, positions, length, wrap):
             return positions, None
         return positions, int(index[np.argmax((index < lowest) | (index >= length))])
 
@@ -250,10 +239,7 @@ class CpuBackend:
     ) -> None:
         if positions.ndim == 3:
             positions, src, dst = _by_slab(positions, src, dst)
-        size = dst.nbytes
-        threads = threads_for(2 * size + (0 if duplicate is None else 2 * src.nbytes))
-        stream = size >= STREAM_BYTES
-        duplicated = kernels.gather.gather(src, positions, dst, duplicate, threads, stream)
+        duplicated = kernels.gather.gather(src, positions, dst, duplicate, _streams(dst))
         if duplicate is not None and not duplicated:
             self.copy(src, duplicate)
 
@@ -283,15 +269,14 @@ class CpuBackend:
         _scatter(shaped, grad, positions, dst, grad.shape[1], reduction, True)
 
     def select(self, mask: HostArray, shape: Shape, largest: int) -> CountedMask:
-        counts, count = kernels.mask.count(mask, threads_for(mask.size))
+        counts, count = kernels.mask.count(mask)
         return CountedMask(mask, counts, shape, count * (math.prod(shape) // mask.size))
 
     def compress(
         self, src: HostArray, selection: CountedMask, dst: HostArray, padding: HostArray | None
     ) -> None:
         if selection.count:
-            threads = threads_for(math.prod(selection.shape) * src.itemsize + dst.nbytes)
-            kernels.mask.compress(src, selection, dst, threads, dst.nbytes >= STREAM_BYTES)
+            kernels.mask.compress(src, selection, dst, _streams(dst))
         if padding is not None and selection.count < dst.size:
             self.fill(dst[selection.count :], padding)
 
@@ -299,9 +284,4 @@ class CpuBackend:
         if dst.shape != selection.shape:
             _sum(values, selection.shape, dst, 1, selection)
         else:
-            size = dst.nbytes
-            threads = threads_for(size + values.nbytes)
-            kernels.mask.spread(values, selection, dst, threads, size >= STREAM_BYTES)
-
-
-_SORT_FOR: dict[DType, Any] = {_UINT32: sort.sort["uint32_t"], dtypes.UINT64: sort.sort["uint64_t"]}
+            kernels.mask.spread(values, selection, dst, _streams(dst))

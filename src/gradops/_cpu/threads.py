@@ -2,21 +2,14 @@
 
 import math
 import os
+import sys
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
 from gradops._core.checks import check_integer
 from gradops._ext import machine, parallel
 
 HAS_OPENMP = machine.HAS_OPENMP
-# With less memory traffic than this, waking a thread costs more than its help saves.
-PARALLEL_BYTES = 1 << 20
-# What a term costs, in bytes copied. Sums are carried in 64 bits, whatever is in memory.
-WIDE_BYTES = 8
-CHAINED_BYTES = 32  # in a scan or a scatter
-# OpenMP ends the process if it cannot start the threads that it is asked for.
-_MOST_THREADS = 256
 _FORKED_WITHOUT_EXEC = 0x40  # among a Linux process's flags
 
 
@@ -33,19 +26,9 @@ _serial_only = not HAS_OPENMP or _is_forked_child()
 _requested: int | None = None
 
 
-def _after_fork() -> None:
-    global _serial_only
-    _serial_only = True
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
-
-
-@cache
 def cpu_quota(groups: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/fs/cgroup")) -> int:
     """The tightest CPU limit of this process's control groups and their parents, in cores."""
-    limits = [_MOST_THREADS]
+    limits = [sys.maxsize]
     for line in groups.read_text().splitlines() if groups.exists() else ():
         _, controllers, group = line.split(":", 2)
         files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
@@ -57,6 +40,21 @@ def cpu_quota(groups: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/
                 if quota > 0:
                     limits.append(math.ceil(quota / period))
     return min(limits)
+
+
+def _limit_kernels() -> None:
+    parallel.set_limits(1 if _serial_only else _requested or 0, cpu_quota())
+
+
+def _after_fork() -> None:
+    global _serial_only
+    _serial_only = True
+    parallel.set_limits(1, 1)
+
+
+_limit_kernels()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def set_num_threads(n: int | None) -> None:
@@ -88,6 +86,7 @@ def set_num_threads(n: int | None) -> None:
     if n is not None and (n := check_integer("set_num_threads", "n", n)) < 1:
         raise ValueError(f"set_num_threads: n is {n}, expected 1 or more, or None")
     _requested = n
+    _limit_kernels()
 
 
 def get_num_threads() -> int:
@@ -107,14 +106,4 @@ def get_num_threads() -> int:
     """
     if _serial_only:
         return 1
-    return _requested or min(machine.thread_limit(), cpu_quota())
-
-
-def threads_for(traffic: int) -> int:
-    """For a kernel that reads and writes this many bytes, or takes as long.
-
-    One or all: OpenMP ends and restarts threads whenever a team's size changes.
-    """
-    if traffic < PARALLEL_BYTES or (_requested is None and parallel.is_congested()):
-        return 1
-    return min(get_num_threads(), _MOST_THREADS)
+    return _requested or parallel.default_threads()

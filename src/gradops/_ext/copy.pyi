@@ -2,7 +2,7 @@ from collections.abc import Sequence
 
 from gradops._core.backend import HostArray
 
-def copy(src: HostArray, dst: HostArray, threads: int, stream: bool) -> None: ...
+def copy(src: HostArray, dst: HostArray, stream: bool) -> None: ...
 def move_stack(
-    whole: HostArray, pieces: Sequence[HostArray | None], joins: bool, threads: int, stream: bool
+    whole: HostArray, pieces: Sequence[HostArray | None], joins: bool, stream: bool
 ) -> None: ...

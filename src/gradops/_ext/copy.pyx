@@ -7,10 +7,10 @@ whose acquisition would cost more than copying a small piece.
 from libc.stdint cimport intptr_t
 from libc.stdlib cimport llabs
 
-from gradops._ext.bytes cimport AHEAD, LINE, move_bytes, rows_ahead, zero_bytes
+from gradops._ext.bytes cimport AHEAD, LINE, is_cached, move_bytes, rows_ahead, zero_bytes
 from gradops._ext.cache cimport new_vector
-from gradops._ext.ndarray cimport Layout, address, layout_of
-from gradops._ext.parallel cimport Work, share_out
+from gradops._ext.ndarray cimport Layout, address, bytes_of, layout_of
+from gradops._ext.parallel cimport Work, share_out, threads_for
 from gradops._ext.tasks cimport (
     Axis, Cursor, Grid, add_axis, advance, align_to_line, ceil_div, clear_grid, seek,
 )
@@ -37,6 +37,7 @@ cdef struct Copy:
     Grid tiles  # the first axis steps along columns, the second along rows
     bint by_runs
     bint staged
+    bint cached
     bint stream
 
 
@@ -96,13 +97,15 @@ cdef void copy_tiles(
             move_items(
                 stage if self.staged else self.dst + tile.dst, finished,
                 Axis(rows.length, rows.src_step, run if self.staged else rows.dst_step), columns,
-                size, self.staged,
+                size,
             )
             finished, out_rows.src_step, out_columns.src_step = stage, run, size
             if rows.dst_step == run:
                 out_rows.length, out_columns.length = 1, rows.length * columns.length
         if self.by_runs or self.staged:
-            move_runs(self.dst + tile.dst, finished, out_rows, out_columns, size, self.stream)
+            move_runs(
+                self.dst + tile.dst, finished, out_rows, out_columns, size, self.cached, self.stream
+            )
         advance(&tile, &self.tiles)
 
 
@@ -110,11 +113,8 @@ cdef void copy_in_tiles(Copy* self, const Axis* axes, int rank, int across, int 
     """Tiles span the first of the ``axes``, and ``across``."""
     self.columns, self.rows = axes[0], axes[across]
     self.by_runs = moves_runs(self.columns, self.size)
-    # A stage lets items be streamed, and short repeats be written as whole vectors.
-    self.staged = (
-        not self.by_runs and self.columns.dst_step == self.size
-        and (self.stream or self.columns.src_step == 0)
-    )
+    # Only whole lines can be streamed, so items are first put together on a stage.
+    self.staged = self.stream and not self.by_runs and self.columns.dst_step == self.size
     cdef Py_ssize_t items = (RUN_TILE_BYTES if self.by_runs else TILE_BYTES // 2) // self.size
     self.tile_columns = min(self.columns.length, items)
     self.tile_rows = min(self.rows.length, items // self.tile_columns)
@@ -166,7 +166,7 @@ cdef bint lengthen(Side* side, Axis* axes, int rank, Py_ssize_t step, bint along
 cdef void transpose(const Copy* copy, Axis* axes, int rank, int across, int threads) noexcept:
     cdef Transposition plan
     plan.src, plan.dst, plan.size, plan.stream = copy.src, copy.dst, copy.size, copy.stream
-    plan.src_step = axes[across].src_step
+    plan.src_step, plan.cached = axes[across].src_step, copy.cached
     open_side(&plan.columns, axes[0].length, axes[0].src_step, NULL)
     open_side(&plan.rows, axes[across].length, axes[across].dst_step, NULL)
     axes[0].length = axes[across].length = 1
@@ -185,11 +185,13 @@ cdef void transpose(const Copy* copy, Axis* axes, int rank, int across, int thre
     share_out(<Work>transpose_range, &plan, NULL, plan.tiles.size, threads)
 
 
-def copy(src, dst, int threads, bint stream):
+def copy(src, dst, bint stream):
     """``dst[...] = src``, byte for byte, with broadcasting."""
     cdef Copy plan
     cdef Grid grid
-    plan.src, plan.dst = address(src), address(dst)
+    cdef Py_ssize_t traffic = bytes_of(src) + bytes_of(dst)
+    cdef int threads = threads_for(traffic)
+    plan.src, plan.dst, plan.cached = address(src), address(dst), is_cached(traffic, threads)
     plan.size, plan.stream = layout_of(dst).item_size, stream
     order_axes(&grid, &plan, layout_of(src), layout_of(dst))
     cdef Axis* axes = grid.axes
@@ -221,6 +223,7 @@ cdef struct Stack:
     Py_ssize_t tile_count, tile_size
     Grid tiles  # steps along size, count and outer
     bint joins
+    bint cached
     bint stream
 
 
@@ -228,6 +231,7 @@ cdef void move_stack_runs(
     const Stack* self, char* whole, Py_ssize_t start, Py_ssize_t stop
 ) noexcept nogil:
     cdef Py_ssize_t _, piece, first, n, there_ahead, ahead = rows_ahead(self.tile_size)
+    cdef Py_ssize_t here_ahead = 0 if self.cached else AHEAD
     cdef char* here
     cdef char* there
     cdef Cursor tile
@@ -240,8 +244,8 @@ cdef void move_stack_runs(
             if there == NULL:
                 zero_bytes(here, n, self.stream)
                 continue
-            if n >= 2 * AHEAD:
-                there_ahead = AHEAD
+            if n >= 2 * here_ahead:
+                there_ahead = here_ahead
             elif piece + ahead < self.count:
                 there_ahead = <intptr_t>self.pieces[piece + ahead] - <intptr_t>there
             else:
@@ -249,15 +253,16 @@ cdef void move_stack_runs(
                     <intptr_t>self.pieces[(piece + ahead) % self.count] - <intptr_t>there
                 )
             if self.joins:
-                move_bytes(here, there + tile.dst, n, there_ahead, AHEAD, self.stream)
+                move_bytes(here, there + tile.dst, n, there_ahead, here_ahead, self.stream)
             else:
-                move_bytes(there + tile.dst, here, n, AHEAD, there_ahead, self.stream)
+                move_bytes(there + tile.dst, here, n, here_ahead, there_ahead, self.stream)
         advance(&tile, &self.tiles)
 
 
 cdef void transpose_stack(const Stack* stack, char* whole, Py_ssize_t outer, int threads) noexcept:
     cdef Transposition plan
     plan.src = plan.dst = whole
+    plan.cached = stack.cached
     plan.size, plan.src_step, plan.stream = stack.size, stack.size, stack.stream
     open_side(&plan.columns if stack.joins else &plan.rows, stack.count, 0, stack.pieces)
     open_side(&plan.rows if stack.joins else &plan.columns, outer, stack.count * stack.size, NULL)
@@ -265,11 +270,13 @@ cdef void transpose_stack(const Stack* stack, char* whole, Py_ssize_t outer, int
     share_out(<Work>transpose_range, &plan, ZEROS, plan.tiles.size, threads)
 
 
-def move_stack(whole, pieces, bint joins, int threads, bint stream):
+def move_stack(whole, pieces, bint joins, bint stream):
     """Copy the packed ``pieces`` into the packed, 3-D ``whole`` if it ``joins``, else out of it."""
     cdef Stack plan
     cdef Layout layout = layout_of(whole)
     cdef Py_ssize_t i, outer = layout.shape[0]
+    cdef int threads = threads_for(2 * bytes_of(whole))
+    plan.cached = is_cached(2 * bytes_of(whole), threads)
     plan.count, plan.size = layout.shape[1], layout.shape[2] * layout.item_size
     addresses = new_vector(plan.count, POINTER_DTYPE)
     plan.pieces, plan.joins, plan.stream = <char**>address(addresses), joins, stream

@@ -3,12 +3,7 @@ from gradops._ext import Fused
 
 resolve: Fused[bool]
 
-def join_columns(positions: HostArray, threads: int) -> None: ...
+def join_columns(positions: HostArray) -> None: ...
 def gather(
-    src: HostArray,
-    positions: HostArray,
-    dst: HostArray,
-    duplicate: HostArray | None,
-    threads: int,
-    stream: bool,
+    src: HostArray, positions: HostArray, dst: HostArray, duplicate: HostArray | None, stream: bool
 ) -> bool: ...

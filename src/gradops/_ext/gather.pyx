@@ -2,9 +2,11 @@
 
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
-from gradops._ext.bytes cimport AHEAD, LINE, move_bytes, prefetch, prefetch_far, rows_ahead
-from gradops._ext.ndarray cimport Layout, address, layout_of
-from gradops._ext.parallel cimport Work, share_out
+from gradops._ext.bytes cimport (
+    AHEAD, CACHED_BYTES, LINE, is_cached, move_bytes, prefetch, prefetch_far, rows_ahead,
+)
+from gradops._ext.ndarray cimport Layout, address, bytes_of, layout_of
+from gradops._ext.parallel cimport WIDE_BYTES, Work, share_out, threads_for
 from gradops._ext.positions cimport position
 from gradops._ext.tasks cimport ceil_div
 from gradops._ext.tiles cimport move_item
@@ -17,7 +19,7 @@ ctypedef fused index_value:
 
 
 cdef enum:
-    CACHED_SLAB = 512 << 10  # bytes of source that stay in the second-level cache
+    LONG_INDEX = 256  # a much shorter one is repeated to this length, to span several slabs
     RUN_BYTES = 64 << 10  # longer items are cut up, so that a few of them can be shared out
 
 
@@ -57,12 +59,13 @@ cdef void resolve_range(
         resolve_as(self, index, <uint32_t*>self.positions, start, stop)
 
 
-def resolve(const index_value[::1] index, positions, uint64_t length, bint wrap, int threads):
+def resolve(const index_value[::1] index, positions, uint64_t length, bint wrap):
     """Fill ``positions``, and tell whether every value was within ``[-length * wrap, length)``."""
     cdef Layout layout = layout_of(positions)
     cdef Resolution plan = Resolution(
         layout.data, layout.item_size == 8, length, length * wrap, True
     )
+    cdef int threads = threads_for(index.shape[0] * (sizeof(index_value) + layout.item_size))
     share_out(<Work>resolve_range[index_value], &plan, &index[0], index.shape[0], threads)
     return plan.is_valid
 
@@ -77,12 +80,13 @@ cdef void join_range(
             positions[row * inner + column] = positions[row * inner + column] * inner + column
 
 
-def join_columns(positions, int threads):
+def join_columns(positions):
     """Turn a position in each column of ``(outer, count, inner)`` into one in the whole slab."""
     cdef Layout index = layout_of(positions)
     cdef Work work = <Work>join_range[uint32_t]
     if index.item_size == 8:
         work = <Work>join_range[uint64_t]
+    cdef int threads = threads_for(2 * bytes_of(positions))
     share_out(work, &index.shape[2], index.data, index.shape[0] * index.shape[1], threads)
 
 
@@ -91,9 +95,11 @@ cdef struct Gather:
     const char* src
     char* dst
     char* duplicate
+    Py_ssize_t src_bytes
     Py_ssize_t length, count, size
     Py_ssize_t index_step  # from one slab's positions to the next's; 0 if they share them
     Py_ssize_t runs  # to an item
+    Py_ssize_t ahead  # bytes by which to prefetch what is walked in order; 0 in a small call
     bint stream
 
 
@@ -102,7 +108,7 @@ cdef inline void gather_items(
     bint fixed, Py_ssize_t slab_bytes,
 ) noexcept nogil:
     cdef Py_ssize_t i, j = 0, ahead = rows_ahead(size), batch = 16
-    if slab_bytes > CACHED_SLAB:
+    if slab_bytes > CACHED_BYTES:
         for j in range(max(0, count - ahead)):
             prefetch(slab + positions[j + ahead] * size, 0)
             if not fixed:
@@ -127,17 +133,17 @@ cdef inline void gather_items(
 
 cdef inline void gather_rows(
     char* dst, const char* slab, const position* positions, Py_ssize_t count, Py_ssize_t size,
-    Py_ssize_t offset, Py_ssize_t n, Py_ssize_t next_slab, bint stream,
+    Py_ssize_t offset, Py_ssize_t n, Py_ssize_t next_slab, Py_ssize_t dst_ahead, bint stream,
 ) noexcept nogil:
     """Bytes ``offset`` to ``offset + n`` of items that are longer than a line."""
-    cdef Py_ssize_t j, src_ahead = AHEAD, ahead = rows_ahead(n)
+    cdef Py_ssize_t j, src_ahead = dst_ahead, ahead = rows_ahead(n)
     for j in range(count):
-        if n < 2 * AHEAD:
+        if n < 2 * dst_ahead:
             src_ahead = next_slab
             if j + ahead < count:
                 src_ahead = (<Py_ssize_t>positions[j + ahead] - <Py_ssize_t>positions[j]) * size
         move_bytes(
-            dst + j * size + offset, slab + positions[j] * size + offset, n, src_ahead, AHEAD,
+            dst + j * size + offset, slab + positions[j] * size + offset, n, src_ahead, dst_ahead,
             stream,
         )
 
@@ -158,13 +164,17 @@ cdef inline void gather_slabs(
         dst = self.dst + start * size
         if self.duplicate != NULL and first == 0:
             move_bytes(
-                self.duplicate + (slab - self.src), slab, slab_bytes, AHEAD, AHEAD,
+                self.duplicate + (slab - self.src), slab,
+                min(slab_bytes, self.src_bytes - (slab - self.src)), self.ahead, self.ahead,
                 self.stream and slab_bytes > AHEAD,
             )
         if size <= LINE:
             gather_items(dst, slab, positions + first, count, size, fixed, slab_bytes)
         else:
-            gather_rows(dst, slab, positions + first, count, size, 0, size, slab_bytes, self.stream)
+            gather_rows(
+                dst, slab, positions + first, count, size, 0, size, slab_bytes, self.ahead,
+                self.stream,
+            )
         slab += slab_bytes
         positions += self.index_step
         start += count
@@ -182,7 +192,7 @@ cdef void gather_range(
                 self.dst + item * self.size,
                 self.src + item // self.count * self.length * self.size,
                 positions + (item if self.index_step else item % self.count), 1, self.size, offset,
-                min(self.size - offset, <Py_ssize_t>RUN_BYTES), AHEAD, self.stream,
+                min(self.size - offset, <Py_ssize_t>RUN_BYTES), AHEAD, self.ahead, self.stream,
             )
     elif self.size == 4:
         gather_slabs(self, positions, start, stop, 4, True)
@@ -198,7 +208,16 @@ cdef void gather_range(
         gather_slabs(self, positions, start, stop, self.size, False)
 
 
-def gather(src, positions, dst, duplicate, int threads, bint stream):
+cdef void join_slabs(Gather* self, const uint32_t* positions, uint32_t* joined) noexcept:
+    """Take several slabs as one. The last may then be cut short."""
+    cdef Py_ssize_t i, slabs = LONG_INDEX // self.count
+    for i in range(slabs * self.count):
+        joined[i] = positions[i] if i < self.count else joined[i - self.count] + self.length
+    self.count *= slabs
+    self.length *= slabs
+
+
+def gather(src, positions, dst, duplicate, bint stream):
     """``positions`` is 1-D, or has a row for each slab.
 
     Tells whether it has also copied ``src`` to ``duplicate``, which it does if the copy leaves each
@@ -210,10 +229,23 @@ def gather(src, positions, dst, duplicate, int threads, bint stream):
     plan.src, plan.dst, plan.count = source.data, address(dst), index.shape[index.rank - 1]
     plan.index_step = plan.count if index.rank == 2 else 0
     plan.runs, plan.stream, plan.duplicate = ceil_div(plan.size, RUN_BYTES), stream, NULL
-    if duplicate is not None and plan.runs == 1 and plan.length * plan.size <= CACHED_SLAB:
-        plan.duplicate = address(duplicate)
+    cdef Py_ssize_t units = source.shape[0] * plan.count * plan.runs
+    cdef const void* first = index.data
+    cdef uint32_t joined[LONG_INDEX]
+    if (
+        plan.index_step == 0 and index.item_size == 4 and plan.size <= LINE
+        and 4 * max(plan.count, plan.length) <= LONG_INDEX <= units // 4
+    ):
+        join_slabs(&plan, <const uint32_t*>first, joined)
+        first = joined
+    plan.src_bytes = bytes_of(src)
+    cdef Py_ssize_t traffic = 2 * bytes_of(dst) + bytes_of(positions)
+    if duplicate is not None and plan.runs == 1 and plan.length * plan.size <= CACHED_BYTES:
+        plan.duplicate, traffic = address(duplicate), traffic + plan.src_bytes
+    cdef int threads = threads_for(max(traffic, WIDE_BYTES * units))
+    plan.ahead = 0 if is_cached(traffic + plan.src_bytes, threads) else AHEAD
     cdef Work work = <Work>gather_range[uint32_t]
     if index.item_size == 8:
         work = <Work>gather_range[uint64_t]
-    share_out(work, &plan, index.data, source.shape[0] * plan.count * plan.runs, threads)
+    share_out(work, &plan, first, units, threads)
     return plan.duplicate != NULL

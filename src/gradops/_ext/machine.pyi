@@ -2,5 +2,3 @@ HAS_AVX2: bool
 HAS_AVX512: bool
 HAS_OPENMP: bool
 STREAMS_WELL: bool
-
-def thread_limit() -> int: ...

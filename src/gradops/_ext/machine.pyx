@@ -5,14 +5,8 @@ cdef extern from "system/machine.h":
     bint has_avx512()
     bint has_openmp()
     bint streams_well()
-    int openmp_limit()
 
 HAS_AVX2 = has_avx2()
 HAS_AVX512 = has_avx512()
 HAS_OPENMP = has_openmp()
 STREAMS_WELL = streams_well()
-
-
-def thread_limit():
-    """What OpenMP and the affinity mask allow the calling thread at this moment."""
-    return openmp_limit()

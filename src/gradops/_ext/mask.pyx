@@ -4,8 +4,8 @@ from libc.stdint cimport int64_t, uint8_t
 
 from gradops._ext.bytes cimport AHEAD, move_bytes
 from gradops._ext.cache cimport new_vector
-from gradops._ext.ndarray cimport address
-from gradops._ext.parallel cimport Work, share_out
+from gradops._ext.ndarray cimport address, bytes_of
+from gradops._ext.parallel cimport Work, share_out, threads_for
 from gradops._ext.selection cimport (
     COUNTED_BLOCK, STAGE_SLACK, Selection, Walk, compress_items, count_true, open_selection,
     spread_items, start_walk,
@@ -39,12 +39,12 @@ cdef void count_blocks(
         )
 
 
-def count(mask, int threads):
+def count(mask):
     """The table of the true bytes before each block of a packed mask, and their number in all."""
-    cdef Py_ssize_t block, length = mask.size, blocks = ceil_div(length, COUNTED_BLOCK)
+    cdef Py_ssize_t block, length = bytes_of(mask), blocks = ceil_div(length, COUNTED_BLOCK)
     table = new_vector(blocks + 1, INT64_DTYPE)
     cdef Count plan = Count(length, <int64_t*>address(table))
-    share_out(<Work>count_blocks, &plan, address(mask), blocks, threads)
+    share_out(<Work>count_blocks, &plan, address(mask), blocks, threads_for(length))
     plan.counts[0] = 0
     for block in range(blocks):
         plan.counts[block + 1] += plan.counts[block]
@@ -100,19 +100,21 @@ cdef void spread_range(
         dst += n * size
 
 
-cdef int move_all(Work work, full, counted, dense, int threads, bint stream) except -1:
+cdef int move_all(Work work, full, counted, dense, bint stream) except -1:
     cdef Selection selection
     open_selection(&selection, counted, full.shape, dense)
     selection.stream = stream
-    share_out(work, &selection, address(full), selection.rows.size * selection.width, threads)
+    cdef Py_ssize_t items = selection.rows.size * selection.width
+    cdef int threads = threads_for(<double>items * (selection.item_size + 1) + bytes_of(dense))
+    share_out(work, &selection, address(full), items, threads)
     return 0
 
 
-def compress(x, counted, dense, int threads, bint stream):
+def compress(x, counted, dense, bint stream):
     """Write as many of the selected items of ``x`` as ``dense`` holds."""
-    move_all(<Work>compress_range, x, counted, dense, threads, stream)
+    move_all(<Work>compress_range, x, counted, dense, stream)
 
 
-def spread(dense, counted, full, int threads, bint stream):
+def spread(dense, counted, full, bint stream):
     """Write ``dense`` to the selected items of ``full``, and zero the others."""
-    move_all(<Work>spread_range, full, counted, dense, threads, stream)
+    move_all(<Work>spread_range, full, counted, dense, stream)

@@ -36,6 +36,15 @@ cdef inline Layout layout_of(array) noexcept:
     )
 
 
+cdef inline Py_ssize_t bytes_of(array) noexcept:
+    cdef Layout layout = layout_of(array)
+    cdef Py_ssize_t size = layout.item_size
+    cdef int k
+    for k in range(layout.rank):
+        size *= layout.shape[k]
+    return size
+
+
 cdef inline object dtype_of(array):
     return <object>PyArray_DESCR(<PyArrayObject*>array)
 

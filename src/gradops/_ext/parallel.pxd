@@ -1,3 +1,11 @@
+cdef enum:
+    # What a term costs, in bytes copied. Sums are carried in 64 bits, whatever is in memory.
+    WIDE_BYTES = 8
+    CHAINED_BYTES = 32  # in a scan or a scatter
+
+cpdef int threads_for(double traffic) noexcept
+
+
 # Does the units from ``start`` to ``stop``. ``data`` gives a fused function its type.
 ctypedef void (*Work)(
     const void* plan, const void* data, Py_ssize_t start, Py_ssize_t stop

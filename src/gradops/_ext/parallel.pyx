@@ -1,4 +1,4 @@
-"""The parallel loops of the kernels."""
+"""The parallel loops of the kernels, and how many threads they get."""
 
 from cython.parallel cimport prange
 
@@ -9,7 +9,15 @@ from gradops._ext.tasks cimport MOST_THREADS, TASKS_PER_THREAD, share
 cdef extern from "system/turns.h" nogil:
     long claim_next(long* counter)
     double clock_seconds()
+    int openmp_limit()
 
+
+cdef enum:
+    # With less memory traffic than this, waking a thread costs more than its help saves.
+    PARALLEL_BYTES = 512 << 10
+
+cdef int quota = MOST_THREADS
+cdef int fixed = 0  # if not 0, it overrides every other limit
 
 # Where other processes keep cores busy, two of a team can land on one, and each then spins out its
 # time slice waiting for the other. After such a stall, calls do without threads for a while.
@@ -19,15 +27,36 @@ cdef double LONGEST_PAUSE = 0.25
 cdef double paused_until = 0
 
 
-def is_congested():
-    return clock_seconds() < paused_until
+def set_limits(fixed_count, quota_count):
+    global fixed, quota
+    fixed, quota = min(fixed_count, MOST_THREADS), min(quota_count, MOST_THREADS)
+
+
+cpdef int default_threads() noexcept:
+    return min(openmp_limit(), quota)
+
+
+cpdef void pause_threads(double seconds) noexcept nogil:
+    global paused_until
+    paused_until = clock_seconds() + seconds
+
+
+cpdef int threads_for(double traffic) noexcept:
+    """For a kernel that reads and writes this many bytes, or takes as long.
+
+    One or all: OpenMP ends and restarts threads whenever a team's size changes.
+    """
+    if traffic < PARALLEL_BYTES:
+        return 1
+    if fixed:
+        return fixed
+    return 1 if clock_seconds() < paused_until else default_threads()
 
 
 ctypedef void (*Member)(void* job, int thread, int threads) noexcept nogil
 
 
 cdef void run_team(Member member, void* job, int threads) noexcept nogil:
-    global paused_until
     cdef double worked[MOST_THREADS]
     cdef double began, start = clock_seconds(), longest = 0
     cdef int thread
@@ -38,9 +67,9 @@ cdef void run_team(Member member, void* job, int threads) noexcept nogil:
         worked[thread] = clock_seconds() - began
     for thread in range(threads):
         longest = max(longest, worked[thread])
-    cdef double end = clock_seconds(), stall = end - start - longest
+    cdef double stall = clock_seconds() - start - longest
     if stall > max(LEAST_STALL, longest):
-        paused_until = end + min(PAUSE_TO_STALL * stall, LONGEST_PAUSE)
+        pause_threads(min(PAUSE_TO_STALL * stall, LONGEST_PAUSE))
 
 
 cdef struct Shares:

@@ -9,7 +9,6 @@ def scan(
     reverse: bool,
     offsets: HostArray | None,
     room: int,
-    threads: int,
     stream: bool,
 ) -> None: ...
 def recur(
@@ -19,7 +18,6 @@ def recur(
     initial: HostArray | None,
     axis: int,
     reverse: bool,
-    threads: int,
     stream: bool,
 ) -> None: ...
 def recur_grad(
@@ -29,6 +27,5 @@ def recur_grad(
     grads: Gradients[HostArray],
     entering: HostArray | None,
     room: int,
-    threads: int,
     stream: bool,
 ) -> None: ...

@@ -29,7 +29,7 @@ from gradops._ext.panel_sums cimport Gradient, add_panel, add_steps, close_sums,
 from gradops._ext.panels cimport (
     Layout, Panel, fill, lay_out, one_row, pad_panel, state_row,
 )
-from gradops._ext.parallel cimport await_turn, pass_turn
+from gradops._ext.parallel cimport CHAINED_BYTES, await_turn, pass_turn, threads_for
 from gradops._ext.scan_plan cimport open_lines
 from gradops._ext.sweeps cimport (
     Relay, Sweep, Worker, launch_sweep, mark_restarts, saved_panels, saved_states,
@@ -374,13 +374,14 @@ cdef Operand operand(Sweep* sweep, array, like, int axis) except *:
     return self
 
 
-cdef int run_sweep(Sweep* sweep, bint backward, int threads) except -1:
-    return launch_sweep(sweep, backward, threads)
+cdef int run_sweep(Sweep* sweep, bint backward) except -1:
+    cdef Py_ssize_t terms = sweep.layout.outer * sweep.layout.length * sweep.layout.inner
+    return launch_sweep(sweep, backward, threads_for(CHAINED_BYTES * terms))
 
 
 def scan(
     x, grad, dst, bint is_product, bint exclusive, bint reverse, offsets, Py_ssize_t room,
-    int threads, bint stream,
+    bint stream,
 ):
     """A product or a log-sum-exp, or with ``grad`` its gradient, which may keep ``room`` bytes of
     states. ``dst`` may be a scan's ``x``."""
@@ -399,23 +400,23 @@ def scan(
     if grad is not None and saved_panels(layout):
         saved = new_doubles(scans * layout.bundles * saved_panels(layout) * layout.pitch)
         sweep.saved = <double*>address(saved)
-        run_sweep(&sweep, reverse, threads)
+        run_sweep(&sweep, reverse)
     sweep.grad, sweep.dst = operand(&sweep, grad, x, 1), operand(&sweep, dst, x, 1)
     sweep.replays = grad is not None
-    run_sweep(&sweep, reverse != sweep.replays, threads)
+    run_sweep(&sweep, reverse != sweep.replays)
 
 
-def recur(b, dst, a, initial, int axis, bint reverse, int threads, bint stream):
+def recur(b, dst, a, initial, int axis, bint reverse, bint stream):
     """``dst`` may be ``b``."""
     cdef Sweep sweep
     open_sweep(&sweep, b, axis, reverse, stream, FEWEST_STEPS)
     sweep.visit = visit_recurrence
     sweep.x, sweep.dst = operand(&sweep, b, b, axis), operand(&sweep, dst, b, axis)
     sweep.a, sweep.initial = operand(&sweep, a, b, axis), operand(&sweep, initial, b, axis)
-    run_sweep(&sweep, reverse, threads)
+    run_sweep(&sweep, reverse)
 
 
-def recur_grad(grad, h, how, grads, entering, Py_ssize_t room, int threads, bint stream):
+def recur_grad(grad, h, how, grads, entering, Py_ssize_t room, bint stream):
     """A ``PullBack`` of _core/windows.py, whose tasks may keep ``room`` bytes of sums."""
     cdef Sweep sweep
     cdef Layout* layout = &sweep.layout
@@ -449,7 +450,7 @@ def recur_grad(grad, h, how, grads, entering, Py_ssize_t room, int threads, bint
             &sweep.initial_grad, initial_grad, grad, axis, sweep.summing_tasks
         ),
     ]
-    run_sweep(&sweep, not reverse, threads)
+    run_sweep(&sweep, not reverse)
     close_gradient(&sweep.a_grad, layout)
     close_gradient(&sweep.initial_grad, layout)
     del held

@@ -3,28 +3,33 @@
 The last axes are taken as ``(rows, width, length)``: summed, kept, summed. They are cut into
 *runs* of consecutive elements, each of which adds into a tile of wide sums. Where there are too
 few tiles to share out, the runs of each are cut into *chunks*, whose sums are reduced in turn.
+
+A short ``length`` is a *slab*, which may itself be rows of ``depth`` kept columns.
 """
 
+from cython.parallel cimport threadid
 from libc.stdint cimport int64_t, uint64_t
 
 from gradops._ext.bytes cimport AHEAD, prefetch
+from gradops._ext.cache cimport new_doubles
 from gradops._ext.lanes cimport (
     FLOAT64, INT64, fill_wide, is_float, item_size, kind_of, lanes_divide, lanes_load, lanes_store,
     lanes_zero, load_wide, narrow, number, store_wide, wide, wide_kind, widen,
 )
 from gradops._ext.ndarray cimport address
-from gradops._ext.parallel cimport Work, share_out
+from gradops._ext.packing cimport Strided, open_strided, pack_range
+from gradops._ext.parallel cimport WIDE_BYTES, Work, share_out, threads_for
 from gradops._ext.selection cimport (
     STAGE_SLACK, Selection, Walk, open_selection, spread_items, start_walk,
 )
 from gradops._ext.tasks cimport (
-    Cursor, Grid, add_axis, advance, align_to_line, ceil_div, clear_grid, seek, share,
+    Axis, Cursor, Grid, add_axis, advance, align_to_line, ceil_div, clear_grid, round_up, seek,
+    share,
 )
-from gradops._ext.terms cimport WIDE_ROW, add_columns, add_rows
-
-import numpy as np
-
-from gradops._ext import cache
+from gradops._ext.terms cimport (
+    LARGEST_SLAB, SHORTEST_ROW, SLAB_TERMS, WIDE_ROW, accumulator, add_columns, add_rows,
+    add_wide_slabs,
+)
 
 
 cdef enum:
@@ -35,22 +40,24 @@ cdef enum:
     ENOUGH_TASKS = 1024  # for any number of cores
     MOST_PARTIAL_SUMS = 1 << 17
 
-cdef object FLOAT64_DTYPE = np.dtype(np.float64)
-
 
 cdef struct Reduction:
     Grid tiles  # the first axis steps along width
     Grid runs  # the first axis steps along length, the second along rows
-    Py_ssize_t rows, width, length
+    Py_ssize_t rows, width, length, depth
     Py_ssize_t run_rows, run_width, run_length
     Py_ssize_t chunks
-    Py_ssize_t outputs
+    Py_ssize_t terms, outputs
+    int threads
     char* dst
     int dst_kind
     double divisor
     bint is_unsigned
     const Selection* selection  # if not NULL, the terms are its dense array, spread out
-    Py_ssize_t parts  # reals to an item of the selection
+    const Strided* strided  # if not NULL, the terms are its items...
+    char* packed_runs  # ...and each thread packs a run of them here
+    Py_ssize_t run_bytes
+    Py_ssize_t parts  # reals to an item of either
 
 cdef struct RunWalk:
     Walk walk
@@ -73,16 +80,19 @@ cdef int plan_reduction(Reduction* self, tuple shape, tuple kept, bint staged) e
             add_axis(&axes, n, src_step, 0 if summed else dst_step)
         src_step *= n
         dst_step *= 1 if summed else n
-    self.outputs = dst_step
-    self.length = axes.axes[0].length
-    self.width = axes.axes[1].length if axes.rank > 1 else 1
-    self.rows = axes.axes[2].length if axes.rank > 2 else 1
+    self.terms, self.outputs, self.depth = src_step, dst_step, 1
+    cdef int first = 0
+    if axes.rank > 3 and axes.axes[0].length == 1 and axes.axes[3].src_step <= LARGEST_SLAB:
+        first, self.depth = 2, axes.axes[1].length
+    self.length = axes.axes[first].length * self.depth
+    self.width = axes.axes[first + 1].length if axes.rank > first + 1 else 1
+    self.rows = axes.axes[first + 2].length if axes.rank > first + 2 else 1
     cdef Py_ssize_t row = self.width * self.length
     # Narrow rows are passed over once for each vector of columns, so their runs must stay in cache.
     cdef bint is_narrow = self.length == 1 and 8 < self.width < WIDE_ROW
     cdef Py_ssize_t run = RUN if staged or is_narrow else LONG_RUN
     self.run_length = min(self.length, run)
-    self.run_width = min(self.width, min(<Py_ssize_t>RUN, run // self.run_length))
+    self.run_width = min(self.width, min(RUN // self.depth, run // self.run_length))
     run //= row if staged or self.length > 1 else self.run_width
     self.run_rows = min(self.rows, max(1, run))
 
@@ -90,11 +100,11 @@ cdef int plan_reduction(Reduction* self, tuple shape, tuple kept, bint staged) e
     clear_grid(&self.runs)
     add_axis(
         &self.tiles, ceil_div(self.width, self.run_width), self.run_width * self.length,
-        self.run_width,
+        self.run_width * self.depth,
     )
     add_axis(&self.runs, ceil_div(self.length, self.run_length), self.run_length, 0)
     add_axis(&self.runs, ceil_div(self.rows, self.run_rows), self.run_rows * row, 0)
-    for k in range(3, axes.rank):
+    for k in range(first + 3, axes.rank):
         add_axis(
             &self.tiles if axes.axes[k].dst_step else &self.runs,
             axes.axes[k].length, axes.axes[k].src_step, axes.axes[k].dst_step,
@@ -110,16 +120,37 @@ cdef int plan_reduction(Reduction* self, tuple shape, tuple kept, bint staged) e
     return 0
 
 
+cdef void add_slabs(
+    const Reduction* self, wide* sums, const wide* terms, Py_ssize_t count, bint are_floats
+) noexcept nogil:
+    if are_floats:
+        add_wide_slabs(sums, <const double*>terms, count, self.length, self.depth)
+    else:
+        add_wide_slabs(sums, <const uint64_t*>terms, count, self.length, self.depth)
+
+
 cdef void add_run(
-    const Reduction* self, wide* sums, const number* src, Py_ssize_t rows, Py_ssize_t width,
+    const Reduction* self, wide* sums, const number* src, Axis rows, Py_ssize_t width,
     Py_ssize_t length, Py_ssize_t ahead,
 ) noexcept nogil:
-    cdef Py_ssize_t row
+    cdef wide memory[SLAB_TERMS + 16]
+    cdef wide* terms = <wide*>align_to_line(memory)
+    cdef Py_ssize_t _, i, count
+    cdef int kind = kind_of(src)
     if self.length == 1:
-        add_columns(sums, src, rows, self.width, width, ahead)
-    else:
-        for row in range(rows):
-            add_rows(sums, src + row * self.width * length, width, length)
+        add_columns(sums, src, rows.length, rows.src_step, width, ahead)
+        return
+    for _ in range(rows.length):
+        if self.depth == 1 and self.length >= SHORTEST_ROW:
+            add_rows(sums, src, width, length)
+        else:
+            i = 0
+            while i < width:
+                count = min(width - i, SLAB_TERMS // length & -4)
+                widen(terms, src + i * length, count * length, kind, AHEAD, False)
+                add_slabs(self, sums + i * self.depth, terms, count, is_float(kind))
+                i += count
+        src += rows.src_step
 
 
 cdef void integers_to_reals(
@@ -156,12 +187,13 @@ cdef void store_sums(
 cdef void reduce_tiles(
     const Reduction* self, const number* src, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t chunk
 ) noexcept nogil:
-    cdef wide memory[2 * RUN + 8 + (STAGE_SLACK >> 3)]
+    cdef wide memory[2 * RUN + 16 + (STAGE_SLACK >> 3)]
     cdef wide* sums = <wide*>align_to_line(memory)
-    cdef wide* stage = sums + RUN
+    cdef wide* stage = sums + RUN + 8
     cdef Py_ssize_t first_run = share(self.runs.size, chunk, self.chunks)
     cdef Py_ssize_t runs = share(self.runs.size, chunk + 1, self.chunks) - first_run
-    cdef Py_ssize_t _tile, _run, at, rows, width, length, count
+    cdef Py_ssize_t _tile, _run, at, width, length, count
+    cdef Axis rows
     cdef Py_ssize_t ahead = 2 * AHEAD
     if self.run_length == self.length and self.rows > self.run_rows:  # this tile of the next rows
         ahead = max(ahead, self.run_rows * self.width * self.length * <Py_ssize_t>sizeof(number))
@@ -173,24 +205,45 @@ cdef void reduce_tiles(
     seek(&run, &self.runs, first_run)
     for _tile in range(start, stop):
         width = min(self.run_width, self.width - tile.index[0] * self.run_width)
-        fill_wide(sums, lanes_zero(), width, INT64)
+        fill_wide(sums, lanes_zero(), width * self.depth, INT64)
         for _run in range(runs):
             length = min(self.run_length, self.length - run.index[0] * self.run_length)
-            rows = min(self.run_rows, self.rows - run.index[1] * self.run_rows)
-            at, count = tile.src + run.src, rows * width * length
-            if self.selection == NULL:
-                terms = src + at
-            else:
+            rows.length = min(self.run_rows, self.rows - run.index[1] * self.run_rows)
+            rows.src_step = self.width * self.length
+            at, count = tile.src + run.src, rows.length * width * length
+            if self.selection != NULL:
                 spread_run(self.selection, &run_walk, stage, at, count, self.parts)
                 terms = <const number*>stage
+            elif self.strided != NULL:
+                terms = <const number*>pack_run(self, at, rows, width * length)
+                rows.src_step = width * length
+            else:
+                terms = src + at
             if not is_float(kind_of(src)) and is_float(self.dst_kind):
                 integers_to_reals(stage, terms, count, self.is_unsigned, ahead)
                 add_run(self, sums, <const double*>stage, rows, width, length, 0)
             else:
                 add_run(self, sums, terms, rows, width, length, ahead)
             advance(&run, &self.runs)
-        store_sums(self, src, chunk * self.outputs + tile.dst, sums, width)
+        store_sums(self, src, chunk * self.outputs + tile.dst, sums, width * self.depth)
         advance(&tile, &self.tiles)
+
+
+cdef char* pack_run(
+    const Reduction* self, Py_ssize_t at, Axis rows, Py_ssize_t count
+) noexcept nogil:
+    """``count`` terms of each row."""
+    # A thread that works alone may have any number, in some other library's team.
+    cdef char* packed = self.packed_runs + threadid() % self.threads * self.run_bytes
+    cdef Py_ssize_t row, shift = self.parts - 1
+    if count == rows.src_step:
+        rows.length, count = 1, rows.length * count
+    for row in range(rows.length):
+        pack_range(
+            self.strided, packed + row * (count >> shift) * self.strided.size,
+            (at + row * rows.src_step) >> shift, count >> shift,
+        )
+    return packed
 
 
 cdef void spread_run(
@@ -222,13 +275,14 @@ cdef void reduce_units(
             reduce_tiles(self, src, unit % tiles, unit % tiles + 1, unit // tiles)
 
 
-cdef int run_reduction(Reduction* self, const number* src, int threads) except -1:
+cdef int run_reduction(Reduction* self, const number* src) except -1:
     cdef Py_ssize_t chunks = self.chunks
+    cdef int threads = self.threads
     if chunks == 1:
         share_out(<Work>reduce_units[number], self, src, self.tiles.size, threads)
         return 0
 
-    partial_sums = cache.empty((chunks * self.outputs + 8,), FLOAT64_DTYPE)
+    partial_sums = new_doubles(chunks * self.outputs + 8)
     cdef char* dst = self.dst
     cdef int dst_kind = self.dst_kind
     cdef double divisor = self.divisor
@@ -247,11 +301,6 @@ cdef int run_reduction(Reduction* self, const number* src, int threads) except -
     return 0
 
 
-ctypedef fused accumulator:
-    double
-    uint64_t
-
-
 cdef void fold_chunks(accumulator* sums, Py_ssize_t chunks, Py_ssize_t outputs) noexcept nogil:
     """Add all rows into the first, pairwise."""
     cdef Py_ssize_t i, half
@@ -264,24 +313,33 @@ cdef void fold_chunks(accumulator* sums, Py_ssize_t chunks, Py_ssize_t outputs) 
 
 def reduce(
     const number[::1] src, tuple shape, tuple kept, dst, bint widens, bint floating,
-    bint is_unsigned, double divisor, masked, int threads,
+    bint is_unsigned, double divisor, masked, strided,
 ):
     """Sum ``src`` from ``shape`` down to ``kept``.
 
     ``dst`` has the type of ``src``, or if it ``widens`` is 8 bytes wide and maybe ``floating``.
-    With ``masked``, a selection and its dense array, the terms are that array spread out.
+    With ``masked``, a selection and its dense array, the terms are that array spread out. With
+    a ``strided`` array they are its items, and ``src`` only gives their type.
     """
     cdef Reduction plan
     cdef Selection selection
+    cdef Strided items
     cdef bint converts = floating and not is_float(kind_of(&src[0]))
     plan_reduction(&plan, shape, kept, converts or masked is not None)
     plan.dst, plan.divisor, plan.is_unsigned = address(dst), divisor, is_unsigned
     plan.dst_kind = (FLOAT64 if floating else INT64) if widens else kind_of(&src[0])
-    plan.selection = NULL
+    plan.selection, plan.strided = NULL, NULL
+    plan.threads = threads_for(<double>plan.terms * WIDE_BYTES)
     if masked is not None:
         open_selection(&selection, masked[0], masked[0][2], masked[1])
         plan.selection, plan.parts = &selection, selection.item_size // sizeof(number)
-    run_reduction(&plan, &src[0], threads)
+    elif strided is not None:
+        open_strided(&items, strided)
+        plan.strided, plan.parts = &items, items.size // sizeof(number)
+        plan.run_bytes = round_up(min(plan.terms, <Py_ssize_t>LONG_RUN) * sizeof(number), 64)
+        packed_runs = new_doubles(plan.threads * plan.run_bytes // 8)
+        plan.packed_runs = address(packed_runs)
+    run_reduction(&plan, &src[0])
 
 
 cdef struct Division:
@@ -303,7 +361,8 @@ cdef void divide_range(
             lanes_store(dst + i, lanes_divide(lanes_load(src + i, n, kind), divisor), n, kind)
 
 
-def divide(const number[::1] src, dst, double divisor, int threads):
+def divide(const number[::1] src, dst, double divisor):
     """For floating types."""
     cdef Division plan = Division(address(dst), divisor)
+    cdef int threads = threads_for(2 * WIDE_BYTES * src.shape[0])
     share_out(<Work>divide_range[number], &plan, &src[0], src.shape[0], threads)

@@ -7,12 +7,13 @@ no partial vectors, the source may be the destination, and any result can be str
 from libc.string cimport memcpy
 
 from gradops._ext.bytes cimport finish_streaming, move_bytes, prefetch_ragged_ends
-from gradops._ext.lanes cimport is_float, kind_of, number
+from gradops._ext.lanes cimport is_float, item_size, kind_of, number
 from gradops._ext.ndarray cimport address
+from gradops._ext.parallel cimport CHAINED_BYTES, threads_for
 from gradops._ext.scan_order cimport (
     BACKWARD_ROWS, EIGHT_COLUMNS, FORWARD_ROWS, FOUR_COLUMNS, Carries, SavedCarries, Shape, Track,
-    close_block, load_carries, save_carries, scan_short_track, scan_track, total_row_block,
-    width_of,
+    close_block, load_carries, longest_short_line, save_carries, scan_short_track, scan_track,
+    total_row_block, width_of,
 )
 from gradops._ext.scan_plan cimport (
     BLOCK, Line, Lines, Scan, Sweep, cut_columns, next_line, open_scan, run_scan,
@@ -63,6 +64,21 @@ cdef inline Track at_column(
     return track
 
 
+cdef inline void scan_short_lines(
+    Track* track, Py_ssize_t count, Py_ssize_t rows, Py_ssize_t width, bint exclusive, Shape shape,
+    Py_ssize_t dst_size, int kind,
+) noexcept nogil:
+    cdef Py_ssize_t _, column
+    for _ in range(count):
+        for column in range(0, width, 8):
+            scan_short_track(
+                at_column(track[0], column, width, shape, item_size(kind), dst_size), rows,
+                exclusive, shape, kind,
+            )
+        track.src += rows * track.src_step
+        track.dst += rows * track.dst_step
+
+
 cdef inline void scan_tile_as(
     const Sum* self, Tile* tile, Shape shape, Py_ssize_t size, int kind
 ) noexcept nogil:
@@ -71,27 +87,26 @@ cdef inline void scan_tile_as(
     cdef Line line = tile.line
     cdef Track track = tile.track
     cdef Py_ssize_t dst_size = size if is_float(kind) else self.scan.item_size
-    cdef Py_ssize_t rows = lines.length, column, width = tile.width, row = tile.row
+    cdef Py_ssize_t rows, count, column, width = tile.width, row = tile.row
     cdef Py_ssize_t stop = min(tile.stop, row + tile.room)
     cdef bint exclusive = self.exclusive, is_last = stop == tile.stop
     if shape <= BACKWARD_ROWS:
         width = 1
         track.src_step = size if shape == FORWARD_ROWS else -size
         track.dst_step = dst_size if shape == FORWARD_ROWS else -dst_size
-    if rows <= 8 and lines.offsets == NULL and track.dst != NULL:
-        while row + rows <= stop:
-            for column in range(0, width, 8):
-                scan_short_track(
-                    at_column(track, column, width, shape, size, dst_size), rows, exclusive, shape,
-                    kind,
-                )
-            row += rows
-            track.src += rows * track.src_step
-            track.dst += rows * track.dst_step
-        tile.line, tile.row = Line(row, row + rows, 0), row
-        return
     while row < stop:
         rows = line.end - row
+        while rows <= longest_short_line(shape) and row == line.start and line.end <= stop:
+            count = (stop - row) // rows if lines.offsets == NULL else min(rows, 1)
+            if rows <= 8:  # the same call, which the compiler can then make simpler
+                scan_short_lines(&track, count, rows, width, exclusive, shape, dst_size, kind)
+            else:
+                scan_short_lines(&track, count, rows, width, exclusive, shape, dst_size, kind)
+            row = line.end = row + count * rows
+            next_line(&lines, &line)
+            rows = line.end - row
+        if row == line.start > tile.row and rows <= longest_short_line(shape):
+            break  # the next tile has room for all of it
         if line.end > stop:
             rows = stop - row if is_last else (stop - row) & -8
             stop = row + rows
@@ -228,7 +243,7 @@ ctypedef void (*TileScanner)(const Sum*, Tile*, const void*) noexcept nogil
 
 def scan(
     const number[:, :, ::1] src, dst, int dst_size, offsets, bint exclusive, bint reverse,
-    int threads, bint stream,
+    bint stream,
 ):
     """``dst`` has the type of ``src``, or with integers may be 8 bytes wide. It may be ``src``."""
     cdef Sum plan
@@ -239,11 +254,10 @@ def scan(
     plan.scan.sweep, plan.scan.fold = sweep, fold
     cdef Py_ssize_t first = (plan.scan.rows - 1) * inner if reverse else 0
     plan.src, plan.dst = <const char*>(&src[0, 0, 0] + first), address(dst) + first * dst_size
-    plan.exclusive, plan.kind = exclusive, kind_of(&src[0, 0, 0])
-    plan.stream = stream and plan.dst != plan.src  # in place, the lines are in cache already
+    plan.exclusive, plan.stream, plan.kind = exclusive, stream, kind_of(&src[0, 0, 0])
     if inner == 1:
         plan.shape = BACKWARD_ROWS if reverse else FORWARD_ROWS
     else:
         plan.shape = FOUR_COLUMNS if inner <= 4 else EIGHT_COLUMNS
     plan.scan_tile = <TileScanner>scan_tile[number]
-    run_scan(&plan.scan, threads)
+    run_scan(&plan.scan, threads_for(CHAINED_BYTES * plan.scan.rows * inner))

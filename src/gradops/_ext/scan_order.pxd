@@ -189,18 +189,31 @@ cdef inline lanes scan_column_group(
     return four
 
 
+cdef inline Py_ssize_t longest_short_line(Shape shape) noexcept nogil:
+    return C1_ROWS if shape <= BACKWARD_ROWS else 8
+
+
 cdef inline void scan_short_track(
     Track track, Py_ssize_t rows, bint exclusive, Shape shape, int kind
 ) noexcept nogil:
-    """Scan a whole line of 1 to 8 ``rows``, which needs no carries."""
+    """Scan a whole line that needs no carry but c1, or in columns none at all."""
+    cdef bint reverse = shape == BACKWARD_ROWS
     cdef lanes v
     if exclusive:
         put(&track, lanes_zero(), 1, shape, kind)
-    if shape <= BACKWARD_ROWS:
-        v = lanes_prefix(take(&track, 8, shape, kind), kind, shape == BACKWARD_ROWS)
-        put(&track, v, 8, shape, kind)
-    else:
+    if shape > BACKWARD_ROWS:
         scan_column_group(&track, NULL, rows, shape, kind)
+        return
+    v = lanes_prefix(take(&track, 8, shape, kind), kind, reverse)
+    put(&track, v, 8, shape, kind)
+    if rows <= 8:
+        return
+    cdef lanes c1 = lanes_last(v, reverse)
+    while rows > 8:
+        v = lanes_prefix(take(&track, 8, shape, kind), kind, reverse)
+        put(&track, lanes_add(c1, v, kind), 8, shape, kind)
+        c1 = lanes_add(c1, lanes_last(v, reverse), kind)
+        rows -= 8
 
 
 cdef inline void scan_track(

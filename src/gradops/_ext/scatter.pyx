@@ -6,7 +6,8 @@ as it is, or first deals it into *buckets* whose tables fit in cache: best for n
 never visits a row that it does not change.
 """
 
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
+from libc.string cimport memset
 
 from gradops._ext.bytes cimport (
     AHEAD, fill_bytes, finish_streaming, move_bytes, prefetch, prefetch_far, rows_ahead, zero_bytes,
@@ -16,8 +17,8 @@ from gradops._ext.lanes cimport (
     fill_wide, is_float, item_size, kind_of, lanes_zero, number, put_wide, real_kind, wide, widen,
     widen_reals,
 )
-from gradops._ext.ndarray cimport Layout, address, layout_of
-from gradops._ext.parallel cimport Task, Work, launch_tasks, share_out
+from gradops._ext.ndarray cimport Layout, address, bytes_of, layout_of
+from gradops._ext.parallel cimport CHAINED_BYTES, Task, Work, launch_tasks, share_out, threads_for
 from gradops._ext.positions cimport position
 from gradops._ext.reductions cimport (
     ADD_AND_COUNT, ADD_INTEGER, ADD_REAL, COUNT, KEEP_AND_COUNT, KEEP_LARGEST, MAXIMUM, MEAN,
@@ -25,16 +26,21 @@ from gradops._ext.reductions cimport (
 )
 from gradops._ext.scatter_grad cimport divide_among_ties, load_keys, spread_direct, spread_strip
 from gradops._ext.scatter_plan cimport BATCH, CACHED_SUMS, SUMS_AHEAD, Scatter, destination, place
+from gradops._ext.selection cimport OVERRUN, count_bits, mask_bits, move_selected
 from gradops._ext.sort cimport partition
 from gradops._ext.tasks cimport align_to_line, ceil_div, share, task_count
+
+import numpy as np
 
 
 cdef enum:
     COLUMNS_PER_THREAD = 64  # narrower strips would have threads share lines
     # A larger table than this is filled in buckets, if the rows are short enough to copy.
-    BUCKETED_SUMS = 1 << 19
+    BUCKETED_SUMS = 1 << 20
     BUCKETED_ROW = 16  # bytes
     MOST_BUCKET_BITS = 9
+    FEWEST_SHARING = 8  # outer indices that repay counting a mean's entries beforehand
+    SMALL_SLAB = 12  # values so few that a loop across slabs is faster than one within each
 
 cdef dict REDUCTIONS = {"sum": SUM, "mean": MEAN, "max": MAXIMUM, "min": MINIMUM}
 
@@ -47,6 +53,7 @@ cdef struct Direct:
     const Py_ssize_t* bounds  # the entries of each bucket; NULL without buckets
     Builder build
     Update update
+    const double* counts  # for a mean whose outer indices share them: one for each cell; or NULL
     Py_ssize_t outer, slabs  # the outer indices, and how many make one unit
     Py_ssize_t units, tasks
     wide* tables
@@ -74,6 +81,10 @@ cdef int open_scatter(
     self.dst, self.count, self.inner = address(dst), values.shape[1], values.shape[2]
     self.length = layout_of(start if is_grad else dst).shape[1]
     self.base = self.fill = self.grad = NULL
+    self.threads = threads_for(
+        CHAINED_BYTES * values.shape[0] * self.count * self.inner
+        + (0 if start is dst else 2 * bytes_of(dst))
+    )
     if is_grad:
         self.grad, self.grad_kind = address(start), real_kind(start)
         if self.reduction == MEAN:
@@ -114,16 +125,61 @@ cdef inline void add_entries(
         update_row(cells + positions[j] * step, terms + j * inner, inner, update)
 
 
-cdef inline void add_entries_within(
-    wide* cells, const position* positions, const wide* terms, Py_ssize_t count, Py_ssize_t inner,
-    Py_ssize_t first, Py_ssize_t length, Update update,
+cdef inline void add_single_entries(
+    wide* cells, const position* positions, const wide* terms, Py_ssize_t count, Update update
 ) noexcept nogil:
-    """Only the entries for ``length`` destinations from ``first``, picked without branching."""
-    cdef uint32_t chosen[BATCH]
-    cdef Py_ssize_t j, n = 0, step = inner * cell_size(update)
+    """Four positions are read at a time: a load may have to wait for the store before it."""
+    cdef Py_ssize_t j, a, b, c, d, step = cell_size(update), whole = count & -4
+    for j in range(0, whole, 4):
+        a, b, c, d = positions[j], positions[j + 1], positions[j + 2], positions[j + 3]
+        update_row(cells + a * step, terms + j, 1, update)
+        update_row(cells + b * step, terms + j + 1, 1, update)
+        update_row(cells + c * step, terms + j + 2, 1, update)
+        update_row(cells + d * step, terms + j + 3, 1, update)
+    add_entries(cells, positions + whole, terms + whole, count - whole, 1, update)
+
+
+cdef inline void add_across_slabs(
+    wide* cells, const position* positions, const wide* terms, Py_ssize_t count, Py_ssize_t inner,
+    Py_ssize_t slabs, Py_ssize_t length, Update update,
+) noexcept nogil:
+    """For small slabs with one index: the innermost loop is then the long one."""
+    cdef Py_ssize_t j, i, slab, size = cell_size(update)
+    cdef wide* cell
     for j in range(count):
-        chosen[n] = j
-        n += <uint64_t>(positions[j] - first) < <uint64_t>length
+        for i in range(inner):
+            cell = cells + (positions[j] * inner + i) * size
+            for slab in range(slabs):
+                update_row(
+                    cell + slab * length * inner * size, terms + (slab * count + j) * inner + i, 1,
+                    update,
+                )
+
+
+cdef Py_ssize_t choose_entries(
+    uint32_t* chosen, const position* positions, Py_ssize_t count, position first, position length
+) noexcept nogil:
+    """Those for ``length`` destinations from ``first``, without a branch for each."""
+    cdef uint8_t flags[BATCH + 64]
+    cdef uint32_t entries[BATCH + 64]
+    cdef uint64_t bits
+    cdef Py_ssize_t j, n = 0
+    for j in range(count):
+        flags[j] = <position>(positions[j] - first) < length
+        entries[j] = j
+    memset(flags + count, 0, 64)
+    for j in range(0, count, 64):
+        bits = mask_bits(flags + j, 64)
+        move_selected(<char*>(entries + j), <char*>(chosen + n), bits, 64, 4, False, True)
+        n += count_bits(bits)
+    return n
+
+
+cdef inline void add_chosen(
+    wide* cells, const position* positions, const wide* terms, const uint32_t* chosen, Py_ssize_t n,
+    Py_ssize_t inner, Py_ssize_t first, Update update,
+) noexcept nogil:
+    cdef Py_ssize_t j, step = inner * cell_size(update)
     for j in range(min(n, <Py_ssize_t>SUMS_AHEAD)):
         prefetch(cells + (positions[chosen[j]] - first) * step, 0)
     for j in range(n):
@@ -139,15 +195,20 @@ cdef inline void add_batch_as(
     const wide* terms, Py_ssize_t count, Update update,
 ) noexcept nogil:
     cdef Py_ssize_t _, inner = self.inner, first = unit.first, length = unit.length
+    cdef uint32_t chosen[BATCH + OVERRUN]
     if self.length * inner > CACHED_SUMS or length < self.length:
+        count = choose_entries(chosen, positions, count, <position>first, <position>length)
         if inner == 1:
-            add_entries_within(cells, positions, terms, count, 1, first, length, update)
+            add_chosen(cells, positions, terms, chosen, count, 1, first, update)
         else:
-            add_entries_within(cells, positions, terms, count, inner, first, length, update)
+            add_chosen(cells, positions, terms, chosen, count, inner, first, update)
+        return
+    if count * inner <= min(unit.slabs, <Py_ssize_t>SMALL_SLAB) and self.index_step == 0:
+        add_across_slabs(cells, positions, terms, count, inner, unit.slabs, length, update)
         return
     for _ in range(unit.slabs):
         if inner == 1:
-            add_entries(cells, positions, terms, count, 1, update)
+            add_single_entries(cells, positions, terms, count, update)
         elif inner == 2 and update <= ADD_REAL:  # complex numbers
             add_entries(cells, positions, terms, count, 2, update)
         else:
@@ -254,6 +315,14 @@ cdef void finish_gradient(const Direct* plan, const Unit* unit, wide* cells) noe
         spread(plan, cells, unit.outer * count, (unit.outer + 1) * count)
 
 
+cdef void divide_by_counts(const Direct* plan, const Unit* unit, double* sums) noexcept nogil:
+    cdef Py_ssize_t i, slab, size = unit.length * plan.scatter.inner
+    cdef const double* counts = plan.counts + unit.first * plan.scatter.inner
+    for slab in range(unit.slabs):
+        for i in range(size):
+            sums[slab * size + i] /= counts[i]
+
+
 cdef void scatter_direct(
     const Direct* plan, Py_ssize_t task, int thread, const number* values
 ) noexcept nogil:
@@ -270,7 +339,9 @@ cdef void scatter_direct(
         if self.grad != NULL:
             finish_gradient(plan, &unit, cells)
             continue
-        if self.reduction != SUM:
+        if plan.counts != NULL:
+            divide_by_counts(plan, &unit, <double*>cells)
+        elif self.reduction != SUM:
             finish(self, cells, unit.size)
         put_wide(
             <char*>(<number*>self.dst + unit.at), cells, unit.size, kind_of(values), AHEAD,
@@ -291,8 +362,9 @@ cdef Update update_for(const Scatter* self) noexcept:
     return ADD_AND_COUNT if self.reduction == MEAN else KEEP_LARGEST
 
 
-cdef int run_direct(Direct* plan, positions, int threads) except -1:
+cdef int run_direct(Direct* plan, positions) except -1:
     cdef Scatter* self = &plan.scatter
+    cdef int threads = self.threads
     cdef Py_ssize_t row = self.inner * cell_size(plan.update), rows = self.length
     cdef Py_ssize_t row_bytes = self.inner * item_size(self.kind)
     cdef int bits
@@ -333,16 +405,19 @@ cdef int run_direct(Direct* plan, positions, int threads) except -1:
 
 
 def direct(
-    const number[:, :, ::1] values, start, positions, dst, reduction, bint is_grad, int threads,
-    bint stream,
+    const number[:, :, ::1] values, start, positions, dst, reduction, bint is_grad, bint stream
 ):
     """For rows of a few elements. ``positions`` is 1-D, or has a row for each outer index."""
     cdef Direct plan
     open_scatter(&plan.scatter, values, start, positions, dst, reduction, is_grad, stream)
     plan.scatter.index_step = plan.scatter.count if layout_of(positions).rank == 2 else 0
     plan.build, plan.update = <Builder>scatter_direct[number], update_for(&plan.scatter)
-    plan.outer = values.shape[0]
-    run_direct(&plan, positions, threads)
+    plan.outer, plan.counts = values.shape[0], NULL
+    if plan.update == ADD_AND_COUNT and plan.outer >= FEWEST_SHARING:
+        counts = np.bincount(positions.astype(np.intp), minlength=plan.scatter.length)
+        counts = np.maximum(counts, 1.0).repeat(plan.scatter.inner)
+        plan.update, plan.counts = ADD_REAL, <const double*>address(counts)
+    run_direct(&plan, positions)
 
 
 cdef Py_ssize_t entries_before(const Scatter* self, Py_ssize_t row) noexcept nogil:
@@ -381,7 +456,7 @@ cdef void pass_over(
         rows, run = 1, rows * run
     for _ in range(rows):
         if self.fill != NULL:
-            fill_bytes(self.dst + at, self.fill, item_size(self.kind), run, self.stream)
+            fill_bytes(self.dst + at, self.fill, item_size(self.kind), run, AHEAD, self.stream)
         elif self.base == NULL:
             zero_bytes(self.dst + at, run, self.stream)
         else:
@@ -479,12 +554,12 @@ cdef void scatter_grouped(
 
 
 def grouped(
-    const number[:, :, ::1] values, start, pairs, dst, reduction, bint is_grad, int threads,
-    bint stream,
+    const number[:, :, ::1] values, start, pairs, dst, reduction, bint is_grad, bint stream
 ):
     """For any rows, given the sorted index."""
     cdef Scatter plan
     open_scatter(&plan, values, start, pairs, dst, reduction, is_grad, stream)
+    cdef int threads = plan.threads
     plan.strips = ceil_div(plan.inner, BATCH)
     # If one destination has most of the entries, only its columns can be shared out.
     cdef Py_ssize_t median = destination(&plan, plan.count // 2)

@@ -27,6 +27,7 @@ cdef struct Scatter:
     Py_ssize_t length, count, inner
     Py_ssize_t parts  # ranges of destinations
     Py_ssize_t strips, strip_width
+    int threads
     bint stream
 
 

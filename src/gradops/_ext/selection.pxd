@@ -215,7 +215,7 @@ cdef inline char* compress_as(
                 taken = n if self.mask[walk.row.src] else 0
             taken = min(taken, self.dense_length - walk.rank)
             if not self.x_varies:
-                fill_bytes(dst, src, size, taken * size, stream)
+                fill_bytes(dst, src, size, taken * size, AHEAD, stream)
             elif taken:
                 move_bytes(dst, src, taken * size, AHEAD, AHEAD, stream)
             walk.rank += taken

@@ -1,3 +1,4 @@
+# cython: binding=False
 """Shortcuts for small, ordinary calls on the CPU, which the front end would take far longer to
 check than a kernel takes to run.
 
@@ -12,20 +13,18 @@ from libc.stdlib cimport llabs
 
 from gradops._ext.cache cimport new_array
 from gradops._ext.ndarray cimport (
-    NPY_ARRAY_ALIGNED, NPY_ARRAY_C_CONTIGUOUS, NPY_ARRAY_WRITEABLE, Layout, address, dtype_of,
-    has_flags, layout_of,
+    NPY_ARRAY_ALIGNED, NPY_ARRAY_C_CONTIGUOUS, NPY_ARRAY_WRITEABLE, Layout, address, bytes_of,
+    dtype_of, has_flags, layout_of,
 )
 from gradops._ext.plain cimport (
-    MOST_AXES, Dims, as_tuple, broadcasts, dims_of, fold, has_dims, pad_rank, product, read_axes,
-    read_axis, read_shape, reduced, size_of, splice, vector,
+    MOST_AXES, Dims, as_tuple, broadcasts, dims_of, fold, has_dims, pad_rank, read_axes, read_axis,
+    read_shape, reduced, size_of, splice, vector,
 )
 
 import numpy as np
 
-from gradops._core import dtypes
-from gradops._core.context import current_device
-from gradops._cpu import kernels, threads
-from gradops._cpu.device import CPU
+from gradops._core import context, dtypes
+from gradops._cpu import device, kernels as kernels_module
 
 
 cdef extern from "numpy/arrayobject.h":
@@ -41,12 +40,13 @@ cdef enum:
     PACKED = NPY_ARRAY_C_CONTIGUOUS | NPY_ARRAY_ALIGNED
 
 _import_array()
-cdef object ndarray = np.ndarray
+# As C variables, these need no look-up in each call.
+cdef object ndarray = np.ndarray, inexact = np.inexact
+cdef object current_device = context.current_device
+cdef object kernels = kernels_module, CPU = device.CPU
 cdef object backend = CPU._backend("")
 # Of any one array. Larger calls hardly notice the front end, and need its care for memory.
 cdef Py_ssize_t most_bytes = 16 << 20
-cdef Py_ssize_t PARALLEL = threads.PARALLEL_BYTES
-cdef Py_ssize_t WIDE = threads.WIDE_BYTES, CHAINED = threads.CHAINED_BYTES
 
 
 def set_limit(Py_ssize_t limit):
@@ -59,7 +59,7 @@ def set_limit(Py_ssize_t limit):
 cdef class Number:
     """What is known of a dtype."""
 
-    cdef object dtype, storage
+    cdef object dtype, storage, specimen
     cdef Number sum_type, mean_type
     cdef Py_ssize_t size
     cdef int parts
@@ -67,6 +67,7 @@ cdef class Number:
 
     def __init__(self, dtype):
         self.dtype, self.storage, self.size = dtype, kernels.STORAGE[dtype], dtype.itemsize
+        self.specimen = np.zeros(1, self.storage)
         self.parts = 2 if dtype.kind == "c" else 1
         self.is_inexact, self.is_unsigned = dtypes.KIND[dtype] >= dtypes.FLOAT, dtype.kind == "u"
         self.is_index = dtype in kernels.resolve_for
@@ -94,17 +95,8 @@ cdef Number number_of(x):
     return NUMBERS.get(dtype_of(x))
 
 
-cdef int threads_for(Py_ssize_t traffic) except -1:
-    return 1 if traffic < PARALLEL else threads.threads_for(traffic)
-
-
-cdef Py_ssize_t bytes_of(array) noexcept:
-    cdef Layout layout = layout_of(array)
-    return product(layout.shape, layout.rank) * layout.item_size
-
-
 cdef int copy(src, dst) except -1:
-    kernels.copy.copy(src, dst, threads_for(bytes_of(src) + bytes_of(dst)), False)
+    kernels.copy.copy(src, dst, False)
     return 0
 
 
@@ -176,7 +168,7 @@ def scan(x, axis, bint exclusive, bint reverse, bint widens, out, /):
         src = packed(x)
         kernels.scan_for[number.dtype](
             reals(src, fold(dims, k), number), dst, result.size // result.parts, None, exclusive,
-            reverse, threads_for(CHAINED * size_of(dims)), False,
+            reverse, False,
         )
     return dst
 
@@ -200,10 +192,12 @@ cdef int run_sum(
 ) except -1:
     if number.parts == 2:
         dims, kept = splice(dims, dims.rank, 0, vector(2)), splice(kept, kept.rank, 0, vector(2))
+    strided, src = terms, number.specimen
+    if has_flags(terms, PACKED):
+        strided, src = None, reals(terms, vector(size_of(dims_of(terms))), number)
     kernels.reduce_for[number.dtype](
-        reals(terms, vector(size_of(dims_of(terms))), number), as_tuple(dims), as_tuple(kept), dst,
-        result is not number, result.is_inexact, number.is_unsigned, divisor, masked,
-        threads_for(WIDE * size_of(dims)),
+        src, as_tuple(dims), as_tuple(kept), dst, result is not number, result.is_inexact,
+        number.is_unsigned, divisor, masked, strided,
     )
     return 0
 
@@ -217,7 +211,7 @@ cdef object sum_down(x, Number number, Dims kept, Dims dims, Number result, bint
         run_sum(x, number, dims_of(x), kept, dst, result, divisor, None)
         return dst
     cdef Dims order = memory_order(x)
-    src, target = packed(permuted(x, order)), permuted(view(dst, kept, result.dtype), order)
+    src, target = permuted(x, order), permuted(view(dst, kept, result.dtype), order)
     kept = dims_of(target)
     sums = target if has_flags(target, PACKED) else new_array(kept.rank, kept.n, result.dtype)
     run_sum(src, number, dims_of(src), kept, sums, result, divisor, None)
@@ -255,12 +249,12 @@ def expand(x, shape, out, /):
         return None
     dst = destination(out, dims, number, (x,)) if broadcasts(dims_of(x), dims) else None
     if dst is not None:
-        copy(x, dst)
+        copy(packed(x) if 2 * bytes_of(x) < bytes_of(dst) else x, dst)
     return dst
 
 
 def reduce_grad(grad, x_shape, axis, bint keepdims, bint average, out, /):
-    if isinstance(grad, (float, np.inexact)):
+    if type(grad) is not ndarray and isinstance(grad, (float, inexact)):
         grad = np.asarray(grad)
     cdef Number number = number_of(grad)
     cdef Dims dims
@@ -277,8 +271,7 @@ def reduce_grad(grad, x_shape, axis, bint keepdims, bint average, out, /):
     if average:
         values = new_array(kept.rank, kept.n, number.dtype)
         kernels.divide_for[number.dtype](
-            reals(src, vector(size_of(kept)), number), values, size_of(dims) // size_of(kept),
-            threads_for(2 * WIDE * size_of(kept)),
+            reals(src, vector(size_of(kept)), number), values, size_of(dims) // size_of(kept)
         )
     copy(view(values, kept, number.dtype), dst)
     return dst
@@ -313,10 +306,7 @@ def stack(tuple xs, axis, out, /):
     dst = destination(out, dims, number, xs)
     if dst is not None:
         pieces = [packed(x) for x in xs]
-        kernels.copy.move_stack(
-            view(dst, fold(dims, k), number.dtype), pieces, True, threads_for(2 * bytes_of(dst)),
-            False,
-        )
+        kernels.copy.move_stack(view(dst, fold(dims, k), number.dtype), pieces, True, False)
     return dst
 
 
@@ -337,8 +327,7 @@ cdef object resolve(index, Dims dims, axis, Indexing* self):
     self.taken, self.taken_folded.n[1] = splice(dims, k, 1, index_dims), flat.n[0]
     positions, src = new_array(1, flat.n, POSITION.dtype), packed(index)
     is_valid = kernels.resolve_for[number.dtype](
-        src if index_dims.rank == 1 else view(src, flat, number.dtype), positions, dims.n[k], True,
-        threads_for(2 * bytes_of(src)),
+        src if index_dims.rank == 1 else view(src, flat, number.dtype), positions, dims.n[k], True
     )
     return positions if is_valid else None
 
@@ -352,16 +341,15 @@ def gather(x, index, axis, bint duplicates, out, /):
     if dst is None:
         return None
     src = packed(x)
-    kernels.gather.gather(
-        view(src, at.folded, number.dtype), positions, dst, None, threads_for(3 * bytes_of(dst)),
-        False,
+    duplicate = None
+    if duplicates and src is x:
+        duplicate = new_array(layout_of(x).rank, layout_of(x).shape, number.dtype)
+    duplicated = kernels.gather.gather(
+        view(src, at.folded, number.dtype), positions, dst, duplicate, False
     )
-    if not duplicates:
-        return dst
-    if src is x:
-        src = new_array(layout_of(x).rank, layout_of(x).shape, number.dtype)
-        copy(x, src)
-    return src, dst
+    if duplicate is not None and not duplicated:
+        copy(x, duplicate)
+    return (src if duplicate is None else duplicate, dst) if duplicates else dst
 
 
 def scatter_add(x, x_shape, index, value, axis, out, /):
@@ -407,7 +395,7 @@ cdef tuple select(mask, Dims* x_dims):
     mask, shape = packed(mask), as_tuple(dims)
     if layout_of(mask).rank < rank:
         mask = mask.reshape(as_tuple(mask_dims))
-    counts, count = kernels.mask.count(mask, threads_for(bytes_of(mask)))
+    counts, count = kernels.mask.count(mask)
     return mask, counts, shape, <Py_ssize_t>count * (size_of(dims) // size_of(mask_dims))
 
 
@@ -420,10 +408,7 @@ def masked_select(x, mask, out, /):
     dst = selection and destination(out, vector(selection[3]), number, (x, mask))
     if dst is not None and selection[3]:
         src = packed(x)
-        kernels.mask.compress(
-            view(src, dims, number.dtype), selection, dst,
-            threads_for(bytes_of(src) + bytes_of(mask) + bytes_of(dst)), False,
-        )
+        kernels.mask.compress(view(src, dims, number.dtype), selection, dst, False)
     return dst
 
 
@@ -442,10 +427,7 @@ def masked_select_grad(grad, mask, x_shape, out, /):
     values = packed(grad)
     read_shape(selection[2], most_bytes, &full)
     if size_of(full) == size_of(dims):
-        kernels.mask.spread(
-            values, selection, view(dst, padded, number.dtype),
-            threads_for(bytes_of(values) + bytes_of(mask) + bytes_of(dst)), False,
-        )
+        kernels.mask.spread(values, selection, view(dst, padded, number.dtype), False)
     else:
         run_sum(values, number, full, padded, dst, number, 1, (selection, values))
     return dst

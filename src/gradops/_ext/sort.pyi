@@ -1,4 +1,3 @@
 from gradops._core.backend import HostArray
-from gradops._ext import Fused
 
-sort: Fused[HostArray]
+def sort(positions: HostArray, length: int) -> HostArray: ...

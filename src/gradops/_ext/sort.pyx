@@ -1,18 +1,17 @@
 """Stable orderings of an index by destination, in time and memory that grow with it alone."""
 
-from cython.parallel cimport prange
 from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from gradops._ext.bytes cimport finish_streaming, move_bytes, prefetch
-from gradops._ext.ndarray cimport address
+from gradops._ext.cache cimport new_vector
+from gradops._ext.ndarray cimport address, bytes_of, dtype_of, layout_of
+from gradops._ext.parallel cimport Task, launch_tasks, threads_for
 from gradops._ext.positions cimport position
 from gradops._ext.tasks cimport ceil_div, share
 from gradops._ext.tiles cimport move_item
 
 import numpy as np
-
-from gradops._ext import cache
 
 
 cdef enum:
@@ -22,43 +21,73 @@ cdef enum:
     TRAY = 64
 
 cdef object BYTE = np.dtype(np.uint8)
+cdef object PLACE = np.dtype(np.intp)
 
 
-cdef void count_digits(
-    const position* keys, Py_ssize_t step, Py_ssize_t start, Py_ssize_t stop, int shift,
-    position mask, Py_ssize_t* counts,
+# One pass deals keys by one digit. Each task takes an equal share of them.
+cdef struct Pass:
+    const void* keys
+    bint are_long
+    Py_ssize_t count
+    Py_ssize_t step  # 1 for positions, 2 for pairs
+    int shift
+    Py_ssize_t digits  # a power of two
+    Py_ssize_t tasks
+    Py_ssize_t* places  # a row for each task: where its first key with each digit goes
+    char* dealt_keys
+    # The rest is for buckets alone.
+    const char* values
+    Py_ssize_t size
+    char* dealt_values
+    char* trays  # for each task and bucket
+
+
+cdef inline void count_digits_of(
+    const Pass* self, const position* keys, Py_ssize_t task
 ) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(<Py_ssize_t>mask + 1):
+    cdef Py_ssize_t* counts = self.places + task * self.digits
+    cdef Py_ssize_t i, step = self.step, mask = self.digits - 1
+    cdef int shift = self.shift
+    for i in range(self.digits):
         counts[i] = 0
-    for i in range(start, stop):
+    for i in range(share(self.count, task, self.tasks), share(self.count, task + 1, self.tasks)):
         counts[keys[i * step] >> shift & mask] += 1
 
 
-cdef void find_places(
-    const position* keys, Py_ssize_t step, Py_ssize_t n, int shift, position mask,
-    Py_ssize_t* places, int threads,
-) noexcept nogil:
-    """A row for each thread: where its first key with each digit goes."""
-    cdef Py_ssize_t task, digit, digits = <Py_ssize_t>mask + 1, total = 0
-    for task in prange(threads, num_threads=threads, schedule="static"):
-        count_digits(
-            keys, step, share(n, task, threads), share(n, task + 1, threads), shift, mask,
-            places + task * digits,
-        )
-    for digit in range(digits):
-        for task in range(threads):
-            places[task * digits + digit], total = total, total + places[task * digits + digit]
+cdef void count_digits(const Pass* self, Py_ssize_t task, int thread) noexcept nogil:
+    if self.are_long:
+        count_digits_of(self, <const uint64_t*>self.keys, task)
+    else:
+        count_digits_of(self, <const uint32_t*>self.keys, task)
 
 
-cdef void deal(
-    const position* keys, Py_ssize_t step, Py_ssize_t start, Py_ssize_t stop, int shift,
-    position mask, Py_ssize_t* places, position* pairs,
+cdef void run_pass(Pass* self, Task deal) noexcept:
+    cdef Py_ssize_t task, digit, total = 0
+    cdef Py_ssize_t* place
+    with nogil:
+        launch_tasks(<Task>count_digits, self, self.tasks, self.tasks)
+        for digit in range(self.digits):
+            for task in range(self.tasks):
+                place = self.places + task * self.digits + digit
+                place[0], total = total, total + place[0]
+        launch_tasks(deal, self, self.tasks, self.tasks)
+
+
+cdef void open_pass(Pass* self, positions, int threads) noexcept:
+    self.keys, self.count, self.step = address(positions), layout_of(positions).shape[0], 1
+    self.are_long, self.tasks = layout_of(positions).item_size == 8, threads
+
+
+cdef inline void deal_pairs_of(
+    const Pass* self, const position* keys, Py_ssize_t task
 ) noexcept nogil:
-    cdef Py_ssize_t i
+    cdef Py_ssize_t* places = self.places + task * self.digits
+    cdef Py_ssize_t i, step = self.step, mask = self.digits - 1
+    cdef int shift = self.shift
     cdef position key
+    cdef position* pairs = <position*>self.dealt_keys
     cdef position* pair
-    for i in range(start, stop):
+    for i in range(share(self.count, task, self.tasks), share(self.count, task + 1, self.tasks)):
         key = keys[i * step]
         pair = pairs + 2 * places[key >> shift & mask]
         places[key >> shift & mask] += 1
@@ -67,39 +96,28 @@ cdef void deal(
         pair[1] = <position>i if step == 1 else keys[2 * i + 1]
 
 
-def sort(const position[::1] positions, dtype, length, int threads):
-    """Rows of (destination, place in the index), by a least-significant-digit radix sort."""
-    cdef Py_ssize_t n = positions.shape[0], task
+cdef void deal_pairs(const Pass* self, Py_ssize_t task, int thread) noexcept nogil:
+    if self.are_long:
+        deal_pairs_of(self, <const uint64_t*>self.keys, task)
+    else:
+        deal_pairs_of(self, <const uint32_t*>self.keys, task)
+
+
+def sort(positions, length):
+    """Pairs of destination and place in the index, by a least-significant-digit radix sort."""
+    cdef Pass plan
+    open_pass(&plan, positions, threads_for(8 * bytes_of(positions)))
     cdef int key_bits = max(1, (length - 1).bit_length())
-    cdef int passes = ceil_div(key_bits, min(MOST_DIGIT_BITS, max(4, (<object>n).bit_length())))
-    cdef int shift, done, bits = ceil_div(key_bits, passes)
-    cdef position mask = (1 << bits) - 1
-    cdef Py_ssize_t[:, ::1] places = np.empty((threads, mask + 1), np.intp)
-    buffers = [cache.empty((n, 2), dtype) for _ in range(min(passes, 2))]
-    cdef position[:, ::1] pairs
-    cdef const position* keys = &positions[0]
-    cdef Py_ssize_t step = 1
+    cdef int most_bits = min(MOST_DIGIT_BITS, max(4, (<object>plan.count).bit_length()))
+    cdef int done, passes = ceil_div(key_bits, most_bits), bits = ceil_div(key_bits, passes)
+    places = new_vector(plan.tasks << bits, PLACE)
+    plan.digits, plan.places = 1 << bits, <Py_ssize_t*>address(places)
+    buffers = [new_vector(2 * plan.count, dtype_of(positions)) for _ in range(min(passes, 2))]
     for done in range(passes):
-        pairs, shift = buffers[done % 2], done * bits
-        with nogil:
-            find_places(keys, step, n, shift, mask, &places[0, 0], threads)
-            for task in prange(threads, num_threads=threads, schedule="static"):
-                deal(
-                    keys, step, share(n, task, threads), share(n, task + 1, threads), shift, mask,
-                    &places[task, 0], &pairs[0, 0],
-                )
-        keys, step = &pairs[0, 0], 2
+        plan.shift, plan.dealt_keys = done * bits, address(buffers[done % 2])
+        run_pass(&plan, <Task>deal_pairs)
+        plan.keys, plan.step = plan.dealt_keys, 2
     return buffers[(passes - 1) % 2]
-
-
-cdef struct Buckets:
-    const char* values
-    Py_ssize_t size, digits
-    int bits
-    char* dealt_keys
-    char* dealt_values
-    Py_ssize_t* places  # a row of first places for each thread, then a row of next ones for each
-    char* trays  # for each thread and bucket
 
 
 cdef inline Py_ssize_t tray_bytes(Py_ssize_t key_size, Py_ssize_t size) noexcept nogil:
@@ -107,7 +125,7 @@ cdef inline Py_ssize_t tray_bytes(Py_ssize_t key_size, Py_ssize_t size) noexcept
 
 
 cdef void empty_tray(
-    const Buckets* to, const char* tray, Py_ssize_t key_size, Py_ssize_t first, Py_ssize_t stop
+    const Pass* to, const char* tray, Py_ssize_t key_size, Py_ssize_t first, Py_ssize_t stop
 ) noexcept nogil:
     """What it holds for the places before ``stop``, but not before ``first``."""
     cdef Py_ssize_t start = max(first, (stop - 1) & -TRAY), slot = start & (TRAY - 1)
@@ -121,16 +139,19 @@ cdef void empty_tray(
     )
 
 
-cdef inline void deal_rows_of(
-    const Buckets* to, const position* keys, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t* places,
-    const Py_ssize_t* firsts, char* trays, Py_ssize_t size, bint fixed,
+cdef inline void deal_rows_as(
+    const Pass* to, const position* keys, Py_ssize_t task, Py_ssize_t size, bint fixed
 ) noexcept nogil:
     cdef const char* values = to.values
-    cdef int bits = to.bits
+    cdef int bits = to.shift
     cdef position key, within = (<position>1 << bits) - 1
     cdef Py_ssize_t i, digit, slot
+    cdef const Py_ssize_t* firsts = to.places + task * to.digits
+    cdef Py_ssize_t* places = to.places + (to.tasks + task) * to.digits
+    cdef char* trays = to.trays + task * to.digits * tray_bytes(sizeof(key), size)
     cdef char* tray
-    for i in range(start, stop):
+    memcpy(places, firsts, to.digits * sizeof(Py_ssize_t))
+    for i in range(share(to.count, task, to.tasks), share(to.count, task + 1, to.tasks)):
         key = keys[i]
         digit = key >> bits
         tray, slot = trays + digit * tray_bytes(sizeof(key), size), places[digit] & (TRAY - 1)
@@ -146,30 +167,24 @@ cdef inline void deal_rows_of(
     finish_streaming()
 
 
-cdef void deal_rows(
-    const Buckets* to, const position* keys, Py_ssize_t n, int threads
-) noexcept nogil:
-    cdef Py_ssize_t task, start, stop
-    cdef Py_ssize_t* firsts
-    cdef Py_ssize_t* places
-    cdef char* trays
-    find_places(keys, 1, n, to.bits, <position>(to.digits - 1), to.places, threads)
-    for task in prange(threads, num_threads=threads, schedule="static"):
-        start, stop = share(n, task, threads), share(n, task + 1, threads)
-        firsts = to.places + task * to.digits
-        places = firsts + threads * to.digits
-        memcpy(places, firsts, to.digits * sizeof(Py_ssize_t))
-        trays = to.trays + task * to.digits * tray_bytes(sizeof(position), to.size)
-        if to.size == 4:
-            deal_rows_of(to, keys, start, stop, places, firsts, trays, 4, True)
-        elif to.size == 8:
-            deal_rows_of(to, keys, start, stop, places, firsts, trays, 8, True)
-        elif to.size == 2:
-            deal_rows_of(to, keys, start, stop, places, firsts, trays, 2, True)
-        elif to.size == 1:
-            deal_rows_of(to, keys, start, stop, places, firsts, trays, 1, True)
-        else:
-            deal_rows_of(to, keys, start, stop, places, firsts, trays, to.size, False)
+cdef inline void deal_rows_of(const Pass* to, const position* keys, Py_ssize_t task) noexcept nogil:
+    if to.size == 4:
+        deal_rows_as(to, keys, task, 4, True)
+    elif to.size == 8:
+        deal_rows_as(to, keys, task, 8, True)
+    elif to.size == 2:
+        deal_rows_as(to, keys, task, 2, True)
+    elif to.size == 1:
+        deal_rows_as(to, keys, task, 1, True)
+    else:
+        deal_rows_as(to, keys, task, to.size, False)
+
+
+cdef void deal_rows(const Pass* self, Py_ssize_t task, int thread) noexcept nogil:
+    if self.are_long:
+        deal_rows_of(self, <const uint64_t*>self.keys, task)
+    else:
+        deal_rows_of(self, <const uint32_t*>self.keys, task)
 
 
 cdef tuple partition(
@@ -179,21 +194,16 @@ cdef tuple partition(
 
     Returns the bounds of the buckets, the positions within them, and the values. It is stable.
     """
-    cdef Py_ssize_t n = len(positions), buckets = ((length - 1) >> bits) + 1
-    cdef Py_ssize_t digits = 1 << (<object>(buckets - 1)).bit_length()
-    size = 0 if values == NULL else size
-    dealt_keys, dealt_values = cache.empty((n,), positions.dtype), cache.empty((n, size), BYTE)
-    places = np.empty((2 * threads, digits), np.intp)
-    trays = cache.empty((threads, digits, tray_bytes(positions.itemsize, size)), BYTE)
-    cdef Buckets to = Buckets(
-        values, size, digits, bits, address(dealt_keys), address(dealt_values),
-        <Py_ssize_t*>address(places), address(trays),
-    )
-    cdef const void* keys = address(positions)
-    cdef bint are_long = positions.itemsize == 8
-    with nogil:
-        if are_long:
-            deal_rows(&to, <const uint64_t*>keys, n, threads)
-        else:
-            deal_rows(&to, <const uint32_t*>keys, n, threads)
-    return np.append(places[0, :buckets], n), dealt_keys, dealt_values
+    cdef Pass plan
+    open_pass(&plan, positions, threads)
+    cdef Py_ssize_t buckets = ((length - 1) >> bits) + 1
+    plan.shift, plan.digits = bits, 1 << (<object>(buckets - 1)).bit_length()
+    plan.values, plan.size = values, 0 if values == NULL else size
+    dealt_keys = new_vector(plan.count, dtype_of(positions))
+    dealt_values = new_vector(plan.count * plan.size, BYTE)
+    places = new_vector(2 * threads * plan.digits, PLACE)  # then a row of next places for each task
+    trays = new_vector(threads * plan.digits * tray_bytes(positions.itemsize, plan.size), BYTE)
+    plan.dealt_keys, plan.dealt_values = address(dealt_keys), address(dealt_values)
+    plan.places, plan.trays = <Py_ssize_t*>address(places), address(trays)
+    run_pass(&plan, <Task>deal_rows)
+    return np.append(places[:buckets], plan.count), dealt_keys, dealt_values

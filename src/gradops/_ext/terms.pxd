@@ -1,16 +1,25 @@
 """Adding a run of terms into wide sums, in an order that depends on the run's shape alone."""
 
+from libc.stdint cimport int64_t, uint64_t
+
 from gradops._ext.bytes cimport prefetch
 from gradops._ext.lanes cimport (
-    add_wide, kind_of, lanes, lanes_accumulate, lanes_add, lanes_load, lanes_total, lanes_zero,
-    load_wide, number, store_wide, wide, wide_add, widen,
+    FLOAT64, INT64, add_wide, kind_of, lanes, lanes_accumulate, lanes_add, lanes_load, lanes_store,
+    lanes_total, lanes_zero, load_wide, number, store_wide, wide, wide_add, widen,
 )
 
 
 cdef enum:
     WIDE_ROW = 64  # narrower rows are added a column of vectors at a time, in registers
     STREAM_AHEAD = 512  # bytes by which to prefetch each of four streams
+    SHORTEST_ROW = 8  # terms that fill a vector; fewer make a slab
+    LARGEST_SLAB = 256  # beyond this, the overhead of a tile for each slab no longer shows
+    SLAB_TERMS = 4 * LARGEST_SLAB  # are widened at a time
 
+
+ctypedef fused accumulator:
+    double
+    uint64_t
 
 cdef struct Four:
     lanes a, b, c, d
@@ -73,12 +82,10 @@ cdef inline void add_four_rows(wide* sums, const number* src, Py_ssize_t step) n
 
 
 cdef inline Four add_streams(const number* src, Py_ssize_t step, Py_ssize_t length) noexcept nogil:
-    """Four sums of ``length`` terms at once: memory serves several streams faster than one."""
+    """Four sums of 8 terms or more at once: memory serves several streams faster than one."""
     cdef int kind = kind_of(src)
     cdef const number* end = src + length
     prefetch_four(src, step, STREAM_AHEAD)
-    if length < 8:
-        return load_four(src, step, length)
     cdef Four sums = load_four(src, step, 8)
     src += 8
     while src + 16 <= end:
@@ -155,3 +162,52 @@ cdef inline void add_rows(
         wide_add(sums + i + 3 * apart, lanes_total(four.d, kind), kind)
     for i in range(4 * apart, count):
         wide_add(sums + i, lanes_total(add_consecutive(src + i * length, length), kind), kind)
+
+
+cdef inline Four load_four_wide(const void* src, Py_ssize_t step, int kind) noexcept nogil:
+    """Half a vector of each."""
+    if kind == FLOAT64:
+        return load_four(<const double*>src, step, 4)
+    return load_four(<const int64_t*>src, step, 4)
+
+
+cdef inline void total_four(
+    accumulator* totals, const accumulator* terms, Py_ssize_t length
+) noexcept nogil:
+    cdef accumulator a = terms[0], b = terms[length], c = terms[2 * length], d = terms[3 * length]
+    cdef Py_ssize_t k
+    for k in range(1, length):
+        a += terms[k]
+        b += terms[length + k]
+        c += terms[2 * length + k]
+        d += terms[3 * length + k]
+    totals[0], totals[1], totals[2], totals[3] = a, b, c, d
+
+
+cdef inline void add_wide_slabs(
+    wide* sums, const accumulator* terms, Py_ssize_t count, Py_ssize_t length, Py_ssize_t depth
+) noexcept nogil:
+    """``sums[i * depth + j] += terms[i * length + k * depth + j]``, for four slabs at once.
+
+    It reads beyond the last slab, and what it adds up there is dropped.
+    """
+    cdef wide totals[(SLAB_TERMS >> 1) + 8]
+    cdef int kind = FLOAT64 if accumulator is double else INT64
+    cdef Py_ssize_t i, j, k
+    cdef const accumulator* column
+    cdef wide* total
+    cdef Four four
+    for i in range(0, count if depth == 1 else 0, 4):
+        total_four(<accumulator*>totals + i, terms + i * length, length)
+    for i in range(0, count if depth > 1 else 0, 4):
+        for j in range((depth - 1) & -4, -1, -4):  # backwards, since the last vector runs over
+            column, total = terms + i * length + j, totals + i * depth + j
+            four, k = load_four_wide(column, length, kind), depth
+            while k < length:
+                four = add_four(four, load_four_wide(column + k, length, kind), kind)
+                k += depth
+            lanes_store(total, four.a, 4, kind)
+            lanes_store(total + depth, four.b, 4, kind)
+            lanes_store(total + 2 * depth, four.c, 4, kind)
+            lanes_store(total + 3 * depth, four.d, 4, kind)
+    widen(sums, totals, count * depth, kind, 0, True)

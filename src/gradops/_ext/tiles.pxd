@@ -10,6 +10,10 @@ from gradops._ext.tasks cimport Axis
 
 
 cdef extern from "simd/items.h" nogil:
+    enum:
+        MOST_WOVEN
+
+    void weave_items(char* dst, char** columns, Py_ssize_t count, Py_ssize_t n, Py_ssize_t size)
     bint pack_near_items(char* dst, const char* src, Py_ssize_t n, Py_ssize_t step, int size)
     void repeat_item(char* dst, const char* item, Py_ssize_t n, int size)
 
@@ -71,18 +75,25 @@ cdef inline void move_one_by_one(
 
 
 cdef inline void move_small_items(
-    char* dst, const char* src, Axis rows, Axis columns, int size, bint staged
+    char* dst, const char* src, Axis rows, Axis columns, int size
 ) noexcept nogil:
-    cdef Py_ssize_t row
-    if staged and columns.src_step == 0:
-        for row in range(rows.length):
-            repeat_item(dst + row * rows.dst_step, src + row * rows.src_step, rows.dst_step, size)
-    else:
-        move_one_by_one(dst, src, rows, columns, size, True)
+    cdef Py_ssize_t row = 0, run = columns.length * size
+    cdef char* copies[MOST_WOVEN]
+    if columns.src_step == 0 and columns.dst_step == size and rows.dst_step == run:
+        if 2 <= columns.length <= MOST_WOVEN and rows.src_step == size:
+            for row in range(MOST_WOVEN):
+                copies[row] = <char*>src
+            weave_items(dst, copies, columns.length, rows.length, size)
+            return
+        while (rows.length - row - 1) * run >= 32:  # a repeat runs over, into the rows after it
+            repeat_item(dst + row * run, src + row * rows.src_step, run, size)
+            row += 1
+        rows.length -= row
+    move_one_by_one(dst + row * run, src + row * rows.src_step, rows, columns, size, True)
 
 
 cdef inline void repeat_pattern(
-    char* dst, const char* item, Py_ssize_t size, Py_ssize_t n, bint stream
+    char* dst, const char* item, Py_ssize_t size, Py_ssize_t n, Py_ssize_t ahead, bint stream
 ) noexcept nogil:
     """``fill_bytes`` for an item of any size below ``LONG_RUN``."""
     cdef char pattern[PATTERN_BYTES + LONG_RUN]
@@ -95,7 +106,7 @@ cdef inline void repeat_pattern(
     done = 0
     while done < n:
         count = min(n - done, PATTERN_BYTES - <Py_ssize_t>(<size_t>(dst + done) % LINE))
-        move_bytes(dst + done, pattern + done % size, count, 0, AHEAD, stream)
+        move_bytes(dst + done, pattern + done % size, count, 0, ahead, stream)
         done += count
 
 
@@ -107,34 +118,34 @@ cdef inline bint moves_runs(Axis columns, Py_ssize_t size) noexcept nogil:
 
 
 cdef inline void move_runs(
-    char* dst, const char* src, Axis rows, Axis columns, Py_ssize_t size, bint stream
+    char* dst, const char* src, Axis rows, Axis columns, Py_ssize_t size, bint cached, bint stream
 ) noexcept nogil:
-    cdef Py_ssize_t _, run = columns.length * size, src_ahead = AHEAD, dst_ahead = AHEAD
-    if run < 2 * AHEAD:
+    cdef Py_ssize_t _, run = columns.length * size, ahead = 0 if cached else AHEAD
+    cdef Py_ssize_t src_ahead = ahead, dst_ahead = ahead
+    if run < 2 * ahead:
         src_ahead, dst_ahead = rows_ahead(run) * rows.src_step, rows_ahead(run) * rows.dst_step
     for _ in range(rows.length):
         if columns.src_step:
             move_bytes(dst, src, run, src_ahead, dst_ahead, stream)
         elif size in (1, 2, 4, 8, 16):
-            fill_bytes(dst, src, size, run, stream)
+            fill_bytes(dst, src, size, run, ahead, stream)
         else:
-            repeat_pattern(dst, src, size, run, stream)
+            repeat_pattern(dst, src, size, run, ahead, stream)
         src += rows.src_step
         dst += rows.dst_step
 
 
 cdef inline void move_items(
-    char* dst, const char* src, Axis rows, Axis columns, Py_ssize_t size, bint staged
+    char* dst, const char* src, Axis rows, Axis columns, Py_ssize_t size
 ) noexcept nogil:
-    """If ``staged``, then ``dst`` is packed and may be run over."""
     if size == 4:
-        move_small_items(dst, src, rows, columns, 4, staged)
+        move_small_items(dst, src, rows, columns, 4)
     elif size == 8:
-        move_small_items(dst, src, rows, columns, 8, staged)
+        move_small_items(dst, src, rows, columns, 8)
     elif size == 2:
-        move_small_items(dst, src, rows, columns, 2, staged)
+        move_small_items(dst, src, rows, columns, 2)
     elif size == 1:
-        move_small_items(dst, src, rows, columns, 1, staged)
+        move_small_items(dst, src, rows, columns, 1)
     elif size == 16:
         move_one_by_one(dst, src, rows, columns, 16, True)
     else:

@@ -2,14 +2,17 @@
 
 Items form a matrix whose *columns* are evenly spaced in the source, and whose *rows* are packed in
 the destination. The columns of a tile are gathered on a stage in cache, which leaves row by row:
-rows that lie far apart may all compete for one cache set.
+rows that lie far apart may all compete for one cache set. A few rows, or rows that adjoin, are
+written where they belong, unless they are to be streamed.
 """
 
-from gradops._ext.bytes cimport AHEAD, move_bytes, prefetch_far, prefetch_ragged_ends
+from gradops._ext.bytes cimport AHEAD, LINE, move_bytes, prefetch_far, prefetch_ragged_ends
 from gradops._ext.tasks cimport (
     Axis, Cursor, Grid, add_axis, advance, align_to_line, ceil_div, clear_grid, seek,
 )
-from gradops._ext.tiles cimport STAGE_BYTES, TILE_BYTES, move_item, move_items
+from gradops._ext.tiles cimport (
+    MOST_WOVEN, STAGE_BYTES, TILE_BYTES, move_item, move_items, weave_items,
+)
 
 
 cdef extern from "simd/items.h" nogil:
@@ -21,6 +24,7 @@ cdef extern from "simd/items.h" nogil:
 cdef enum:
     LONGEST_SIDE = 512  # of a tile, if it needs a table of addresses
     MOST_SQUARE = 16  # items to the side of a square of vectors
+    FEW_ROWS = 8  # as many as a cache set holds
 
 # Where each row starts, or each column: along several axes, or in the pieces of a stack.
 cdef struct Side:
@@ -36,6 +40,7 @@ cdef struct Transposition:
     Py_ssize_t size  # of an item
     Py_ssize_t src_step  # along a column
     Grid tiles  # the first axis steps along a row, the second along a column
+    bint cached
     bint stream
 
 
@@ -43,10 +48,15 @@ cdef inline bint is_even(const Side* side) noexcept nogil:
     return side.pieces == NULL and side.axes.rank == 1
 
 
+cdef inline bint fits_vectors(const Transposition* self) noexcept nogil:
+    return self.src_step == self.size and self.size in (1, 2, 4, 8)
+
+
 cdef inline bint needs_columns(const Transposition* self) noexcept nogil:
     """Otherwise they are too short for squares, and each row is picked out on its own."""
+    cdef Py_ssize_t shortest = 16 if fits_vectors(self) else 2 * LINE
     return not is_even(&self.columns) or (
-        self.src_step == self.size and self.rows.length * self.size >= 16
+        self.src_step == self.size and self.rows.length * self.size >= shortest
     )
 
 
@@ -95,6 +105,8 @@ cdef inline void locate(
 
 cdef struct Columns:
     Py_ssize_t count
+    Py_ssize_t prefetched  # all, or none
+    bint adjoin
     char* starts[LONGEST_SIDE + MOST_SQUARE]
 
 
@@ -102,62 +114,84 @@ cdef inline void prefetch_column(
     const Columns* later, Py_ssize_t column, Py_ssize_t n
 ) noexcept nogil:
     cdef Py_ssize_t i
-    if column < later.count:
+    if column < later.prefetched:
         for i in range(0, n, 64):
             prefetch_far(later.starts[column], i)
         prefetch_far(later.starts[column], n - 1)
 
 
 cdef inline void gather_squares(
-    char* stage, Columns* columns, const Columns* later, Py_ssize_t rows, int size
+    char* dst, Py_ssize_t pitch, Columns* columns, const Columns* later, Py_ssize_t rows, int size
 ) noexcept nogil:
     """The last square of a ragged edge overlaps the one before; if there is none, it runs over."""
-    cdef Py_ssize_t i, row, side = 16 // size, column = -side, pitch = columns.count * size
-    cdef Py_ssize_t last_row = rows - side, last_column = max(0, columns.count - side)
+    cdef Py_ssize_t i, row, side = 16 // size, column = -side, count = columns.count
+    cdef Py_ssize_t last_row = rows - side, last_column = max(0, count - side)
     cdef char* starts[MOST_SQUARE]
     while column < last_column:
         column = min(column + side, last_column)
         for i in range(side):
-            starts[i] = columns.starts[min(column + i, columns.count - 1)]
-            prefetch_column(later, column + i, rows * size)
+            starts[i] = columns.starts[min(column + i, count - 1)]
+        if later.adjoin:
+            prefetch_column(later, column, 16 * rows)
+        else:
+            for i in range(side):
+                prefetch_column(later, column + i, rows * size)
         row = -side
         while row < last_row:
             row = min(row + side, last_row)
-            transpose_square(stage + row * pitch + column * size, pitch, starts, row * size, size)
+            transpose_square(dst + row * pitch + column * size, pitch, starts, row * size, size)
 
 
 cdef inline void gather_as(
-    char* stage, Columns* columns, const Columns* later, Py_ssize_t rows, Py_ssize_t step,
-    Py_ssize_t size, bint fixed,
+    char* dst, Py_ssize_t pitch, Columns* columns, const Columns* later, Py_ssize_t rows,
+    Py_ssize_t step, Py_ssize_t size, bint fixed,
 ) noexcept nogil:
-    cdef Py_ssize_t row, column, pitch = columns.count * size
+    cdef Py_ssize_t row, column
     cdef const char* start
     if fixed and size <= 8 and step == size and rows * size >= 16:
-        gather_squares(stage, columns, later, rows, size)
+        gather_squares(dst, pitch, columns, later, rows, size)
         return
     for column in range(columns.count):
         prefetch_column(later, column, min(rows * step, <Py_ssize_t>AHEAD))
         start = columns.starts[column]
         for row in range(rows):
-            move_item(stage + row * pitch + column * size, start + row * step, size, fixed)
+            move_item(dst + row * pitch + column * size, start + row * step, size, fixed)
+
+
+cdef inline bint is_woven(const Transposition* self, Py_ssize_t columns) noexcept nogil:
+    return fits_vectors(self) and 2 <= columns == self.columns.length <= MOST_WOVEN
 
 
 cdef inline void gather_columns(
-    char* stage, Columns* columns, const Columns* later, Py_ssize_t rows, Py_ssize_t step,
-    Py_ssize_t size,
+    const Transposition* self, char* dst, Py_ssize_t pitch, Columns* columns, const Columns* later,
+    Py_ssize_t rows,
 ) noexcept nogil:
-    if size == 4:
-        gather_as(stage, columns, later, rows, step, 4, True)
+    cdef Py_ssize_t size = self.size, step = self.src_step
+    if is_woven(self, columns.count) and pitch == columns.count * size:
+        weave_items(dst, columns.starts, columns.count, rows, size)
+    elif size == 4:
+        gather_as(dst, pitch, columns, later, rows, step, 4, True)
     elif size == 8:
-        gather_as(stage, columns, later, rows, step, 8, True)
+        gather_as(dst, pitch, columns, later, rows, step, 8, True)
     elif size == 2:
-        gather_as(stage, columns, later, rows, step, 2, True)
+        gather_as(dst, pitch, columns, later, rows, step, 2, True)
     elif size == 1:
-        gather_as(stage, columns, later, rows, step, 1, True)
+        gather_as(dst, pitch, columns, later, rows, step, 1, True)
     elif size == 16:
-        gather_as(stage, columns, later, rows, step, 16, True)
+        gather_as(dst, pitch, columns, later, rows, step, 16, True)
     else:
-        gather_as(stage, columns, later, rows, step, size, False)
+        gather_as(dst, pitch, columns, later, rows, step, size, False)
+
+
+cdef inline bint needs_stage(
+    const Transposition* self, Py_ssize_t columns, Py_ssize_t row_step
+) noexcept nogil:
+    cdef Py_ssize_t run = columns * self.size
+    if self.stream or not is_even(&self.rows):
+        return True
+    if row_step == run and is_woven(self, columns):
+        return False
+    return run < 16 or (row_step != run and self.rows.length > FEW_ROWS)  # squares run over
 
 
 cdef inline void transpose_tiles(
@@ -170,21 +204,25 @@ cdef inline void transpose_tiles(
     cdef Columns tables[2]
     cdef Columns* later
     cdef Cursor tile, following
-    cdef Py_ssize_t i, number, rows, run, step, size = self.size
+    cdef Py_ssize_t i, number, rows, columns, run, step, pitch, size = self.size
+    cdef Py_ssize_t column_step = self.columns.axes.axes[0].src_step
     cdef char* dst
+    cdef char* gathered
     seek(&tile, &self.tiles, start)
     seek(&following, &self.tiles, start)
     for number in range(start - 1, stop):
         later = &tables[~number & 1]
         later.count = extent(&self.columns, following.index[0])
+        later.prefetched = 0 if self.cached else later.count
+        later.adjoin = is_even(&self.columns) and column_step == self.rows.tile * size
         if needs_columns(self):
             locate(&self.columns, following.index[0], self.src, following.src, zeros, later.starts)
         advance(&following, &self.tiles)
         if number < start:
             continue
 
-        rows, run = extent(&self.rows, tile.index[1]), tables[number & 1].count * size
-        dst, step = NULL, 0
+        rows, columns = extent(&self.rows, tile.index[1]), tables[number & 1].count
+        dst, step, run = NULL, 0, columns * size
         if is_even(&self.rows):
             step = self.rows.axes.axes[0].src_step
             dst = self.dst + tile.dst + tile.index[1] * self.rows.tile * step
@@ -194,19 +232,21 @@ cdef inline void transpose_tiles(
             for i in range(rows):
                 prefetch_ragged_ends(dst + i * step if dst else targets[i], run)
 
+        gathered, pitch = stage, run
+        if not needs_stage(self, columns, step):
+            gathered, pitch = dst, step
         if needs_columns(self):
-            gather_columns(stage, &tables[number & 1], later, rows, self.src_step, size)
+            gather_columns(self, gathered, pitch, &tables[number & 1], later, rows)
         else:
-            i = self.columns.axes.axes[0].src_step
             move_items(
-                stage, self.src + tile.src + tile.index[0] * self.columns.tile * i,
-                Axis(rows, self.src_step, run), Axis(run // size, i, size), size, True,
+                gathered, self.src + tile.src + tile.index[0] * self.columns.tile * column_step,
+                Axis(rows, self.src_step, pitch), Axis(columns, column_step, size), size,
             )
         if step == run:
             rows, run = 1, rows * run
-        for i in range(rows):
+        for i in range(rows if gathered == stage else 0):
             move_bytes(
                 dst + i * step if dst else targets[i], stage + i * run, run, 0,
-                min(run, <Py_ssize_t>AHEAD), self.stream,
+                0 if self.cached else min(run, <Py_ssize_t>AHEAD), self.stream,
             )
         advance(&tile, &self.tiles)

@@ -56,7 +56,8 @@ def sum_into(call: Call, x: Array, kept: Shape, dst: Array, divisor: int) -> Non
         if not call.backend.is_packed(unordered):
             target = call.empty(kept, dst.dtype)
     same = x.dtype == dst.dtype or dtypes.adds_as(x.dtype, dst.dtype)
-    if not same or isinstance(x, np.ndarray) or call.backend.is_packed(x):
+    must_move = isinstance(x, np.ndarray) and (call.backend.is_remote or not x.dtype.isnative)
+    if not same or must_move or call.backend.is_packed(x):
         shape, kept = ((x.size,), (1,)) if dst.size == 1 else merge_broadcast(x.shape, kept)
         x = call.packed(x, None if same else dst.dtype).reshape(shape)
     call.backend.reduce(x, target.reshape(kept), divisor)

@@ -85,11 +85,18 @@ LEAF int is_worth_streaming(const char *dst, ptrdiff_t n) {
     return n >= 8 * LINE || ((uintptr_t)dst | (uintptr_t)n) % LINE == 0;
 }
 
-/* memcpy that prefetches what lies `src_ahead` and `dst_ahead` bytes beyond each line. */
+/* The C library knows how to skip reading the old contents. But its string move is ten times slower
+ * on AMD's processors if dst lies less than 32 bytes after src within a page. */
+LEAF int suits_memcpy(const char *dst, const char *src, ptrdiff_t n, int is_cached) {
+    return n >= (is_cached ? 8 * LINE : 4 * AHEAD) && ((uintptr_t)dst - (uintptr_t)src - 1) % 4096 >= 31;
+}
+
+/* memcpy that prefetches what lies `src_ahead` and `dst_ahead` bytes beyond each line. Both are 0
+ * for what is in cache already. */
 LEAF void move_bytes(char *dst, const char *src, ptrdiff_t n, ptrdiff_t src_ahead,
                      ptrdiff_t dst_ahead, int stream) {
     stream = stream && is_worth_streaming(dst, n);
-    if (!stream && n >= 4 * AHEAD) { /* the C library knows how to skip reading the old contents */
+    if (!stream && suits_memcpy(dst, src, n, !(src_ahead | dst_ahead))) {
         memcpy(dst, src, n);
         return;
     }
@@ -116,7 +123,8 @@ LEAF void move_bytes(char *dst, const char *src, ptrdiff_t n, ptrdiff_t src_ahea
 }
 
 /* Repeat an item of 1, 2, 4, 8 or 16 bytes over n bytes, a multiple of its size. */
-LEAF void fill_bytes(char *dst, const void *item, ptrdiff_t size, ptrdiff_t n, int stream) {
+LEAF void fill_bytes(char *dst, const void *item, ptrdiff_t size, ptrdiff_t n, ptrdiff_t ahead,
+                     int stream) {
     uint64_t words[2] = {0, 0};
     switch (size) {
     case 1: memcpy(words, item, 1); words[1] = words[0] *= 0x0101010101010101u; break;
@@ -134,7 +142,7 @@ LEAF void fill_bytes(char *dst, const void *item, ptrdiff_t size, ptrdiff_t n, i
     uint64_t line[8] = {words[0], words[1], words[0], words[1], words[0], words[1], words[0], words[1]};
 #endif
     if (n <= LINE) {
-        prefetch(dst, AHEAD);
+        prefetch(dst, ahead);
 #ifdef __AVX512F__
         _mm512_mask_storeu_epi8(dst, low_bits(n), line);
 #else
@@ -146,9 +154,11 @@ LEAF void fill_bytes(char *dst, const void *item, ptrdiff_t size, ptrdiff_t n, i
     ptrdiff_t i = bytes_to_line(dst);
     if (i & (size - 1)) i = 0, stream = 0; /* lines would start inside items */
     stream = stream && is_worth_streaming(dst, n);
-    if (i) prefetch(dst, AHEAD), move_line(dst, &line);
-    for (; i + LINE <= n; i += LINE) put_line(dst + i, (const char *)&line, AHEAD, stream);
+    if (i) prefetch(dst, ahead), move_line(dst, &line);
+    if (!ahead && !stream)
+        for (; i + LINE <= n; i += LINE) move_line(dst + i, &line);
+    for (; i + LINE <= n; i += LINE) put_line(dst + i, (const char *)&line, ahead, stream);
     if (i < n) move_line(dst + n - LINE, &line);
 }
 
-LEAF void zero_bytes(char *dst, ptrdiff_t n, int stream) { fill_bytes(dst, "", 1, n, stream); }
+LEAF void zero_bytes(char *dst, ptrdiff_t n, int stream) { fill_bytes(dst, "", 1, n, AHEAD, stream); }

@@ -11,6 +11,12 @@ LEAF lanes from_floats(__m256 floats) {
                    _mm256_castpd_si256(_mm256_cvtps_pd(_mm256_extractf128_ps(floats, 1)))};
 }
 
+LEAF lanes from_bfloats(__m128i halves) {
+    __m128i low = _mm_unpacklo_epi16(_mm_setzero_si128(), halves), high = _mm_unpackhi_epi16(_mm_setzero_si128(), halves);
+    return (lanes){_mm256_castpd_si256(_mm256_cvtps_pd(_mm_castsi128_ps(low))),
+                   _mm256_castpd_si256(_mm256_cvtps_pd(_mm_castsi128_ps(high)))};
+}
+
 LEAF __m256 to_floats(lanes v) {
     return _mm256_set_m128(_mm256_cvtpd_ps(_mm256_castsi256_pd(v.high)),
                            _mm256_cvtpd_ps(_mm256_castsi256_pd(v.low)));
@@ -71,7 +77,8 @@ LEAF lanes lanes_load(const void *p, ptrdiff_t n, int kind) {
         if (!IS_CONSTANT(n, 8)) return from_floats(_mm256_castsi256_ps(load_dwords(p, n)));
         return (lanes){_mm256_castpd_si256(_mm256_cvtps_pd(_mm_loadu_ps(p))),
                        _mm256_castpd_si256(_mm256_cvtps_pd(_mm_loadu_ps((const float *)p + 4)))};
-    case FLOAT16: case BFLOAT16: return from_floats(halves_to_floats(load_narrow(p, n, 2), kind));
+    case FLOAT16: return from_floats(halves_to_floats(load_narrow(p, n, 2), kind));
+    case BFLOAT16: return from_bfloats(load_narrow(p, n, 2));
     case INT32: case UINT32: dwords = load_dwords(p, n); break;
     case INT16: dwords = _mm256_cvtepi16_epi32(load_narrow(p, n, 2)); break;
     case UINT16: dwords = _mm256_cvtepu16_epi32(load_narrow(p, n, 2)); break;

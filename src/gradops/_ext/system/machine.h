@@ -29,16 +29,7 @@ static int streams_well(void) { return 0; }
 #endif
 
 #ifdef _OPENMP
-#include <omp.h>
-
 static int has_openmp(void) { return 1; }
-
-/* The first follows OMP_NUM_THREADS and threadpoolctl, the second the affinity mask. */
-static int openmp_limit(void) {
-    int allowed = omp_get_max_threads(), processors = omp_get_num_procs();
-    return allowed < processors ? allowed : processors;
-}
 #else
 static int has_openmp(void) { return 0; }
-static int openmp_limit(void) { return 1; }
 #endif

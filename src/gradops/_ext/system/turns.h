@@ -1,4 +1,4 @@
-/* How the tasks of one parallel loop share values. */
+/* What a parallel loop needs of the system, and how its tasks share values. */
 #pragma once
 
 #include <stddef.h>
@@ -38,6 +38,13 @@ static inline long claim_next(volatile long *counter) {
 #ifdef _OPENMP
 #include <omp.h>
 #define clock_seconds omp_get_wtime
+
+/* The first follows OMP_NUM_THREADS and threadpoolctl, the second the affinity mask. */
+static inline int openmp_limit(void) {
+    int allowed = omp_get_max_threads(), processors = omp_get_num_procs();
+    return allowed < processors ? allowed : processors;
+}
 #else
+#define openmp_limit() 1
 #define clock_seconds() 0.0
 #endif

@@ -1,0 +1,11 @@
+from gradops._ext.tasks cimport Grid
+
+
+cdef struct Strided:
+    const char* data
+    Py_ssize_t size  # of an item
+    Grid axes  # at least two, with the strides as src_step
+
+
+cdef void open_strided(Strided* self, array) noexcept
+cdef void pack_range(const Strided* self, char* dst, Py_ssize_t at, Py_ssize_t count) noexcept nogil
