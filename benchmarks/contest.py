@@ -29,9 +29,12 @@ class Contest:
 
     def run(self, case: Case, record: Record) -> None:
         problem = Problem(case, self.ours.on_gpu)
-        self._time_gradops(problem, record)
+        call = self._time_gradops(problem, record)
+        finalists: dict[str, Call] = {}
         for peer in self.peers:
-            self.time_peer(peer, problem, record)
+            finalists |= self.time_peer(peer, problem, record)
+        if finalists:
+            self._time_final(call, finalists, record)
         self._judge(case, record)
 
     def checked_call(self, problem: Problem) -> tuple["partial[Any]", Any]:
@@ -45,7 +48,7 @@ class Contest:
     def time(self, call: Call) -> float:
         return timing.warm_median(self.ours.waiting(call), self.budget)
 
-    def _time_gradops(self, problem: Problem, record: Record) -> None:
+    def _time_gradops(self, problem: Problem, record: Record) -> Call:
         call, result = self.checked_call(problem)
         record.with_out = self.time(partial(call, out=result))
         del result
@@ -58,27 +61,45 @@ class Contest:
         record.bytes_moved = read + written
         if not problem.case.microsecond_limit:  # a tiny call is all overhead
             record.floor = self.floor.seconds(read, written)
-        del call
+        self.ours.release()
+        return call
+
+    def _time_final(self, ours: Call, finalists: dict[str, Call], record: Record) -> None:
+        """A shared processor's speed drifts, so gradops and its closest peers take turns."""
+        best = min(record.peers[label] for label in finalists)
+        close = [label for label in finalists if record.peers[label] < HOPELESS * best]
+        ours()  # fills the result cache again
+        record.seconds, *times = timing.in_turns(
+            [ours, *map(finalists.__getitem__, close)], self.budget
+        )
+        record.peers.update(zip(close, times, strict=True))
+        record.fastest = min(finalists, key=record.peers.__getitem__)
         self.ours.release()
 
-    def time_peer(self, peer: Library, problem: Problem, record: Record) -> None:
-        case = problem.case
+    def time_peer(self, peer: Library, problem: Problem, record: Record) -> dict[str, Call]:
+        """Returns the idioms that count, on the CPU; a GPU has no room for all their arrays."""
+        case, calls = problem.case, {}
         idioms = {f"{peer.name} {idiom.name}": idiom for idiom in problem.idioms(peer)}
         if case.rivals_alone:
             idioms = {label: idiom for label, idiom in idioms.items() if case.counts(label)}
         if not idioms:
-            return
+            return {}
         with noting_failure(record.peer_notes, peer.name):
             placed = problem.place(peer)
             for label, idiom in idioms.items():
                 with noting_failure(record.peer_notes, label):
-                    self._time_idiom(peer, label, peer.bind(idiom.run, placed), problem, record)
+                    calls[label] = self._time_idiom(
+                        peer, label, peer.bind(idiom.run, placed), problem, record
+                    )
+                if peer.on_gpu or not case.counts(label):
+                    calls.pop(label, None)
             del placed
             peer.release()
+        return calls
 
     def _time_idiom(
         self, peer: Library, label: str, bound: Call, problem: Problem, record: Record
-    ) -> None:
+    ) -> Call:
         best = record.peers[record.fastest] if record.fastest else math.inf
         timing.let_threads_idle()
         call = peer.waiting(bound)
@@ -92,11 +113,14 @@ class Contest:
         if not contiguous:
             call = peer.waiting(lambda: [peer.contiguous(piece) for piece in pieces_of(bound())])
             seconds = timing.once(call)
-        if peer.on_gpu or problem.case.elements <= LARGE or seconds < COLD_HOPELESS * best:
+        if peer.on_gpu:
             seconds = timing.median(call, self.budget, hopeless=HOPELESS * best)
+        elif problem.case.elements <= LARGE or seconds < COLD_HOPELESS * best:
+            seconds = timing.median(call, self.budget / timing.ROUNDS, hopeless=0)
         record.peers[label] = seconds
         if problem.case.counts(label) and seconds < best:
             record.fastest = label
+        return call
 
     def _judge(self, case: Case, record: Record) -> None:
         assert record.seconds

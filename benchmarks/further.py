@@ -3,7 +3,9 @@
 import statistics
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
+from . import timing
 from .case import Case, Shape
 from .contest import Contest
 from .operations import ALL_OPERATIONS
@@ -71,8 +73,11 @@ def measure(contest: Contest, case: Case, record: Record) -> None:
     if case.operation == "segmented cumsum":
         problem = Problem(case, contest.ours.on_gpu)
         segmented = problem.gradops_call(contest.ours)
-        cost = contest.time(segmented) / contest.time(lambda: segmented(offsets=None))
-        record.goals.append(Goal("plain cumsums", cost, SEGMENTED_LIMIT))
+        calls = [
+            contest.ours.waiting(call) for call in (segmented, partial(segmented, offsets=None))
+        ]
+        seconds, plain = timing.in_turns(calls, contest.budget)
+        record.goals.append(Goal("plain cumsums", seconds / plain, SEGMENTED_LIMIT))
 
 
 def goals(records: Sequence[Record], on_gpu: bool) -> list[Goal]:

@@ -2,11 +2,13 @@
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 FEWEST_SAMPLES = 3
 MOST_SAMPLES = 2000
 SLOW = 1.0  # seconds: a call this long is timed only once
+ROUNDS = 3
+WARM_UP_LIMIT = 0.05  # seconds: a longer call gains nothing from the one before it
 IDLE_POLL = 0.005
 IDLE_PATIENCE = 0.4  # Intel's OpenMP spins for 0.2 s after its last loop
 
@@ -46,6 +48,18 @@ def median(
 def warm_median(call: Callable[[], object], budget: float) -> float:
     call()
     return median(call, budget)
+
+
+def in_turns(calls: Sequence[Callable[[], object]], budget: float) -> list[float]:
+    """Medians over rounds in which each call has a turn, so that a drift slows all alike."""
+
+    def turn(call: Callable[[], object]) -> float:
+        let_threads_idle()
+        first = once(call)
+        return first if first > WARM_UP_LIMIT else median(call, budget / ROUNDS, hopeless=0)
+
+    rounds = [[turn(call) for call in calls] for _ in range(ROUNDS)]
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
 def let_threads_idle() -> None:
