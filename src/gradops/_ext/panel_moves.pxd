@@ -4,41 +4,12 @@ from libc.math cimport NAN
 from libc.string cimport memcpy
 
 from gradops._ext.bytes cimport move_bytes, prefetch_ragged_ends
-from gradops._ext.fours cimport four, four_load, four_store, four_transpose
-from gradops._ext.lanes cimport (
-    BFLOAT16, FLOAT16, FLOAT32, FLOAT64, item_size, narrow_reals, widen_reals,
-)
+from gradops._ext.fours cimport four, four_load, four_store
+from gradops._ext.lanes cimport FLOAT64, narrow_reals, widen_reals
 from gradops._ext.lookahead cimport PACED_ITEMS, Lookahead, Stretch, keep_pace
 from gradops._ext.operands cimport Operand, find_columns, run_start, stretch_of
 from gradops._ext.panels cimport MOST_COLUMNS, Panel, fill, steps_of
-
-
-cdef inline void transpose_as(
-    double* values, Py_ssize_t slots, char** runs, Py_ssize_t start, Py_ssize_t stop, int kind,
-    bint loads,
-) noexcept nogil:
-    """Items ``start`` to ``stop`` of four runs, to or from their slots. The last square overlaps
-    the one before it."""
-    cdef four square[4]
-    cdef char* own[4]
-    cdef Py_ssize_t k, at, i = start - 4, last = max(0, stop - 4)
-    for k in range(4):
-        own[k] = runs[k]
-    while i < last:
-        i = min(i + 4, last)
-        at = i * item_size(kind)
-        for k in range(4):
-            square[k] = (
-                four_load(own[k] + at, kind)
-                if loads
-                else four_load(values + (i + k) * slots, FLOAT64)
-            )
-        four_transpose(square)
-        for k in range(4):
-            if loads:
-                four_store(values + (i + k) * slots, square[k], FLOAT64)
-            else:
-                four_store(own[k] + at, square[k], kind)
+from gradops._ext.squares cimport transpose_reals
 
 
 cdef inline void transpose(
@@ -49,14 +20,7 @@ cdef inline void transpose(
     while stop < n:
         start, stop = stop, min(n, stop + PACED_ITEMS // 2)
         keep_pace(lookahead, 4 * (stop - start))
-        if kind == FLOAT32:
-            transpose_as(values, slots, runs, start, stop, FLOAT32, loads)
-        elif kind == FLOAT64:
-            transpose_as(values, slots, runs, start, stop, FLOAT64, loads)
-        elif kind == FLOAT16:
-            transpose_as(values, slots, runs, start, stop, FLOAT16, loads)
-        else:
-            transpose_as(values, slots, runs, start, stop, BFLOAT16, loads)
+        transpose_reals(values, slots, runs, start, stop, kind, loads)
 
 
 cdef inline void load_runs(
@@ -81,10 +45,19 @@ cdef inline void pick_as(
     const Panel* panel, const Operand* operand, const Py_ssize_t* columns, char* stage,
     Py_ssize_t size,
 ) noexcept nogil:
-    cdef Py_ssize_t run, column, width = panel.width, apart = panel.slots * size
-    cdef const char* src
+    cdef Py_ssize_t run, step, column, width = panel.width, apart = panel.slots * size
+    cdef Py_ssize_t runs = panel.runs, stride = operand.outer.step
+    cdef const char* src = run_start(panel, operand, 0)
     cdef char* dst
-    for run in range(panel.runs):
+    if runs > width and stride >= 0 and not panel.layout.split:  # the longer loop goes inside
+        for step in range(panel.steps):
+            for column in range(width):
+                dst = stage + step * panel.pitch * size + column * apart
+                for run in range(runs):
+                    memcpy(dst + run * size, src + columns[column] + run * stride, size)
+            src += operand.step
+        return
+    for run in range(runs):
         src, dst = run_start(panel, operand, run), stage + run * size
         for _ in range(steps_of(panel, run)):
             for column in range(width):
@@ -167,27 +140,30 @@ cdef inline void store_panel(
     bint stream,
 ) noexcept nogil:
     """For an operand with an element for each of the panel's."""
-    cdef Py_ssize_t i, k, count, size = operand.size, n = panel.steps * panel.width
     cdef Stretch to = stretch_of(panel, operand)
+    cdef Py_ssize_t i, k, count, size = operand.size, n = panel.steps * panel.width
+    cdef bint is_ragged = n < 4 or panel.runs & 3 or panel.last_steps < panel.steps
+    cdef bint is_staged = stream or (panel.slots > 1 and is_ragged)  # squares run over
     cdef char* dst = <char*>to.start
+    cdef char* target = stage if is_staged else dst
     cdef char* runs[4]
-    if stream:
-        for i in range(to.pieces):
-            prefetch_ragged_ends(dst + i * to.stride, to.size)
-    if panel.slots == 1 and panel.pitch > panel.width:
-        for i in range(panel.steps):  # in order, since each may run over into the next
-            narrow_reals(
-                stage + i * panel.width * size, values + i * panel.pitch, panel.pitch, operand.kind,
-                0, False,
-            )
-    elif panel.slots == 1:
-        narrow_reals(stage, values, n, operand.kind, 0, False)
+    for i in range(to.pieces if stream else 0):
+        prefetch_ragged_ends(dst + i * to.stride, to.size)
+    cdef bint is_whole = is_staged or to.pieces == 1
+    count = panel.runs
+    if panel.slots == 1 and not (is_whole and panel.pitch == panel.width):
+        count, n = panel.steps, panel.width
+    cdef Py_ssize_t apart = n * size if is_whole else to.stride
+    if panel.slots == 1:
+        for i in range(count):
+            keep_pace(lookahead, min(n, <Py_ssize_t>PACED_ITEMS))
+            narrow_reals(target + i * apart, values + i * panel.pitch, n, operand.kind, 0, False)
     else:
-        for i in range(0, panel.runs, 4):
+        for i in range(0, count, 4):
             for k in range(4):
-                runs[k] = stage + (i + k) * n * size
+                runs[k] = target + (i + k) * apart
             transpose(values + i, panel.slots, runs, n, operand.kind, False, lookahead)
-    for _ in range(to.pieces):
+    for _ in range(to.pieces if is_staged else 0):
         k = 0
         while k < to.size:  # each part but the last ends on a line
             count = to.size - k

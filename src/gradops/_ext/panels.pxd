@@ -12,7 +12,7 @@ from gradops._ext.tasks cimport ceil_div, round_up
 
 cdef enum:
     PANEL_ITEMS = 2048  # two panels fit in the first-level cache
-    SPLIT_ITEMS = 4096  # threads take turns once a panel, so those of a split axis are larger
+    SPLIT_ITEMS = 8192  # threads take turns once a panel, so those of a split axis are larger
     BLOCK_LANES = 16  # enough independent chains to hide the latency of a step
     WIDEST_STRIP = 256
     NARROWEST_STRIP = 128
@@ -46,11 +46,12 @@ cdef inline Layout lay_out(
     cdef Layout self
     self.outer, self.length, self.inner = outer, length, inner
     self.strips = ceil_div(inner, WIDEST_STRIP)
-    if (
-        WIDEST_STRIP * min(length, fewest_steps) > SPLIT_ITEMS
-        or outer * self.strips < 2 * FEWEST_BUNDLES
+    cdef Py_ssize_t narrow_strips = ceil_div(inner, NARROWEST_STRIP)
+    if WIDEST_STRIP * min(length, fewest_steps) > 2 * PANEL_ITEMS or (
+        outer * self.strips < FEWEST_BUNDLES
+        and (outer * narrow_strips >= FEWEST_BUNDLES or length <= LONGEST_UNSPLIT)
     ):
-        self.strips = ceil_div(inner, NARROWEST_STRIP)
+        self.strips = narrow_strips
     cdef Py_ssize_t width = inner
     if self.strips > 1:
         width = ceil_div(inner // COLUMN_UNIT, self.strips) * COLUMN_UNIT + inner % COLUMN_UNIT

@@ -89,6 +89,11 @@ def take_along_axis(
     take_along_axis_grad : Its gradient.
     index_select : One index for all lanes.
 
+    Notes
+    -----
+    An index that is broadcast along all the axes before ``axis``, or all those after it, is read
+    as it is. One that is broadcast along only some of them is first expanded along these.
+
     Examples
     --------
     >>> import gradops
