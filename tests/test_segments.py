@@ -167,3 +167,17 @@ def test_every_way_of_broadcasting_x_and_the_index(backend, dtype):
             index = random_index(np.where(short == 2, 1, (3, 4, 2, 5)), x.shape[axis])
             backend.check("take_along_axis", x, index, axis)
             backend.check("take_along_axis_grad", exact((3, 4, 2, 5), dtype), index, x.shape, axis)
+
+
+@pytest.mark.cpu_only
+@pytest.mark.dtypes(FLOATS)
+@pytest.mark.parametrize(("count", "length"), [(32, 4), (131, 130), (261, 259), (517, 7)])
+def test_many_rows_that_share_an_index(backend, dtype, count, length):
+    """They are summed four at a time, in batches of 128."""
+    index = random_index(count, length) % length
+    for rows in (8, 35):
+        values, x = cancelling((rows, count), dtype, axis=1), exact((rows, length), dtype)
+        for _ in thread_counts(backend):
+            backend.check("segment_sum", values, index, length, axis=1)
+            backend.check("segment_mean", values, index, length, axis=1)
+            backend.check("index_add", x, index, values, axis=1)

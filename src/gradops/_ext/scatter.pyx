@@ -3,7 +3,7 @@
 There are two ways. *Direct* keeps a table of cells for a range of destinations and walks the index
 as it is, or first deals it into *buckets* whose tables fit in cache: best for narrow rows.
 *Grouped* walks the sorted index and finishes one destination at a time: it needs no table, and
-never visits a row that it does not change.
+never visits a row that it does not change. See scatter_woven.pxd for a quicker direct sum.
 """
 
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
@@ -26,6 +26,7 @@ from gradops._ext.reductions cimport (
 )
 from gradops._ext.scatter_grad cimport divide_among_ties, load_keys, spread_direct, spread_strip
 from gradops._ext.scatter_plan cimport BATCH, CACHED_SUMS, SUMS_AHEAD, Scatter, destination, place
+from gradops._ext.scatter_woven cimport WOVEN_SLABS, add_woven, weaves_well
 from gradops._ext.selection cimport OVERRUN, count_bits, mask_bits, move_selected
 from gradops._ext.sort cimport partition
 from gradops._ext.tasks cimport align_to_line, ceil_div, share, task_count
@@ -54,6 +55,7 @@ cdef struct Direct:
     Builder build
     Update update
     const double* counts  # for a mean whose outer indices share them: one for each cell; or NULL
+    bint is_woven
     Py_ssize_t outer, slabs  # the outer indices, and how many make one unit
     Py_ssize_t units, tasks
     wide* tables
@@ -351,7 +353,16 @@ cdef void scatter_direct(
 
 
 cdef void build_tables(const Direct* plan, Py_ssize_t task, int thread) noexcept nogil:
-    plan.build(plan, task, thread, plan.source.values)
+    if not plan.is_woven:
+        plan.build(plan, task, thread, plan.source.values)
+        return
+    cdef double* cells = <double*>(plan.tables + thread * plan.table_size)
+    cdef Py_ssize_t i
+    cdef Unit unit
+    for i in range(share(plan.units, task, plan.tasks), share(plan.units, task + 1, plan.tasks)):
+        unit = locate(plan, i)
+        add_woven(&plan.scatter, cells, unit.outer, unit.slabs, plan.counts)
+    finish_streaming()
 
 
 cdef Update update_for(const Scatter* self) noexcept:
@@ -369,6 +380,7 @@ cdef int run_direct(Direct* plan, positions) except -1:
     cdef Py_ssize_t row_bytes = self.inner * item_size(self.kind)
     cdef int bits
     plan.source, plan.bounds, plan.slabs, self.parts = plan.scatter, NULL, 1, 1
+    plan.is_woven = plan.update == ADD_REAL and weaves_well(self, plan.outer)
     if plan.outer == 1 and rows * row > BUCKETED_SUMS and row_bytes <= BUCKETED_ROW:
         bits = max(
             (<object>(CACHED_SUMS // 2 // row)).bit_length() - 1,
@@ -386,7 +398,9 @@ cdef int run_direct(Direct* plan, positions) except -1:
         self.parts = min(rows, ceil_div(threads, plan.outer))
         plan.units, rows = plan.outer * self.parts, ceil_div(rows, self.parts)
     else:
-        if self.grad == NULL:
+        if plan.is_woven:
+            plan.slabs = WOVEN_SLABS
+        elif self.grad == NULL:
             plan.slabs = max(1, BATCH // (self.inner * max(self.count, rows)))
         plan.units, rows = ceil_div(plan.outer, plan.slabs), rows * plan.slabs
     cdef int builders = min(threads, plan.units)
