@@ -41,7 +41,7 @@ def pull_back_in_windows(
     grads: Gradients[Any],
 ) -> None:
     """``step_bytes(grad, a_grad)`` is what ``pull_back`` holds for each step, if ``a`` has steps
-    of its own but is broadcast."""
+    of its own but is broadcast. No window is larger than the first."""
     (a, initial, axis, reverse), room = how, spare_bytes(grad)
     rows, length = grad.shape[0], grad.shape[axis]
     tracks = grad.size // length
@@ -50,26 +50,28 @@ def pull_back_in_windows(
         pull_back(grad, h, how, grads, None)
         return
 
-    def along_axis(grad: Any, h: Any, a: Any, initial: Any, *results: Any) -> None:
-        a_grad, b_grad, initial_grad = results
-        size = length
-        if sums_a and a_grad.shape[axis] > 1:
-            size = 1 << max(0, (room // step_bytes(grad, a_grad)).bit_length() - 1)
-        starts = range(0, length, size)[:: 1 if reverse else -1]
-        states = [new_state(state_shape(grad.shape, axis)) for _ in starts[1:3]]
+    # On a short axis even the states are large, so rows that share no sum are taken in groups.
+    apart = all(each is None or each.shape[0] == rows for each in grads)
+    count = min(rows, max(1, room * rows // (_TRACK_BYTES * tracks))) if apart else rows
+    size, (first_grad, first_a_grad) = length, _cut((grad, grads.a), 0, 0, count)
+    if sums_a and first_a_grad.shape[axis] > 1:
+        size = 1 << max(0, (room // step_bytes(first_grad, first_a_grad)).bit_length() - 1)
+    bounds = [(done, min(done + size, length)) for done in range(0, length, size)]
+    if not reverse:
+        bounds = [(length - stop, length - start) for start, stop in bounds]
+    states = tuple([new_state(state_shape(first_grad.shape, axis)) for _ in bounds[1:3]])
+
+    def along_axis(passed: list[Any], grad: Any, h: Any, a: Any, initial: Any, *dsts: Any) -> None:
         entering = None
-        for turn, start in enumerate(starts):
-            stop, is_last = min(start + size, length), start == starts[-1]
-            before = stop if reverse else start - 1
+        for turn, (start, stop) in enumerate(bounds):
+            before, is_last = stop if reverse else start - 1, turn == len(bounds) - 1
             previous = initial if is_last else window(h, axis, before, before + 1)
-            leaving = initial_grad if is_last else states[turn % 2]
-            terms, own_h, own_a, *own = _cut((grad, h, a, a_grad, b_grad), axis, start, stop)
+            leaving = dsts[2] if is_last else passed[turn % 2]
+            terms, own_h, own_a, *own = _cut((grad, h, a, *dsts[:2]), axis, start, stop)
             own_how = Recurrence(own_a, previous, axis, reverse)
             pull_back(terms, own_h, own_how, Gradients(own[0], own[1], leaving), entering)
             entering = leaving
 
-    # On a short axis even the states are large, so rows that share no sum are taken in groups.
-    apart = all(each is None or each.shape[0] == rows for each in grads)
-    count = max(1, room * rows // (_TRACK_BYTES * tracks)) if apart else rows
     for first in range(0, rows, count):
-        along_axis(*_cut((grad, h, a, initial, *grads), 0, first, min(first + count, rows)))
+        n = min(count, rows - first)
+        along_axis(_cut(states, 0, 0, n), *_cut((grad, h, a, initial, *grads), 0, first, first + n))
