@@ -22,8 +22,8 @@ from gradops._opencl.memory import pool_for
 check = next(backend for backend in BACKENDS if backend.resident).check
 
 SMALL = {"few_lanes": 0, "units": 1, "local_bytes": 32768}
-LARGE = SMALL | {"small": 0}
-HUGE = LARGE | {"huge": 0}
+LARGE = SMALL | {"small": 100, "huge": 1600}
+HUGE = SMALL | {"small": 0, "huge": 0}
 MODEST = LARGE | {"float64": False, "narrow": 0, "group": 32}
 CASES = {
     "small": (SMALL, (3, 19, 5), "float32"),
