@@ -40,8 +40,10 @@ from math import prod
 
 
 cdef extern from "simd/exponential.h" nogil:
-    double exp_of_negative(double x)
-    double log1p_of_positive(double x)
+    double reduce_exp(double x, double* scale)
+    double small_exp(double r)
+    double reduce_log1p(double x, double* whole)
+    double twice_atanh(double s)
 
 
 cdef enum:
@@ -207,16 +209,19 @@ cdef void visit_logsumexp(Worker* self) noexcept nogil:
     cdef const uint16_t* restarts = mark_restarts(self, sweep.reverse)
     load(self, &self.panel, &sweep.x, x, -INFINITY)
     scan_forwards(self, 0, MAXIMUM, x, x, peaks, True, restarts)
-    cdef Py_ssize_t i, part
-    cdef double ratio, value, peak
+    cdef Py_ssize_t i, part, start, stop
+    cdef double ratio, gap
     cdef bint exclusive = sweep.exclusive
     for part in range(ceil_div(self.size, PACED_ITEMS)):
-        for i in range(part * PACED_ITEMS, paced(self, part, 4)):
-            value, peak = x[i], peaks[i]
-            ratio = exp_of_negative(0 if value == peak else -fabs(value - peak))  # infinities tie
-            decays[i], rests[i] = ratio if value > peak else 1, ratio
-    if sweep.replays:
-        for i in range(self.size):
+        start, stop = part * PACED_ITEMS, paced(self, part, 2)
+        for i in range(start, stop):
+            gap = 0 if x[i] == peaks[i] else -fabs(x[i] - peaks[i])  # infinities tie
+            rests[i] = reduce_exp(gap, decays + i)
+        paced(self, part, 2)
+        for i in range(start, stop):
+            ratio = decays[i] * small_exp(rests[i])
+            decays[i], rests[i] = ratio if x[i] > peaks[i] else 1, ratio
+        for i in range(start, stop if sweep.replays else 0):
             ratio = rests[i]
             peaks[i] = ratio if x[i] < peaks[i] else 1  # now the element's weight in its own prefix
     scan_forwards(
@@ -226,9 +231,12 @@ cdef void visit_logsumexp(Worker* self) noexcept nogil:
         differentiate_logsumexp(self, x, peaks, decays, rests)
     elif sweep.dst.data != NULL:
         for part in range(ceil_div(self.size, PACED_ITEMS)):
-            for i in range(part * PACED_ITEMS, paced(self, part, 4)):
-                value, peak = x[i], peaks[i]
-                x[i] = (peak if exclusive else larger(peak, value)) + log1p_of_positive(rests[i])
+            start, stop = part * PACED_ITEMS, paced(self, part, 3)
+            for i in range(start, stop):
+                rests[i] = reduce_log1p(rests[i], decays + i)
+            for i in range(start, stop):
+                gap = decays[i] + twice_atanh(rests[i])
+                x[i] = (peaks[i] if exclusive else larger(peaks[i], x[i])) + gap
         store(self, &self.panel, &sweep.dst, x)
 
 

@@ -1,7 +1,9 @@
 /* exp and log1p where log-sum-exp needs them, to a few units in the last place of a float64.
  *
  * They have no branch and no table, so a compiler vectorises the loops that call them, and they
- * give the same bits at every level and with every C library.
+ * give the same bits at every level and with every C library. Each comes in two halves, for two
+ * loops: a processor overlaps more steps of a short loop. The polynomials interpolate at Chebyshev's
+ * nodes, and are summed in pairs to keep the chains of operations short.
  */
 #pragma once
 
@@ -13,26 +15,39 @@
 /* Beside this number, the last bit of a float64 is worth 1. */
 #define ROUNDER 0x1.8p52
 
-/* For x <= 0 or NaN. Results below the normal range become 0. */
-LEAF double exp_of_negative(double x) {
+/* For x <= 0 or NaN, exp x is `scale` times the small_exp of the result. Below 1e-308 it is 0. */
+LEAF double reduce_exp(double x, double *scale) {
+    x = x < -709 ? -709 : x;
     double rounded = x * 1.4426950408889634 + ROUNDER, k = rounded - ROUNDER;
-    double r = x - k * LOG_2_HIGH - k * LOG_2_LOW, r2 = r * r, r4 = r2 * r2;
-    /* Taylor's series from its third term, in pairs, to keep the chains of operations short. */
-    double low = (1. / 2 + r * (1. / 6)) + r2 * (1. / 24 + r * (1. / 120));
-    double middle = (1. / 720 + r * (1. / 5040)) + r2 * (1. / 40320 + r * (1. / 362880));
-    double high = (1. / 3628800 + r * (1. / 39916800)) + r2 * (1. / 479001600);
-    double series = 1 + (r + r2 * (low + r4 * (middle + r4 * high)));
-    double result = series * bits_double((double_bits(rounded) + 1023) << 52);
-    return x < -708 ? 0 : result;
+    *scale = bits_double((double_bits(rounded) + 1023) << 52);
+    return x - k * LOG_2_HIGH - k * LOG_2_LOW;
 }
 
-/* For finite x >= 0 or NaN: k log 2 + 2 atanh s, with 2^k the power of two nearest to 1 + x. */
-LEAF double log1p_of_positive(double x) {
+/* For |r| up to half of log 2. */
+LEAF double small_exp(double r) {
+    double r2 = r * r, r4 = r2 * r2;
+    double low = (0.5000000000000001 + r * 0.16666666666666669) +
+                 r2 * (0.04166666666662413 + r * 0.008333333333330062);
+    double middle = (0.0013888888917213717 + r * 0.00019841269863053618) +
+                    r2 * (2.4801521295954376e-05 + r * 2.7557268459997064e-06);
+    double high = 2.7620088445409746e-07 + r * 2.510038549551032e-08;
+    return 1 + (r + r2 * (low + r4 * (middle + r4 * high)));
+}
+
+/* For finite x >= 0 or NaN, log1p x is `whole` plus the twice_atanh of the result. `whole` is the
+ * logarithm of the power of two nearest to 1 + x. */
+LEAF double reduce_log1p(double x, double *whole) {
     uint64_t exponent = double_bits((1 + x) * 1.4142135623730951) >> 52;
     double power = bits_double(exponent << 52);
-    double k = bits_double(double_bits(ROUNDER) + exponent) - (ROUNDER + 1023);
-    double s = (x + (1 - power)) / (x + (1 + power)), z = s * s, z2 = z * z, z4 = z2 * z2;
-    double low = (2. / 3 + z * (2. / 5)) + z2 * (2. / 7 + z * (2. / 9));
-    double high = (2. / 11 + z * (2. / 13)) + z2 * (2. / 15 + z * (2. / 17));
-    return k * 0x1.62e42fefa39efp-1 + s * (2 + z * (low + z4 * (high + z4 * (2. / 19))));
+    *whole = (bits_double(double_bits(ROUNDER) + exponent) - (ROUNDER + 1023)) * 0x1.62e42fefa39efp-1;
+    return (x + (1 - power)) / (x + (1 + power));
+}
+
+/* For |s| up to 3 - sqrt 8. */
+LEAF double twice_atanh(double s) {
+    double z = s * s, z2 = z * z;
+    double low = (0.666666666666667 + z * 0.39999999999899444) +
+                 z2 * (0.2857142862600327 + z * 0.22222211130259878);
+    double high = (0.18182889455674947 + z * 0.15331710618210773) + z2 * 0.14616585424888623;
+    return s * (2 + z * (low + z2 * z2 * high));
 }
