@@ -34,6 +34,7 @@ cdef extern from "simd/lanes.h" nogil:
     lanes lanes_group_totals(const char* p, Py_ssize_t step, int kind)
     wide lanes_total(lanes v, int kind)
     lanes lanes_last(lanes v, bint reverse)
+    lanes lanes_uniform(lanes v)
 
 
 # Types that C lacks arrive as unsigned integers. As structs they get their own specialisations.

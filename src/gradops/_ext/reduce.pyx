@@ -120,6 +120,10 @@ cdef int plan_reduction(Reduction* self, tuple shape, tuple kept, bint staged) e
     return 0
 
 
+cdef inline bint has_slabs(const Reduction* self) noexcept nogil:
+    return self.depth > 1 or 1 < self.length < SHORTEST_ROW
+
+
 cdef void add_slabs(
     const Reduction* self, wide* sums, const wide* terms, Py_ssize_t count, bint are_floats
 ) noexcept nogil:
@@ -141,7 +145,7 @@ cdef void add_run(
         add_columns(sums, src, rows.length, rows.src_step, width, ahead)
         return
     for _ in range(rows.length):
-        if self.depth == 1 and self.length >= SHORTEST_ROW:
+        if not has_slabs(self):
             add_rows(sums, src, width, length)
         else:
             i = 0
@@ -329,7 +333,10 @@ def reduce(
     plan.dst, plan.divisor, plan.is_unsigned = address(dst), divisor, is_unsigned
     plan.dst_kind = (FLOAT64 if floating else INT64) if widens else kind_of(&src[0])
     plan.selection, plan.strided = NULL, NULL
-    plan.threads = threads_for(<double>plan.terms * WIDE_BYTES)
+    # Long rows that are read where they are add up as fast as they would be copied.
+    cdef bint is_plain = masked is None and strided is None and not has_slabs(&plan)
+    cdef double term_bytes = max(sizeof(float), sizeof(number)) if is_plain else 2 * WIDE_BYTES
+    plan.threads = threads_for(plan.terms * term_bytes)
     if masked is not None:
         open_selection(&selection, masked[0], masked[0][2], masked[1])
         plan.selection, plan.parts = &selection, selection.item_size // sizeof(number)

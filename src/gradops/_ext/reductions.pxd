@@ -5,9 +5,10 @@ with NaN above all and NO_KEY below. One comparison then serves for every case.
 """
 
 from libc.math cimport NAN
-from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint64_t
+from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
-from gradops._ext.lanes cimport wide
+from gradops._ext.bytes cimport LINE, prefetch
+from gradops._ext.lanes cimport BOOL, item_size, wide
 
 
 cdef extern from "simd/compiler.h" nogil:
@@ -84,6 +85,28 @@ cdef inline void update_cell(
         (<int64_t*>cell)[0] = key if key > kept else kept
         if update == KEEP_AND_COUNT:  # without a branch, which would often be mispredicted
             (<int64_t*>count)[0] = ((<int64_t*>count)[0] & -<int64_t>(key <= kept)) + (key >= kept)
+
+
+cdef inline void add_integers(
+    void* sums, const void* terms, Py_ssize_t n, int kind, Py_ssize_t ahead
+) noexcept nogil:
+    """A row of them, in their own width: they wrap, so a wider sum would gain nothing."""
+    cdef Py_ssize_t i = 0, size = item_size(kind)
+    while i < n * size:
+        prefetch(terms, ahead + i)
+        i += LINE
+    prefetch(terms, ahead + n * size - 1)
+    for i in range(n):
+        if kind == BOOL:
+            (<uint8_t*>sums)[i] |= (<const uint8_t*>terms)[i] != 0
+        elif size == 1:
+            (<uint8_t*>sums)[i] += (<const uint8_t*>terms)[i]
+        elif size == 2:
+            (<uint16_t*>sums)[i] += (<const uint16_t*>terms)[i]
+        elif size == 4:
+            (<uint32_t*>sums)[i] += (<const uint32_t*>terms)[i]
+        else:
+            (<uint64_t*>sums)[i] += (<const uint64_t*>terms)[i]
 
 
 cdef inline void clear_cells(void* cells, Py_ssize_t n, Update update) noexcept nogil:

@@ -8,9 +8,9 @@ what it covers, never a separate sum: that keeps the result monotone.
 
 from gradops._ext.bytes cimport prefetch_far
 from gradops._ext.lanes cimport (
-    INT64, is_float, item_size, lanes, lanes_add, lanes_group_totals, lanes_identity, lanes_last,
-    lanes_load, lanes_prefix, lanes_splat, lanes_store, lanes_zero, store_wide, wide, wide_add,
-    wide_kind,
+    INT64, is_float, item_size, lanes, lanes_accumulate, lanes_add, lanes_group_totals,
+    lanes_identity, lanes_last, lanes_load, lanes_prefix, lanes_splat, lanes_store, lanes_uniform,
+    lanes_zero, store_wide, wide, wide_add, wide_kind,
 )
 from gradops._ext.scan_plan cimport BLOCK
 
@@ -69,9 +69,12 @@ cdef inline void save_carries(SavedCarries* saved, Carries c, int n, int kind) n
     lanes_store(saved.c4, c.c4, n, kind)
 
 
-cdef inline lanes add_carries(const Carries* c, lanes v, int kind) noexcept nogil:
-    v = lanes_add(c.c2, lanes_add(c.c1, v, kind), kind)
-    return lanes_add(c.c4, lanes_add(c.c3, v, kind), kind)
+cdef inline lanes add_carries(const Carries* c, lanes v, Shape shape, int kind) noexcept nogil:
+    v = lanes_add(c.c1, v, kind)
+    if shape > BACKWARD_ROWS:  # columns have no register to spare
+        return lanes_add(c.c4, lanes_add(c.c3, lanes_add(c.c2, v, kind), kind), kind)
+    v = lanes_accumulate(c.c3, lanes_accumulate(c.c2, v, kind), kind)
+    return lanes_accumulate(c.c4, v, kind)
 
 
 cdef inline void close_block(Carries* c, lanes total, Py_ssize_t position, int kind) noexcept nogil:
@@ -80,9 +83,8 @@ cdef inline void close_block(Carries* c, lanes total, Py_ssize_t position, int k
         c.c4, c.c3 = lanes_add(c.c4, c.c3, kind), lanes_identity(kind)
 
 
-cdef inline void close_group(Carries* c, lanes total, Py_ssize_t position, int kind) noexcept nogil:
-    """``position`` is that of the row after the group."""
-    c.c1 = lanes_add(c.c1, total, kind)
+cdef inline void close_chains(Carries* c, Py_ssize_t position, int kind) noexcept nogil:
+    """``position`` is that of the row after the last group that c1 has taken."""
     if position & (C1_ROWS - 1) == 0:
         c.c2, c.c1 = lanes_add(c.c2, c.c1, kind), lanes_identity(kind)
         if position & (BLOCK - 1) == 0:
@@ -112,7 +114,17 @@ cdef inline void emit(
     if c == NULL:
         put(track, v, rows, shape, kind)
     elif shape <= BACKWARD_ROWS or track.dst != NULL:
-        put(track, add_carries(c, v, kind), rows, shape, kind)
+        put(track, add_carries(c, v, shape, kind), rows, shape, kind)
+
+
+cdef inline void finish_row_group(
+    Track* track, Carries* c, lanes local, Shape shape, int kind
+) noexcept nogil:
+    cdef Carries held = Carries(
+        lanes_uniform(c.c1), lanes_uniform(c.c2), lanes_uniform(c.c3), lanes_uniform(c.c4)
+    )
+    emit(track, &held, local, 8, shape, kind)
+    c.c1 = lanes_uniform(lanes_add(held.c1, lanes_last(local, shape == BACKWARD_ROWS), kind))
 
 
 cdef inline void scan_row_groups(
@@ -121,14 +133,16 @@ cdef inline void scan_row_groups(
     """Each group is begun before the last is finished, to hide its long chain of additions."""
     cdef bint reverse = shape == BACKWARD_ROWS
     cdef lanes local, following = lanes_prefix(take(track, 8, shape, kind), kind, reverse)
-    position += 8
-    while position < stop:
-        local, following = following, lanes_prefix(take(track, 8, shape, kind), kind, reverse)
-        emit(track, c, local, 8, shape, kind)
-        close_group(c, lanes_last(local, reverse), position, kind)
-        position += 8
-    emit(track, c, following, 8, shape, kind)
-    close_group(c, lanes_last(following, reverse), position, kind)
+    cdef Py_ssize_t end, last = (stop - 1) & -8
+    while position < last:
+        end = min((position & -C1_ROWS) + C1_ROWS, last)
+        while position < end:  # only c1 changes here, so all stay in registers
+            local, following = following, lanes_prefix(take(track, 8, shape, kind), kind, reverse)
+            finish_row_group(track, c, local, shape, kind)
+            position += 8
+        close_chains(c, position, kind)
+    finish_row_group(track, c, following, shape, kind)
+    close_chains(c, position + 8, kind)
 
 
 cdef inline void total_row_block(Track track, SavedCarries* saved, int kind) noexcept nogil:
@@ -212,7 +226,7 @@ cdef inline void scan_short_track(
     while rows > 8:
         v = lanes_prefix(take(&track, 8, shape, kind), kind, reverse)
         put(&track, lanes_add(c1, v, kind), 8, shape, kind)
-        c1 = lanes_add(c1, lanes_last(v, reverse), kind)
+        c1 = lanes_uniform(lanes_add(c1, lanes_last(v, reverse), kind))
         rows -= 8
 
 
@@ -225,7 +239,7 @@ cdef inline void scan_track(
     cdef Py_ssize_t stop = position + rows
     cdef lanes total
     if exclusive and track.dst != NULL:  # the rest is the inclusive scan, one row later
-        total = add_carries(&c, lanes_identity(kind), kind) if position else lanes_zero()
+        total = add_carries(&c, lanes_identity(kind), shape, kind) if position else lanes_zero()
         put(&track, total, 1, shape, kind)
     if shape <= BACKWARD_ROWS:
         scan_row_groups(&track, &c, position, stop, shape, kind)
@@ -233,6 +247,7 @@ cdef inline void scan_track(
         while position < stop:
             total = scan_column_group(&track, &c, stop - position, shape, kind)
             position += 8
-            close_group(&c, total, position, kind)
+            c.c1 = lanes_add(c.c1, total, kind)
+            close_chains(&c, position, kind)
     if continues:
         save_carries(saved, c, width_of(shape), kind)

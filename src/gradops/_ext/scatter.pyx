@@ -22,7 +22,7 @@ from gradops._ext.parallel cimport CHAINED_BYTES, Task, Work, launch_tasks, shar
 from gradops._ext.positions cimport position
 from gradops._ext.reductions cimport (
     ADD_AND_COUNT, ADD_INTEGER, ADD_REAL, COUNT, KEEP_AND_COUNT, KEEP_LARGEST, MAXIMUM, MEAN,
-    MINIMUM, SUM, Update, cell_size, clear_cells, finish_cells, has_keys, update_cell,
+    MINIMUM, SUM, Update, add_integers, cell_size, clear_cells, finish_cells, has_keys, update_cell,
 )
 from gradops._ext.scatter_grad cimport divide_among_ties, load_keys, spread_direct, spread_strip
 from gradops._ext.scatter_plan cimport BATCH, CACHED_SUMS, SUMS_AHEAD, Scatter, destination, place
@@ -498,6 +498,7 @@ cdef void scatter_strip(
     cdef Py_ssize_t size = sizeof(number), step = self.inner * size, run = width * size
     cdef bint is_extreme = is_float(kind) and self.reduction >= MAXIMUM
     cdef const number* terms
+    cdef char* result
     cdef Py_ssize_t i, first, target, later, ahead = rows_ahead(run), row_ahead = AHEAD
     cdef bint in_place = self.base == self.dst
     if run < step:
@@ -510,6 +511,10 @@ cdef void scatter_strip(
             pass_over(&self, at * size + row * step, target - row, run, step)
         if is_extreme:
             clear_cells(sums, width, KEEP_LARGEST)
+        elif not is_float(kind):
+            zero_bytes(<char*>sums, run, False)
+            if self.base != NULL:
+                add_integers(sums, self.base + at * size + target * step, width, kind, row_ahead)
         elif self.base == NULL:
             fill_wide(sums, lanes_zero(), width, kind)
         else:
@@ -521,15 +526,21 @@ cdef void scatter_strip(
                 keep_largest(
                     shared, sums, terms - <const number*>self.values, width, later * self.inner
                 )
-            else:
+            elif is_float(kind):
                 widen(sums, terms, width, kind, later * step, True)
+            else:
+                add_integers(sums, terms, width, kind, later * step)
             entry += 1
         if is_extreme:
             finish(shared, sums, width)
         elif is_float(kind) and self.reduction == MEAN:
             for i in range(width):
                 (<double*>sums)[i] /= entry - first
-        put_wide(self.dst + at * size + target * step, sums, width, kind, row_ahead, self.stream)
+        result = self.dst + at * size + target * step
+        if is_float(kind):
+            put_wide(result, sums, width, kind, row_ahead, self.stream)
+        else:
+            move_bytes(result, <char*>sums, run, 0, row_ahead, self.stream)
         row = target + 1
     if row < last_row and not in_place:
         pass_over(&self, at * size + row * step, last_row - row, run, step)

@@ -33,11 +33,15 @@ cdef inline Four load_four(const number* src, Py_ssize_t step, Py_ssize_t n) noe
     )
 
 
-cdef inline Four add_four(Four sums, Four terms, int kind) noexcept nogil:
-    return Four(
-        lanes_accumulate(sums.a, terms.a, kind), lanes_accumulate(sums.b, terms.b, kind),
-        lanes_accumulate(sums.c, terms.c, kind), lanes_accumulate(sums.d, terms.d, kind),
-    )
+cdef inline Four add_four(
+    Four sums, const number* src, Py_ssize_t step, Py_ssize_t n
+) noexcept nogil:
+    cdef int kind = kind_of(src)
+    sums.a = lanes_accumulate(sums.a, lanes_load(src, n, kind), kind)
+    sums.b = lanes_accumulate(sums.b, lanes_load(src + step, n, kind), kind)
+    sums.c = lanes_accumulate(sums.c, lanes_load(src + 2 * step, n, kind), kind)
+    sums.d = lanes_accumulate(sums.d, lanes_load(src + 3 * step, n, kind), kind)
+    return sums
 
 
 cdef inline void prefetch_four(const number* src, Py_ssize_t step, Py_ssize_t ahead) noexcept nogil:
@@ -60,7 +64,7 @@ cdef inline lanes add_vectors(
     if count >= 8:
         while count >= 4:
             prefetch_four(src, step, ahead)
-            sums = add_four(sums, load_four(src, step, n), kind)
+            sums = add_four(sums, src, step, n)
             src += 4 * step
             count -= 4
         v = join_four(sums, kind)
@@ -92,11 +96,11 @@ cdef inline Four add_streams(const number* src, Py_ssize_t step, Py_ssize_t leng
         prefetch_four(src, step, STREAM_AHEAD)
         if sizeof(number) == 8:
             prefetch_four(src + 8, step, STREAM_AHEAD)
-        sums = add_four(sums, load_four(src, step, 8), kind)
-        sums = add_four(sums, load_four(src + 8, step, 8), kind)
+        sums = add_four(sums, src, step, 8)
+        sums = add_four(sums, src + 8, step, 8)
         src += 16
     while src < end:
-        sums = add_four(sums, load_four(src, step, min(end - src, 8)), kind)
+        sums = add_four(sums, src, step, min(end - src, 8))
         src += 8
     return sums
 
@@ -164,13 +168,6 @@ cdef inline void add_rows(
         wide_add(sums + i, lanes_total(add_consecutive(src + i * length, length), kind), kind)
 
 
-cdef inline Four load_four_wide(const void* src, Py_ssize_t step, int kind) noexcept nogil:
-    """Half a vector of each."""
-    if kind == FLOAT64:
-        return load_four(<const double*>src, step, 4)
-    return load_four(<const int64_t*>src, step, 4)
-
-
 cdef inline void total_four(
     accumulator* totals, const accumulator* terms, Py_ssize_t length
 ) noexcept nogil:
@@ -184,6 +181,24 @@ cdef inline void total_four(
     totals[0], totals[1], totals[2], totals[3] = a, b, c, d
 
 
+cdef inline void total_columns(
+    wide* totals, const number* terms, Py_ssize_t length, Py_ssize_t depth
+) noexcept nogil:
+    """Of four slabs, with half a vector for each."""
+    cdef int kind = kind_of(terms)
+    cdef Py_ssize_t j, k
+    cdef Four four
+    for j in range((depth - 1) & -4, -1, -4):  # backwards, since the last vector runs over
+        four, k = load_four(terms + j, length, 4), depth
+        while k < length:
+            four = add_four(four, terms + j + k, length, 4)
+            k += depth
+        lanes_store(totals + j, four.a, 4, kind)
+        lanes_store(totals + j + depth, four.b, 4, kind)
+        lanes_store(totals + j + 2 * depth, four.c, 4, kind)
+        lanes_store(totals + j + 3 * depth, four.d, 4, kind)
+
+
 cdef inline void add_wide_slabs(
     wide* sums, const accumulator* terms, Py_ssize_t count, Py_ssize_t length, Py_ssize_t depth
 ) noexcept nogil:
@@ -192,22 +207,12 @@ cdef inline void add_wide_slabs(
     It reads beyond the last slab, and what it adds up there is dropped.
     """
     cdef wide totals[(SLAB_TERMS >> 1) + 8]
-    cdef int kind = FLOAT64 if accumulator is double else INT64
-    cdef Py_ssize_t i, j, k
-    cdef const accumulator* column
-    cdef wide* total
-    cdef Four four
-    for i in range(0, count if depth == 1 else 0, 4):
-        total_four(<accumulator*>totals + i, terms + i * length, length)
-    for i in range(0, count if depth > 1 else 0, 4):
-        for j in range((depth - 1) & -4, -1, -4):  # backwards, since the last vector runs over
-            column, total = terms + i * length + j, totals + i * depth + j
-            four, k = load_four_wide(column, length, kind), depth
-            while k < length:
-                four = add_four(four, load_four_wide(column + k, length, kind), kind)
-                k += depth
-            lanes_store(total, four.a, 4, kind)
-            lanes_store(total + depth, four.b, 4, kind)
-            lanes_store(total + 2 * depth, four.c, 4, kind)
-            lanes_store(total + 3 * depth, four.d, 4, kind)
-    widen(sums, totals, count * depth, kind, 0, True)
+    cdef Py_ssize_t i
+    for i in range(0, count, 4):
+        if depth == 1:
+            total_four(<accumulator*>totals + i, terms + i * length, length)
+        elif accumulator is double:
+            total_columns(totals + i * depth, <const double*>terms + i * length, length, depth)
+        else:
+            total_columns(totals + i * depth, <const int64_t*>terms + i * length, length, depth)
+    widen(sums, totals, count * depth, FLOAT64 if accumulator is double else INT64, 0, True)

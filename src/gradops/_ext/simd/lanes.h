@@ -11,6 +11,7 @@
  *                               conversions, that gives the idle multipliers a share of the work
  *   lanes_prefix(v, kind, reverse)  running sums in Sklansky's three steps, from lane 0 or lane 7
  *   lanes_last(v, reverse)      the lane where those end, in every lane
+ *   lanes_uniform(v)            v, whose lanes are equal, in as few registers as the level allows
  *   lanes_group_totals(p, step, kind)  those last sums for 8 groups of 8 items, `step` bytes apart
  *   lanes_total(v, kind)        ((0 + 4) + (2 + 6)) + ((1 + 5) + (3 + 7))
  */

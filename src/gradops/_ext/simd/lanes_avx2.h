@@ -132,7 +132,7 @@ LEAF lanes lanes_add(lanes a, lanes b, int kind) {
 
 LEAF __m256i quad_accumulate(__m256i a, __m256i b) {
     __m256d sum = _mm256_fmadd_pd(_mm256_castsi256_pd(b), _mm256_set1_pd(1), _mm256_castsi256_pd(a));
-    return _mm256_castpd_si256(sum);
+    return as_integers(sum);
 }
 
 LEAF lanes lanes_accumulate(lanes a, lanes b, int kind) {
@@ -172,6 +172,8 @@ LEAF lanes lanes_last(lanes v, int reverse) {
     __m256i quad = quad_last(reverse ? v.low : v.high, reverse);
     return (lanes){quad, quad};
 }
+
+LEAF lanes lanes_uniform(lanes v) { return (lanes){v.low, v.low}; }
 
 LEAF wide lanes_total(lanes v, int kind) { return quad_total(quad_add(v.low, v.high, kind), kind); }
 

@@ -81,6 +81,8 @@ LEAF lanes lanes_prefix(lanes v, int kind, int reverse) {
     return add_where(v, 0xF0, _mm512_permutexvar_epi64(_mm512_set1_epi64(3), v), kind);
 }
 
+LEAF lanes lanes_uniform(lanes v) { return v; }
+
 LEAF wide lanes_total(lanes v, int kind) {
     return quad_total(quad_add(_mm512_castsi512_si256(v), _mm512_extracti64x4_epi64(v, 1), kind), kind);
 }

@@ -108,6 +108,8 @@ LEAF lanes lanes_last(lanes v, int reverse) {
     return result;
 }
 
+LEAF lanes lanes_uniform(lanes v) { return lanes_last(v, 1); }
+
 LEAF lanes lanes_group_totals(const char *p, ptrdiff_t step, int kind) {
     lanes result;
     for (int group = 0; group < 8; group++) {

@@ -18,9 +18,16 @@ LEAF __m128i floats_to_halves(__m256 floats, int kind) {
     return low_words(_mm256_srli_epi32(bits, 16));
 }
 
+/* After a plain cast, GCC carries a loop's sums in both types, and runs out of registers. */
+LEAF __m256i as_integers(__m256d reals) {
+    __m256i bits = _mm256_castpd_si256(reals);
+    __asm__("" : "+v"(bits));
+    return bits;
+}
+
 LEAF __m256i quad_add(__m256i a, __m256i b, int kind) {
     if (!is_float(kind)) return _mm256_add_epi64(a, b);
-    return _mm256_castpd_si256(_mm256_add_pd(_mm256_castsi256_pd(a), _mm256_castsi256_pd(b)));
+    return as_integers(_mm256_add_pd(_mm256_castsi256_pd(a), _mm256_castsi256_pd(b)));
 }
 
 LEAF wide quad_total(__m256i v, int kind) {
