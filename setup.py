@@ -14,7 +14,11 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
 
 EXT = Path("src/gradops/_ext")
-FAMILIES = ("scan", "recurrence", "reduce", "scatter", "gather", "copy", "mask")
+# The slowest to compile come first, so that no core is left waiting for one at the end.
+FAMILIES = (
+    *("scan", "reduce", "scatter_direct", "scatter_grouped", "recurrence"),
+    *("mask", "copy", "gather", "resolve"),
+)
 PLAIN_MODULES = ("cache", "machine", "packing", "parallel", "scan_plan", "small", "sort")
 IS_MSVC = sysconfig.get_platform().startswith("win")
 # For `make test-sanitizers`: instrumented kernels, at the levels that this processor can run.

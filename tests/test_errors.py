@@ -322,6 +322,12 @@ def test_impossible_size(backend, name, changes):
     assert backend.run("cumsum", np.arange(3)).tolist() == [0, 1, 3]
 
 
+@pytest.mark.parametrize("name", ["sum", "mean", "mean_all", "cumsum"])
+def test_an_impossibly_long_broadcast_view(backend, name):
+    with pytest.raises(MemoryError, match=name):
+        getattr(gradops, name)(np.broadcast_to(np.float32(1), (2**50,)))
+
+
 @pytest.mark.parametrize("position", [0, 77_777, -1])
 @pytest.mark.parametrize("name", INDEXING.split())
 def test_one_bad_index_among_many(backend, name, position):

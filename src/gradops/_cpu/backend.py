@@ -19,13 +19,6 @@ cache.set_cap(512 << 20 if CACHE_BYTES is None else CACHE_BYTES)
 STREAM_BYTES = 32 << 20 if machine.STREAMS_WELL else math.inf
 # Quotients that are broadcast afterwards are computed this many bytes at a time.
 _QUOTIENT_BYTES = 8 << 20
-# Scatter-add keeps a table of wide sums for rows of so few reals that it is a few words a
-# destination, and for somewhat wider rows while it fits in cache.
-_NARROW_ROW = 4
-_SHORT_ROW = 16
-_CACHED_SUMS = 1 << 16
-# With this many destinations to an entry, sorting the entries costs less than filling the table.
-_SPARSE = 8
 # A window of a recurrence's gradient leaves room for this many tasks to keep sums of their own.
 _SUMMING_TASKS = 8
 
@@ -85,7 +78,7 @@ def _by_slab(
     """3-D positions as one row for each outer index, or one for all, with the arrays to match."""
     if positions.shape[2] > 1:
         positions = _roomy(positions, indexed[0], taken[0])
-        kernels.gather.join_columns(positions)
+        kernels.resolve.join_columns(positions)
         indexed, taken = indexed.reshape(len(indexed), -1, 1), taken.reshape(len(taken), -1, 1)
     rows = positions.reshape(len(positions), -1)
     return rows if len(rows) > 1 else rows[0], indexed, taken
@@ -100,11 +93,10 @@ def _scatter(
     reduction: Reduction,
     is_grad: bool,
 ) -> None:
-    """See ``open_scatter`` in scatter.pyx for ``start``."""
+    """See ``open_scatter`` in scatter_plan.pxd for ``start``."""
     reals, stream = _reals(values), _streams(dst, start)
     outer, count, row = reals.shape
-    has_small_table = row <= _NARROW_ROW or (row <= _SHORT_ROW and length * row <= _CACHED_SUMS)
-    if has_small_table and length <= _SPARSE * count:
+    if kernels.scatter_direct.suits(length, count, row):
         scatter = kernels.scatter_direct_for[values.dtype]
     else:
         if positions.ndim == 2:  # one sort serves all outer indices, laid end to end

@@ -17,10 +17,15 @@ if TYPE_CHECKING:
     from gradops._ext import mask as mask
     from gradops._ext import recurrence as recurrence
     from gradops._ext import reduce as reduce
+    from gradops._ext import resolve as resolve
     from gradops._ext import scan as scan
-    from gradops._ext import scatter as scatter
+    from gradops._ext import scatter_direct as scatter_direct
+    from gradops._ext import scatter_grouped as scatter_grouped
 
-_FAMILIES = ("copy", "gather", "mask", "recurrence", "reduce", "scan", "scatter")
+_FAMILIES = (
+    *("copy", "gather", "mask", "recurrence", "reduce", "resolve", "scan"),
+    *("scatter_direct", "scatter_grouped"),
+)
 _LEVELS = {"portable": True, "avx2": machine.HAS_AVX2, "avx512": machine.HAS_AVX512}
 
 # For each dtype: the member of the fused type ``number`` that adds it, and the dtype as which a
@@ -65,9 +70,10 @@ def use(name: str) -> None:
     level = name
     scan_for = _by_number(scan.scan)
     reduce_for, divide_for = _by_number(reduce.reduce), _by_number(reduce.divide)
-    scatter_direct_for, scatter_grouped_for = map(_by_number, (scatter.direct, scatter.grouped))
+    scatter_direct_for = _by_number(scatter_direct.scatter)
+    scatter_grouped_for = _by_number(scatter_grouped.scatter)
     indices = ("int32", "int64", "uint32", "uint64")
-    resolve_for = {np.dtype(each): gather.resolve[f"{each}_t"] for each in indices}
+    resolve_for = {np.dtype(each): resolve.resolve[f"{each}_t"] for each in indices}
 
 
 def _initial_level() -> str:

@@ -34,14 +34,14 @@ from gradops._ext.terms cimport (
 
 cdef enum:
     RUN = 2048  # elements; a tile's sums then fill half of the first-level cache
-    LONG_RUN = 1 << 15  # elements that are read where they are, as several streams
-    CHUNK_ELEMENTS = LONG_RUN  # the least that is worth partial sums of its own
-    CHUNK_TERMS = 64  # likewise, to each of those sums
+    STREAMED_RUN = 1 << 15  # elements that are read where they are, as several streams
+    CHUNK_ELEMENTS = STREAMED_RUN  # the least that is worth partial sums of its own
+    CHUNK_TERMS = 128  # likewise, to each of those sums
     ENOUGH_TASKS = 1024  # for any number of cores
     MOST_PARTIAL_SUMS = 1 << 17
 
 
-cdef struct Reduction:
+cdef struct Summation:
     Grid tiles  # the first axis steps along width
     Grid runs  # the first axis steps along length, the second along rows
     Py_ssize_t rows, width, length, depth
@@ -64,7 +64,7 @@ cdef struct RunWalk:
     Py_ssize_t mask_start, dense_start  # of the last run, in bytes
 
 
-cdef int plan_reduction(Reduction* self, tuple shape, tuple kept, bint staged) except -1:
+cdef int plan_summation(Summation* self, tuple shape, tuple kept, bint staged) except -1:
     """The terms of a ``staged`` run are prepared in cache first, so they must be consecutive."""
     cdef Grid axes  # merged; a summed axis has a dst_step of 0
     cdef Py_ssize_t k, n, src_step = 1, dst_step = 1
@@ -90,7 +90,7 @@ cdef int plan_reduction(Reduction* self, tuple shape, tuple kept, bint staged) e
     cdef Py_ssize_t row = self.width * self.length
     # Narrow rows are passed over once for each vector of columns, so their runs must stay in cache.
     cdef bint is_narrow = self.length == 1 and 8 < self.width < WIDE_ROW
-    cdef Py_ssize_t run = RUN if staged or is_narrow else LONG_RUN
+    cdef Py_ssize_t run = RUN if staged or is_narrow else STREAMED_RUN
     self.run_length = min(self.length, run)
     self.run_width = min(self.width, min(RUN // self.depth, run // self.run_length))
     run //= row if staged or self.length > 1 else self.run_width
@@ -120,12 +120,12 @@ cdef int plan_reduction(Reduction* self, tuple shape, tuple kept, bint staged) e
     return 0
 
 
-cdef inline bint has_slabs(const Reduction* self) noexcept nogil:
+cdef inline bint has_slabs(const Summation* self) noexcept nogil:
     return self.depth > 1 or 1 < self.length < SHORTEST_ROW
 
 
 cdef void add_slabs(
-    const Reduction* self, wide* sums, const wide* terms, Py_ssize_t count, bint are_floats
+    const Summation* self, wide* sums, const wide* terms, Py_ssize_t count, bint are_floats
 ) noexcept nogil:
     if are_floats:
         add_wide_slabs(sums, <const double*>terms, count, self.length, self.depth)
@@ -134,7 +134,7 @@ cdef void add_slabs(
 
 
 cdef void add_run(
-    const Reduction* self, wide* sums, const number* src, Axis rows, Py_ssize_t width,
+    const Summation* self, wide* sums, const number* src, Axis rows, Py_ssize_t width,
     Py_ssize_t length, Py_ssize_t ahead,
 ) noexcept nogil:
     cdef wide memory[SLAB_TERMS + 16]
@@ -177,7 +177,7 @@ cdef inline void divide_wide(wide* sums, Py_ssize_t n, double divisor) noexcept 
 
 
 cdef void store_sums(
-    const Reduction* self, const number* src, Py_ssize_t at, wide* sums, Py_ssize_t n
+    const Summation* self, const number* src, Py_ssize_t at, wide* sums, Py_ssize_t n
 ) noexcept nogil:
     cdef char* dst = self.dst + at * item_size(self.dst_kind)
     if self.divisor != 1:
@@ -189,7 +189,7 @@ cdef void store_sums(
 
 
 cdef void reduce_tiles(
-    const Reduction* self, const number* src, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t chunk
+    const Summation* self, const number* src, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t chunk
 ) noexcept nogil:
     cdef wide memory[2 * RUN + 16 + (STAGE_SLACK >> 3)]
     cdef wide* sums = <wide*>align_to_line(memory)
@@ -234,7 +234,7 @@ cdef void reduce_tiles(
 
 
 cdef char* pack_run(
-    const Reduction* self, Py_ssize_t at, Axis rows, Py_ssize_t count
+    const Summation* self, Py_ssize_t at, Axis rows, Py_ssize_t count
 ) noexcept nogil:
     """``count`` terms of each row."""
     # A thread that works alone may have any number, in some other library's team.
@@ -268,7 +268,7 @@ cdef void spread_run(
 
 
 cdef void reduce_units(
-    const Reduction* self, const number* src, Py_ssize_t start, Py_ssize_t stop
+    const Summation* self, const number* src, Py_ssize_t start, Py_ssize_t stop
 ) noexcept nogil:
     """A unit is one chunk of one tile."""
     cdef Py_ssize_t unit, tiles = self.tiles.size
@@ -279,7 +279,7 @@ cdef void reduce_units(
             reduce_tiles(self, src, unit % tiles, unit % tiles + 1, unit // tiles)
 
 
-cdef int run_reduction(Reduction* self, const number* src) except -1:
+cdef int run_summation(Summation* self, const number* src) except -1:
     cdef Py_ssize_t chunks = self.chunks
     cdef int threads = self.threads
     if chunks == 1:
@@ -325,11 +325,11 @@ def reduce(
     With ``masked``, a selection and its dense array, the terms are that array spread out. With
     a ``strided`` array they are its items, and ``src`` only gives their type.
     """
-    cdef Reduction plan
+    cdef Summation plan
     cdef Selection selection
     cdef Strided items
     cdef bint converts = floating and not is_float(kind_of(&src[0]))
-    plan_reduction(&plan, shape, kept, converts or masked is not None)
+    plan_summation(&plan, shape, kept, converts or masked is not None)
     plan.dst, plan.divisor, plan.is_unsigned = address(dst), divisor, is_unsigned
     plan.dst_kind = (FLOAT64 if floating else INT64) if widens else kind_of(&src[0])
     plan.selection, plan.strided = NULL, NULL
@@ -343,10 +343,10 @@ def reduce(
     elif strided is not None:
         open_strided(&items, strided)
         plan.strided, plan.parts = &items, items.size // sizeof(number)
-        plan.run_bytes = round_up(min(plan.terms, <Py_ssize_t>LONG_RUN) * sizeof(number), 64)
+        plan.run_bytes = round_up(min(plan.terms, <Py_ssize_t>STREAMED_RUN) * sizeof(number), 64)
         packed_runs = new_doubles(plan.threads * plan.run_bytes // 8)
         plan.packed_runs = address(packed_runs)
-    run_reduction(&plan, &src[0])
+    run_summation(&plan, &src[0])
 
 
 cdef struct Division:

@@ -87,6 +87,14 @@ cdef inline void update_cell(
             (<int64_t*>count)[0] = ((<int64_t*>count)[0] & -<int64_t>(key <= kept)) + (key >= kept)
 
 
+cdef inline void update_row(
+    wide* row, const wide* terms, Py_ssize_t inner, Update update
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(inner):
+        update_cell(row + i * cell_size(update), row + i * cell_size(update) + 1, terms + i, update)
+
+
 cdef inline void add_integers(
     void* sums, const void* terms, Py_ssize_t n, int kind, Py_ssize_t ahead
 ) noexcept nogil:

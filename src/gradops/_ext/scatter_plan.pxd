@@ -1,8 +1,14 @@
-"""What a scatter is to do, and reading its index. See scatter.pyx."""
+"""What a scatter is to do, in either of its ways: scatter_direct.pyx and scatter_grouped.pyx.
+
+Every destination is reduced by one thread, in index order, in the wide type.
+"""
 
 from libc.stdint cimport uint32_t, uint64_t
 
-from gradops._ext.reductions cimport Reduction
+from gradops._ext.lanes cimport kind_of, number, real_kind, widen_reals
+from gradops._ext.ndarray cimport Layout, address, bytes_of, layout_of
+from gradops._ext.parallel cimport CHAINED_BYTES, threads_for
+from gradops._ext.reductions cimport MEAN, SUM, Reduction
 
 
 cdef enum:
@@ -29,6 +35,42 @@ cdef struct Scatter:
     Py_ssize_t strips, strip_width
     int threads
     bint stream
+
+
+cdef inline int open_scatter(
+    Scatter* self, const number[:, :, ::1] values, start, index, dst, reduction, bint is_grad,
+    bint stream,
+) except -1:
+    """``start`` is a sum's base (maybe ``dst``; ``None`` for zeros), another reduction's 0-d fill,
+    or with ``is_grad`` the gradient of its result. The gradient of a mean reads no ``values``.
+    """
+    cdef Layout positions = layout_of(index)
+    self.reduction = <Reduction><int>("sum", "mean", "max", "min").index(reduction)
+    self.stream = stream
+    self.values, self.kind = <const char*>&values[0, 0, 0], kind_of(&values[0, 0, 0])
+    self.index, self.long_index, self.index_step = positions.data, positions.item_size == 8, 0
+    self.dst, self.count, self.inner = address(dst), values.shape[1], values.shape[2]
+    self.length = layout_of(start if is_grad else dst).shape[1]
+    self.base = self.fill = self.grad = NULL
+    self.threads = threads_for(
+        CHAINED_BYTES * values.shape[0] * self.count * self.inner
+        + (0 if start is dst else 2 * bytes_of(dst))
+    )
+    if is_grad:
+        self.grad, self.grad_kind = address(start), real_kind(start)
+        if self.reduction == MEAN:
+            self.values = NULL
+    elif self.reduction != SUM:
+        self.fill = address(start)
+    elif start is not None:
+        self.base = address(start)
+    return 0
+
+
+cdef inline double fill_of(const Scatter* self) noexcept nogil:
+    cdef double fill[8]
+    widen_reals(fill, self.fill, 1, self.kind, 0)
+    return fill[0]
 
 
 cdef inline Py_ssize_t index_at(const Scatter* self, Py_ssize_t i) noexcept nogil:

@@ -87,7 +87,6 @@ cdef inline void add_four_rows(wide* sums, const number* src, Py_ssize_t step) n
 
 cdef inline Four add_streams(const number* src, Py_ssize_t step, Py_ssize_t length) noexcept nogil:
     """Four sums of 8 terms or more at once: memory serves several streams faster than one."""
-    cdef int kind = kind_of(src)
     cdef const number* end = src + length
     prefetch_four(src, step, STREAM_AHEAD)
     cdef Four sums = load_four(src, step, 8)

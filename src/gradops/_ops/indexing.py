@@ -96,7 +96,7 @@ def scatter_add(call: Call, x: Array | None, indexing: Indexing, value: Array, d
     if positions is None:
         if x is None:
             call.backend.fill(dst, zero(dst.dtype))
-        elif call.staged(x, dst) is not dst:
+        elif not call.backend.is_packed(x) or call.staged(x, dst) is not dst:
             call.copy(x, dst)
         return
     values = call.packed(value, dst.dtype).reshape(indexing.taken_folded)

@@ -22,6 +22,8 @@ from gradops._core.operation import operation
 from gradops._ext import small
 
 Axes = ShapeLike | None
+# Only a broadcast view has more terms. It is refused for want of memory, not summed for hours.
+_MOST_UNPACKED = 1 << 40
 
 
 def _reduced_shapes(
@@ -57,7 +59,7 @@ def sum_into(call: Call, x: Array, kept: Shape, dst: Array, divisor: int) -> Non
             target = call.empty(kept, dst.dtype)
     same = x.dtype == dst.dtype or dtypes.adds_as(x.dtype, dst.dtype)
     must_move = isinstance(x, np.ndarray) and (call.backend.is_remote or not x.dtype.isnative)
-    if not same or must_move or call.backend.is_packed(x):
+    if not same or must_move or x.size > _MOST_UNPACKED or call.backend.is_packed(x):
         shape, kept = ((x.size,), (1,)) if dst.size == 1 else merge_broadcast(x.shape, kept)
         x = call.packed(x, None if same else dst.dtype).reshape(shape)
     call.backend.reduce(x, target.reshape(kept), divisor)

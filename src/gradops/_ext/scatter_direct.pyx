@@ -1,31 +1,27 @@
-"""Scatters. Every destination is reduced by one thread, in index order, in the wide type.
+"""Scatters of narrow rows, by way of a table of cells for a range of destinations.
 
-There are two ways. *Direct* keeps a table of cells for a range of destinations and walks the index
-as it is, or first deals it into *buckets* whose tables fit in cache: best for narrow rows.
-*Grouped* walks the sorted index and finishes one destination at a time: it needs no table, and
-never visits a row that it does not change. See scatter_woven.pxd for a quicker direct sum.
+The index is walked as it is, or first dealt into *buckets* whose tables fit in cache.
 """
 
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.string cimport memset
 
-from gradops._ext.bytes cimport (
-    AHEAD, fill_bytes, finish_streaming, move_bytes, prefetch, prefetch_far, rows_ahead, zero_bytes,
-)
+from gradops._ext.bytes cimport AHEAD, finish_streaming, prefetch, prefetch_far
 from gradops._ext.cache cimport new_doubles
 from gradops._ext.lanes cimport (
-    fill_wide, is_float, item_size, kind_of, lanes_zero, number, put_wide, real_kind, wide, widen,
-    widen_reals,
+    fill_wide, is_float, item_size, kind_of, lanes_zero, number, put_wide, wide, widen,
 )
-from gradops._ext.ndarray cimport Layout, address, bytes_of, layout_of
-from gradops._ext.parallel cimport CHAINED_BYTES, Task, Work, launch_tasks, share_out, threads_for
+from gradops._ext.ndarray cimport address, layout_of
+from gradops._ext.parallel cimport Task, Work, launch_tasks, share_out
 from gradops._ext.positions cimport position
 from gradops._ext.reductions cimport (
-    ADD_AND_COUNT, ADD_INTEGER, ADD_REAL, COUNT, KEEP_AND_COUNT, KEEP_LARGEST, MAXIMUM, MEAN,
-    MINIMUM, SUM, Update, add_integers, cell_size, clear_cells, finish_cells, has_keys, update_cell,
+    ADD_AND_COUNT, ADD_INTEGER, ADD_REAL, COUNT, KEEP_AND_COUNT, KEEP_LARGEST, MEAN, SUM, Update,
+    cell_size, clear_cells, finish_cells, has_keys, update_row,
 )
-from gradops._ext.scatter_grad cimport divide_among_ties, load_keys, spread_direct, spread_strip
-from gradops._ext.scatter_plan cimport BATCH, CACHED_SUMS, SUMS_AHEAD, Scatter, destination, place
+from gradops._ext.scatter_grad cimport divide_among_ties, load_keys, spread_direct
+from gradops._ext.scatter_plan cimport (
+    BATCH, CACHED_SUMS, SUMS_AHEAD, Scatter, fill_of, open_scatter,
+)
 from gradops._ext.scatter_woven cimport WOVEN_SLABS, add_woven, weaves_well
 from gradops._ext.selection cimport OVERRUN, count_bits, mask_bits, move_selected
 from gradops._ext.sort cimport partition
@@ -35,7 +31,11 @@ import numpy as np
 
 
 cdef enum:
-    COLUMNS_PER_THREAD = 64  # narrower strips would have threads share lines
+    # A table suits rows of so few reals that it is a few words a destination, and somewhat wider
+    # rows while it fits in cache.
+    NARROW_ROW = 4
+    SHORT_ROW = 16
+    SPARSE = 8  # destinations to an entry, beyond which sorting costs less than filling a table
     # A larger table than this is filled in buckets, if the rows are short enough to copy.
     BUCKETED_SUMS = 1 << 20
     BUCKETED_ROW = 16  # bytes
@@ -43,10 +43,8 @@ cdef enum:
     FEWEST_SHARING = 8  # outer indices that repay counting a mean's entries beforehand
     SMALL_SLAB = 12  # values so few that a loop across slabs is faster than one within each
 
-cdef dict REDUCTIONS = {"sum": SUM, "mean": MEAN, "max": MAXIMUM, "min": MINIMUM}
 
-
-ctypedef void (*Builder)(const Direct*, Py_ssize_t, int, const void*) noexcept nogil
+ctypedef void (*Builder)(const Direct*, Py_ssize_t, wide*, const void*) noexcept nogil
 
 cdef struct Direct:
     Scatter scatter
@@ -69,35 +67,6 @@ cdef struct Unit:
     Py_ssize_t at, size  # its elements of the result
 
 
-cdef int open_scatter(
-    Scatter* self, const number[:, :, ::1] values, start, index, dst, reduction, bint is_grad,
-    bint stream,
-) except -1:
-    """``start`` is a sum's base (maybe ``dst``; ``None`` for zeros), another reduction's 0-d fill,
-    or with ``is_grad`` the gradient of its result. The gradient of a mean reads no ``values``.
-    """
-    cdef Layout positions = layout_of(index)
-    self.reduction, self.stream = REDUCTIONS[reduction], stream
-    self.values, self.kind = <const char*>&values[0, 0, 0], kind_of(&values[0, 0, 0])
-    self.index, self.long_index, self.index_step = positions.data, positions.item_size == 8, 0
-    self.dst, self.count, self.inner = address(dst), values.shape[1], values.shape[2]
-    self.length = layout_of(start if is_grad else dst).shape[1]
-    self.base = self.fill = self.grad = NULL
-    self.threads = threads_for(
-        CHAINED_BYTES * values.shape[0] * self.count * self.inner
-        + (0 if start is dst else 2 * bytes_of(dst))
-    )
-    if is_grad:
-        self.grad, self.grad_kind = address(start), real_kind(start)
-        if self.reduction == MEAN:
-            self.values = NULL
-    elif self.reduction != SUM:
-        self.fill = address(start)
-    elif start is not None:
-        self.base = address(start)
-    return 0
-
-
 cdef void fetch_keys(
     const Scatter* self, wide* keys, Py_ssize_t at, Py_ssize_t n, Py_ssize_t ahead
 ) noexcept nogil:
@@ -105,17 +74,7 @@ cdef void fetch_keys(
 
 
 cdef void finish(const Scatter* self, wide* cells, Py_ssize_t n) noexcept nogil:
-    cdef double fill[8]
-    widen_reals(fill, self.fill, 1, self.kind, 0)
-    finish_cells(cells, n, self.reduction, fill[0])
-
-
-cdef inline void update_row(
-    wide* row, const wide* terms, Py_ssize_t inner, Update update
-) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(inner):
-        update_cell(row + i * cell_size(update), row + i * cell_size(update) + 1, terms + i, update)
+    finish_cells(cells, n, self.reduction, fill_of(self))
 
 
 cdef inline void add_entries(
@@ -326,10 +285,9 @@ cdef void divide_by_counts(const Direct* plan, const Unit* unit, double* sums) n
 
 
 cdef void scatter_direct(
-    const Direct* plan, Py_ssize_t task, int thread, const number* values
+    const Direct* plan, Py_ssize_t task, wide* cells, const number* values
 ) noexcept nogil:
     cdef const Scatter* self = &plan.scatter
-    cdef wide* cells = plan.tables + thread * plan.table_size
     cdef Py_ssize_t i, start = share(plan.units, task, plan.tasks)
     cdef Unit unit
     for i in range(start, share(plan.units, task + 1, plan.tasks)):
@@ -353,15 +311,17 @@ cdef void scatter_direct(
 
 
 cdef void build_tables(const Direct* plan, Py_ssize_t task, int thread) noexcept nogil:
+    # With fewer tasks than threads, there is a table for each task alone.
+    cdef Py_ssize_t table = task if plan.tasks <= plan.scatter.threads else thread
+    cdef wide* cells = plan.tables + table * plan.table_size
     if not plan.is_woven:
-        plan.build(plan, task, thread, plan.source.values)
+        plan.build(plan, task, cells, plan.source.values)
         return
-    cdef double* cells = <double*>(plan.tables + thread * plan.table_size)
     cdef Py_ssize_t i
     cdef Unit unit
     for i in range(share(plan.units, task, plan.tasks), share(plan.units, task + 1, plan.tasks)):
         unit = locate(plan, i)
-        add_woven(&plan.scatter, cells, unit.outer, unit.slabs, plan.counts)
+        add_woven(&plan.scatter, <double*>cells, unit.outer, unit.slabs, plan.counts)
     finish_streaming()
 
 
@@ -403,25 +363,30 @@ cdef int run_direct(Direct* plan, positions) except -1:
         elif self.grad == NULL:
             plan.slabs = max(1, BATCH // (self.inner * max(self.count, rows)))
         plan.units, rows = ceil_div(plan.outer, plan.slabs), rows * plan.slabs
-    cdef int builders = min(threads, plan.units)
-    plan.tasks, plan.table_size = task_count(plan.units, builders), (rows * row + 15) & -8
-    cdef Py_ssize_t size = builders * plan.table_size
+    plan.tasks, plan.table_size = task_count(plan.units, threads), (rows * row + 15) & -8
+    cdef Py_ssize_t size = min(threads, plan.tasks) * plan.table_size
     if self.grad != NULL and (plan.outer < threads or plan.bounds != NULL):
         # The entries are shared out afresh, once the table is whole.
         plan.table_size, size = 0, plan.outer * self.length * row
     memory = new_doubles(size + 8)
     plan.tables = <wide*>align_to_line(address(memory))
     with nogil:
-        launch_tasks(<Task>build_tables, plan, plan.tasks, builders)
+        launch_tasks(<Task>build_tables, plan, plan.tasks, threads)
     if not plan.table_size:
         share_out(<Work>spread, plan, plan.tables, plan.outer * self.count, threads)
     return 0
 
 
-def direct(
+def suits(Py_ssize_t length, Py_ssize_t count, Py_ssize_t row):
+    """Whether ``count`` rows of reals reach ``length`` destinations sooner than by sorting."""
+    is_small = row <= NARROW_ROW or (row <= SHORT_ROW and length * row <= CACHED_SUMS)
+    return is_small and length <= SPARSE * count
+
+
+def scatter(
     const number[:, :, ::1] values, start, positions, dst, reduction, bint is_grad, bint stream
 ):
-    """For rows of a few elements. ``positions`` is 1-D, or has a row for each outer index."""
+    """``positions`` is 1-D, or has a row for each outer index."""
     cdef Direct plan
     open_scatter(&plan.scatter, values, start, positions, dst, reduction, is_grad, stream)
     plan.scatter.index_step = plan.scatter.count if layout_of(positions).rank == 2 else 0
@@ -432,166 +397,3 @@ def direct(
         counts = np.maximum(counts, 1.0).repeat(plan.scatter.inner)
         plan.update, plan.counts = ADD_REAL, <const double*>address(counts)
     run_direct(&plan, positions)
-
-
-cdef Py_ssize_t entries_before(const Scatter* self, Py_ssize_t row) noexcept nogil:
-    cdef Py_ssize_t middle, low = 0, high = self.count
-    while low < high:
-        middle = (low + high) // 2
-        if destination(self, middle) < row:
-            low = middle + 1
-        else:
-            high = middle
-    return low
-
-
-cdef Py_ssize_t part_start(const Scatter* self, Py_ssize_t part) noexcept nogil:
-    """The first destination of a part. Parts have equal work, however skewed the index."""
-    if part == 0 or part == self.parts:
-        return self.length if part else 0
-    cdef Py_ssize_t row_cost = 0 if self.base == self.dst else 2  # an entry costs 1
-    cdef Py_ssize_t work = share(self.count + row_cost * self.length, part, self.parts)
-    cdef Py_ssize_t middle, low = 0, high = self.length
-    while low < high:
-        middle = (low + high) // 2
-        if entries_before(self, middle) + row_cost * middle < work:
-            low = middle + 1
-        else:
-            high = middle
-    return low
-
-
-cdef void pass_over(
-    const Scatter* self, Py_ssize_t at, Py_ssize_t rows, Py_ssize_t run, Py_ssize_t step
-) noexcept nogil:
-    """Give rows that receive nothing the base or the fill. All are in bytes but ``rows``."""
-    cdef Py_ssize_t _, ahead = AHEAD if run == step else step
-    if run == step:
-        rows, run = 1, rows * run
-    for _ in range(rows):
-        if self.fill != NULL:
-            fill_bytes(self.dst + at, self.fill, item_size(self.kind), run, AHEAD, self.stream)
-        elif self.base == NULL:
-            zero_bytes(self.dst + at, run, self.stream)
-        else:
-            move_bytes(self.dst + at, self.base + at, run, ahead, ahead, self.stream)
-        at += step
-
-
-cdef void keep_largest(
-    const Scatter* self, wide* best, Py_ssize_t at, Py_ssize_t n, Py_ssize_t ahead
-) noexcept nogil:
-    cdef wide keys[BATCH + 8]
-    fetch_keys(self, keys, at, n, ahead)
-    update_row(best, keys, n, KEEP_LARGEST)
-
-
-cdef void scatter_strip(
-    const Scatter* shared, const number* values, Py_ssize_t at, Py_ssize_t width, Py_ssize_t row,
-    Py_ssize_t last_row, Py_ssize_t entry, Py_ssize_t last_entry,
-) noexcept nogil:
-    """``values`` and ``at`` are the strip's start in row 0 of the values and of the result."""
-    cdef Scatter self = shared[0]
-    cdef wide memory[BATCH + 8]
-    cdef wide* sums = <wide*>align_to_line(memory)
-    cdef int kind = kind_of(values)
-    cdef Py_ssize_t size = sizeof(number), step = self.inner * size, run = width * size
-    cdef bint is_extreme = is_float(kind) and self.reduction >= MAXIMUM
-    cdef const number* terms
-    cdef char* result
-    cdef Py_ssize_t i, first, target, later, ahead = rows_ahead(run), row_ahead = AHEAD
-    cdef bint in_place = self.base == self.dst
-    if run < step:
-        row_ahead = step
-    while entry < last_entry:
-        first, target = entry, destination(&self, entry)
-        if in_place:
-            row_ahead = (destination(&self, min(entry + ahead, self.count - 1)) - target) * step
-        elif row < target:
-            pass_over(&self, at * size + row * step, target - row, run, step)
-        if is_extreme:
-            clear_cells(sums, width, KEEP_LARGEST)
-        elif not is_float(kind):
-            zero_bytes(<char*>sums, run, False)
-            if self.base != NULL:
-                add_integers(sums, self.base + at * size + target * step, width, kind, row_ahead)
-        elif self.base == NULL:
-            fill_wide(sums, lanes_zero(), width, kind)
-        else:
-            widen(sums, self.base + at * size + target * step, width, kind, row_ahead, False)
-        while entry < last_entry and destination(&self, entry) == target:
-            later = place(&self, min(entry + ahead, self.count - 1)) - place(&self, entry)
-            terms = values + place(&self, entry) * self.inner
-            if is_extreme:
-                keep_largest(
-                    shared, sums, terms - <const number*>self.values, width, later * self.inner
-                )
-            elif is_float(kind):
-                widen(sums, terms, width, kind, later * step, True)
-            else:
-                add_integers(sums, terms, width, kind, later * step)
-            entry += 1
-        if is_extreme:
-            finish(shared, sums, width)
-        elif is_float(kind) and self.reduction == MEAN:
-            for i in range(width):
-                (<double*>sums)[i] /= entry - first
-        result = self.dst + at * size + target * step
-        if is_float(kind):
-            put_wide(result, sums, width, kind, row_ahead, self.stream)
-        else:
-            move_bytes(result, <char*>sums, run, 0, row_ahead, self.stream)
-        row = target + 1
-    if row < last_row and not in_place:
-        pass_over(&self, at * size + row * step, last_row - row, run, step)
-
-
-cdef void spread_grouped(
-    const Scatter* self, Py_ssize_t values_at, Py_ssize_t at, Py_ssize_t width, Py_ssize_t entry,
-    Py_ssize_t last_entry,
-) noexcept nogil:
-    spread_strip(self, values_at, at, width, entry, last_entry)
-
-
-cdef void scatter_grouped(
-    const Scatter* self, const number* values, Py_ssize_t start, Py_ssize_t stop
-) noexcept nogil:
-    """A unit is one part of the destinations of one strip of one outer index."""
-    cdef Py_ssize_t unit, strip, outer, column, row = 0, last_row = self.length
-    cdef Py_ssize_t values_at, at, width, entry = 0, last_entry = self.count
-    for unit in range(start, stop):
-        strip = unit
-        if self.parts > 1:
-            strip = unit // self.parts
-            row = part_start(self, unit % self.parts)
-            last_row = part_start(self, unit % self.parts + 1)
-            entry, last_entry = entries_before(self, row), entries_before(self, last_row)
-        outer, column = strip, 0
-        if self.strips > 1:
-            outer, column = strip // self.strips, strip % self.strips * self.strip_width
-        values_at = outer * self.count * self.inner + column
-        at = outer * self.length * self.inner + column
-        width = min(self.strip_width, self.inner - column)
-        if self.grad != NULL:
-            spread_grouped(self, values_at, at, width, entry, last_entry)
-        else:
-            scatter_strip(self, values + values_at, at, width, row, last_row, entry, last_entry)
-
-
-def grouped(
-    const number[:, :, ::1] values, start, pairs, dst, reduction, bint is_grad, bint stream
-):
-    """For any rows, given the sorted index."""
-    cdef Scatter plan
-    open_scatter(&plan, values, start, pairs, dst, reduction, is_grad, stream)
-    cdef int threads = plan.threads
-    plan.strips = ceil_div(plan.inner, BATCH)
-    # If one destination has most of the entries, only its columns can be shared out.
-    cdef Py_ssize_t median = destination(&plan, plan.count // 2)
-    if 2 * (entries_before(&plan, median + 1) - entries_before(&plan, median)) > plan.count:
-        plan.strips = max(plan.strips, min(threads, plan.inner // COLUMNS_PER_THREAD))
-    plan.strip_width = (ceil_div(plan.inner, plan.strips) + 15) & -16
-    plan.strips = ceil_div(plan.inner, plan.strip_width)
-    cdef Py_ssize_t strips = values.shape[0] * plan.strips
-    plan.parts = ceil_div(task_count(strips * plan.length, threads), strips)
-    share_out(<Work>scatter_grouped[number], &plan, &values[0, 0, 0], strips * plan.parts, threads)

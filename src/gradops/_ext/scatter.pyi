@@ -1,4 +1,0 @@
-from gradops._ext import Fused
-
-direct: Fused[None]
-grouped: Fused[None]

@@ -1,0 +1,3 @@
+from gradops._ext import Fused
+
+scatter: Fused[None]

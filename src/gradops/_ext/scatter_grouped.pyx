@@ -1,0 +1,187 @@
+"""Scatters of any rows, by walking the sorted index and finishing one destination at a time.
+
+This needs no table, and never visits a row that it does not change.
+"""
+
+from gradops._ext.bytes cimport AHEAD, fill_bytes, move_bytes, rows_ahead, zero_bytes
+from gradops._ext.lanes cimport (
+    fill_wide, is_float, item_size, kind_of, lanes_zero, number, put_wide, wide, widen,
+)
+from gradops._ext.parallel cimport Work, share_out
+from gradops._ext.reductions cimport (
+    KEEP_LARGEST, MAXIMUM, MEAN, add_integers, clear_cells, finish_cells, update_row,
+)
+from gradops._ext.scatter_grad cimport load_keys, spread_strip
+from gradops._ext.scatter_plan cimport BATCH, Scatter, destination, fill_of, open_scatter, place
+from gradops._ext.tasks cimport align_to_line, ceil_div, share, task_count
+
+
+cdef enum:
+    COLUMNS_PER_THREAD = 64  # narrower strips would have threads share lines
+
+
+cdef Py_ssize_t entries_before(const Scatter* self, Py_ssize_t row) noexcept nogil:
+    cdef Py_ssize_t middle, low = 0, high = self.count
+    while low < high:
+        middle = (low + high) // 2
+        if destination(self, middle) < row:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+cdef Py_ssize_t part_start(const Scatter* self, Py_ssize_t part) noexcept nogil:
+    """The first destination of a part. Parts have equal work, however skewed the index."""
+    if part == 0 or part == self.parts:
+        return self.length if part else 0
+    cdef Py_ssize_t row_cost = 0 if self.base == self.dst else 2  # an entry costs 1
+    cdef Py_ssize_t work = share(self.count + row_cost * self.length, part, self.parts)
+    cdef Py_ssize_t middle, low = 0, high = self.length
+    while low < high:
+        middle = (low + high) // 2
+        if entries_before(self, middle) + row_cost * middle < work:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+cdef void pass_over(
+    const Scatter* self, Py_ssize_t at, Py_ssize_t rows, Py_ssize_t run, Py_ssize_t step
+) noexcept nogil:
+    """Give rows that receive nothing the base or the fill. All are in bytes but ``rows``."""
+    cdef Py_ssize_t _, ahead = AHEAD if run == step else step
+    if run == step:
+        rows, run = 1, rows * run
+    for _ in range(rows):
+        if self.fill != NULL:
+            fill_bytes(self.dst + at, self.fill, item_size(self.kind), run, AHEAD, self.stream)
+        elif self.base == NULL:
+            zero_bytes(self.dst + at, run, self.stream)
+        else:
+            move_bytes(self.dst + at, self.base + at, run, ahead, ahead, self.stream)
+        at += step
+
+
+cdef void keep_largest(
+    const Scatter* self, wide* best, Py_ssize_t at, Py_ssize_t n, Py_ssize_t ahead
+) noexcept nogil:
+    cdef wide keys[BATCH + 8]
+    load_keys(self, keys, at, n, ahead)
+    update_row(best, keys, n, KEEP_LARGEST)
+
+
+cdef void finish_extremes(const Scatter* self, wide* best, Py_ssize_t n) noexcept nogil:
+    finish_cells(best, n, self.reduction, fill_of(self))
+
+
+cdef void scatter_strip(
+    const Scatter* shared, const number* values, Py_ssize_t at, Py_ssize_t width, Py_ssize_t row,
+    Py_ssize_t last_row, Py_ssize_t entry, Py_ssize_t last_entry,
+) noexcept nogil:
+    """``values`` and ``at`` are the strip's start in row 0 of the values and of the result."""
+    cdef Scatter self = shared[0]
+    cdef wide memory[BATCH + 8]
+    cdef wide* sums = <wide*>align_to_line(memory)
+    cdef int kind = kind_of(values)
+    cdef Py_ssize_t size = sizeof(number), step = self.inner * size, run = width * size
+    cdef bint is_extreme = is_float(kind) and self.reduction >= MAXIMUM
+    cdef const number* terms
+    cdef char* result
+    cdef Py_ssize_t i, first, target, later, ahead = rows_ahead(run), row_ahead = AHEAD
+    cdef bint in_place = self.base == self.dst
+    if run < step:
+        row_ahead = step
+    while entry < last_entry:
+        first, target = entry, destination(&self, entry)
+        if in_place:
+            row_ahead = (destination(&self, min(entry + ahead, self.count - 1)) - target) * step
+        elif row < target:
+            pass_over(&self, at * size + row * step, target - row, run, step)
+        if is_extreme:
+            clear_cells(sums, width, KEEP_LARGEST)
+        elif not is_float(kind):
+            zero_bytes(<char*>sums, run, False)
+            if self.base != NULL:
+                add_integers(sums, self.base + at * size + target * step, width, kind, row_ahead)
+        elif self.base == NULL:
+            fill_wide(sums, lanes_zero(), width, kind)
+        else:
+            widen(sums, self.base + at * size + target * step, width, kind, row_ahead, False)
+        while entry < last_entry and destination(&self, entry) == target:
+            later = place(&self, min(entry + ahead, self.count - 1)) - place(&self, entry)
+            terms = values + place(&self, entry) * self.inner
+            if is_extreme:
+                keep_largest(
+                    shared, sums, terms - <const number*>self.values, width, later * self.inner
+                )
+            elif is_float(kind):
+                widen(sums, terms, width, kind, later * step, True)
+            else:
+                add_integers(sums, terms, width, kind, later * step)
+            entry += 1
+        if is_extreme:
+            finish_extremes(shared, sums, width)
+        elif is_float(kind) and self.reduction == MEAN:
+            for i in range(width):
+                (<double*>sums)[i] /= entry - first
+        result = self.dst + at * size + target * step
+        if is_float(kind):
+            put_wide(result, sums, width, kind, row_ahead, self.stream)
+        else:
+            move_bytes(result, <char*>sums, run, 0, row_ahead, self.stream)
+        row = target + 1
+    if row < last_row and not in_place:
+        pass_over(&self, at * size + row * step, last_row - row, run, step)
+
+
+cdef void spread_grouped(
+    const Scatter* self, Py_ssize_t values_at, Py_ssize_t at, Py_ssize_t width, Py_ssize_t entry,
+    Py_ssize_t last_entry,
+) noexcept nogil:
+    spread_strip(self, values_at, at, width, entry, last_entry)
+
+
+cdef void scatter_grouped(
+    const Scatter* self, const number* values, Py_ssize_t start, Py_ssize_t stop
+) noexcept nogil:
+    """A unit is one part of the destinations of one strip of one outer index."""
+    cdef Py_ssize_t unit, strip, outer, column, row = 0, last_row = self.length
+    cdef Py_ssize_t values_at, at, width, entry = 0, last_entry = self.count
+    for unit in range(start, stop):
+        strip = unit
+        if self.parts > 1:
+            strip = unit // self.parts
+            row = part_start(self, unit % self.parts)
+            last_row = part_start(self, unit % self.parts + 1)
+            entry, last_entry = entries_before(self, row), entries_before(self, last_row)
+        outer, column = strip, 0
+        if self.strips > 1:
+            outer, column = strip // self.strips, strip % self.strips * self.strip_width
+        values_at = outer * self.count * self.inner + column
+        at = outer * self.length * self.inner + column
+        width = min(self.strip_width, self.inner - column)
+        if self.grad != NULL:
+            spread_grouped(self, values_at, at, width, entry, last_entry)
+        else:
+            scatter_strip(self, values + values_at, at, width, row, last_row, entry, last_entry)
+
+
+def scatter(
+    const number[:, :, ::1] values, start, pairs, dst, reduction, bint is_grad, bint stream
+):
+    """``pairs`` are the sorted index."""
+    cdef Scatter plan
+    open_scatter(&plan, values, start, pairs, dst, reduction, is_grad, stream)
+    cdef int threads = plan.threads
+    plan.strips = ceil_div(plan.inner, BATCH)
+    # If one destination has most of the entries, only its columns can be shared out.
+    cdef Py_ssize_t median = destination(&plan, plan.count // 2)
+    if 2 * (entries_before(&plan, median + 1) - entries_before(&plan, median)) > plan.count:
+        plan.strips = max(plan.strips, min(threads, plan.inner // COLUMNS_PER_THREAD))
+    plan.strip_width = (ceil_div(plan.inner, plan.strips) + 15) & -16
+    plan.strips = ceil_div(plan.inner, plan.strip_width)
+    cdef Py_ssize_t strips = values.shape[0] * plan.strips
+    plan.parts = ceil_div(task_count(strips * plan.length, threads), strips)
+    share_out(<Work>scatter_grouped[number], &plan, &values[0, 0, 0], strips * plan.parts, threads)
