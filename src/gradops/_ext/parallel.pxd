@@ -20,8 +20,8 @@ cdef void share_out(
 ctypedef void (*Task)(void* plan, Py_ssize_t task, int thread) noexcept nogil
 
 cdef void launch_tasks(Task run, void* plan, Py_ssize_t tasks, int threads) noexcept nogil
+cdef void await_turn(const void* turn, Py_ssize_t mine) noexcept nogil
 
 
 cdef extern from "system/turns.h" nogil:
-    void await_turn(const void* turn, Py_ssize_t mine)
     void pass_turn(void* turn)

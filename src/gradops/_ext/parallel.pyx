@@ -8,6 +8,7 @@ from gradops._ext.tasks cimport MOST_THREADS, TASKS_PER_THREAD, share
 
 cdef extern from "system/turns.h" nogil:
     long claim_next(long* counter)
+    bint spin_until(const void* turn, Py_ssize_t mine)
     double clock_seconds()
     int openmp_limit()
 
@@ -113,23 +114,38 @@ cdef void share_out(
             run_team(<Member>work_on_shares, &job, threads)
 
 
+cdef enum:
+    TASKS_TO_A_LATE_TURN = 16
+
+cdef long late_turns = 0  # in the whole process
+
+
+cdef void await_turn(const void* turn, Py_ssize_t mine) noexcept nogil:
+    if spin_until(turn, mine):
+        claim_next(&late_turns)
+
+
 cdef struct Tasks:
     Task run
     void* plan
     Py_ssize_t count
     long claimed
+    long late_before
 
 
 cdef void work_on_tasks(Tasks* job, int thread, int threads) noexcept nogil:
+    """Threads that share a core wait long for every turn. Then all but one of them stop."""
     cdef Py_ssize_t task = claim_next(&job.claimed)
     while task < job.count:
         job.run(job.plan, task, thread)
+        if thread and late_turns - job.late_before > threads + task // TASKS_TO_A_LATE_TURN:
+            return
         task = claim_next(&job.claimed)
 
 
 cdef void launch_tasks(Task run, void* plan, Py_ssize_t tasks, int threads) noexcept nogil:
     """Tasks start in order, so if they take turns, the one whose turn it is always runs."""
-    cdef Tasks job = Tasks(run, plan, tasks, 0)
+    cdef Tasks job = Tasks(run, plan, tasks, 0, late_turns)
     cdef Py_ssize_t task
     if threads == 1 or tasks == 1:
         for task in range(tasks):

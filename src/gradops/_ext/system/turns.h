@@ -15,10 +15,13 @@
  * longer than a task takes, unless the thread that has it was put to sleep. */
 enum { SPINS = 1 << 18 };
 
-static inline void await_turn(const volatile ptrdiff_t *turn, ptrdiff_t mine) {
-    for (int spins = 0; *turn != mine; spins += spins < SPINS)
+/* Tells whether it had to yield. */
+static inline int spin_until(const volatile ptrdiff_t *turn, ptrdiff_t mine) {
+    int spins = 0;
+    for (; *turn != mine; spins += spins < SPINS)
         if (spins == SPINS) yield_processor();
 #pragma omp flush
+    return spins == SPINS;
 }
 
 static inline void pass_turn(volatile ptrdiff_t *turn) {
