@@ -27,6 +27,14 @@ def test_results_come_from_the_arguments_allocator(cl, queue):
     assert_same_bits(results[-1].get(), X)
 
 
+def test_temporaries_do_not_come_from_the_arguments_allocator(cl, queue):
+    sizes, immediate = [], cl.tools.ImmediateAllocator(queue)
+    x = cl.array.to_device(queue, X.ravel())[::2]
+    x.allocator = lambda size: sizes.append(size) or immediate(size)
+    result = gradops.masked_select(x, np.ones(x.size, bool), size=3)
+    assert sizes == [result.nbytes]
+
+
 def test_a_buffer_is_reused_only_once_its_last_view_is_gone(pool):
     x = gradops.to_device(X)
     piece = gradops.unstack(x)[3]

@@ -31,6 +31,15 @@ def test_results_stay_on_the_first_queue_among_the_arguments(cl, queue, own_queu
         assert gradops.index_select(X, index.with_queue(own_queue)).queue == own_queue
 
 
+def test_an_out_keeps_one_event_however_often_it_is_written(cl, own_queue):
+    """PyOpenCL blocks on an array that has a dozen."""
+    x, out = cl.array.to_device(own_queue, X), cl.array.empty(own_queue, X.shape, X.dtype)
+    for _ in range(20):
+        gradops.expand(x, X.shape, out=out)
+        assert len(out.events) == 1
+    assert_same_bits(out.get(), X)
+
+
 def test_arrays_without_a_queue_run_in_their_own_context(cl, queue):
     context = cl.Context([queue.device])
     x = cl.array.to_device(cl.CommandQueue(context), X).with_queue(None)

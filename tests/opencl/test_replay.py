@@ -83,6 +83,17 @@ def test_a_bad_index_is_found_although_the_kernels_ran_ahead(plans, bad):
     assert_same_bits(gradops.index_select(x, gradops.to_device([5, 0])).get(), X[[5, 0]])
 
 
+def test_a_bad_index_leaves_the_recording_in_use(plans):
+    x, good, bad = map(gradops.to_device, (X, np.array([1, 2]), np.array([1, 99])))
+    gradops.index_select(x, good)
+    with pytest.raises(IndexError):
+        gradops.index_select(x, bad)
+    plans.clear()
+    result = gradops.index_select(x, good)
+    assert not plans
+    assert_same_bits(result.get(), X[1:3])
+
+
 def test_a_mask_with_another_count(plans):
     for count in (3, 3, 7, 3):
         mask = np.arange(X.size).reshape(X.shape) < count

@@ -114,7 +114,10 @@ class Backend(Protocol[A, S]):
         """What floating sums are carried in: float64, or float32 on a device without it."""
 
     def empty(self, shape: Shape, dtype: DType) -> A:
-        """A new packed array, possibly of no elements."""
+        """A new packed array, possibly of no elements, for use within the call."""
+
+    def empty_result(self, shape: Shape, dtype: DType) -> A:
+        """The same, for the caller to keep."""
 
     def load(self, array: HostArray | A) -> A:
         """``array`` on this device, aligned and in native byte order, with any strides."""

@@ -95,9 +95,10 @@ class Call:
             raise ValueError(f"{self.op}: {name} has shape {array.shape}, expected a scalar")
         return dtypes.cast(array, dtype)
 
-    def empty(self, shape: Shape, dtype: DType) -> Array:
+    def empty(self, shape: Shape, dtype: DType, is_result: bool = False) -> Array:
+        allocate = self.backend.empty_result if is_result else self.backend.empty
         try:
-            array: Array = self.backend.empty(shape, dtype)
+            array: Array = allocate(shape, dtype)
         except (MemoryError, ValueError, OverflowError) as error:
             check_addressable(self.op, shape, dtype.itemsize)
             size = np.prod(shape, dtype=object) * dtype.itemsize
@@ -156,7 +157,7 @@ class Call:
     def result(self, out: Any, shape: Shape, dtype: DType, in_place: Array | None = None) -> Array:
         """A packed destination: ``out`` itself if that is safe, even as the input ``in_place``."""
         if out is None:
-            return self.empty(shape, dtype)
+            return self.empty(shape, dtype, is_result=True)
         return self._destination(out, self._check_out("out", out, shape, dtype), in_place)
 
     def results(
@@ -175,7 +176,7 @@ class Call:
         return [
             self._destination(outs[i], given[i], None)
             if i in given
-            else (None if shape is None else self.empty(shape, dtype))
+            else (None if shape is None else self.empty(shape, dtype, is_result=True))
             for i, shape in enumerate(shapes)
         ]
 

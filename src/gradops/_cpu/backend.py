@@ -114,7 +114,7 @@ class CpuBackend:
 
     is_remote = False
     wide = dtypes.FLOAT64
-    empty = staticmethod(cache.empty)
+    empty = empty_result = staticmethod(cache.empty)
 
     def load(self, array: HostArray) -> HostArray:
         if array.dtype.isnative:

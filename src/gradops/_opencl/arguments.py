@@ -67,7 +67,7 @@ def adopt(op: str, arrays: Sequence[Any]) -> tuple[OpenCLBackend, list[View]]:
             backend.check_dtype(dtype)
         views.append(View(buffer, shape, int(array.size), dtype, start, address, strides))
         if array.events:
-            backend.wait_for += array.events
+            backend.awaited.extend(array.events)
             if array.queue is not queue and array.queue is not None:
                 array.queue.flush()  # or its events might never be submitted
     return backend, views

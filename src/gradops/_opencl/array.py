@@ -80,7 +80,7 @@ class View:
     @property
     def is_packed(self) -> bool:
         # A complex array need only be aligned as its parts.
-        return self._strides is None and not self.address % self.dtype.itemsize
+        return self._strides is None and not (self.address | self.start) % self.dtype.itemsize
 
     @property
     def bounds(self) -> tuple[int, int, int]:

@@ -24,7 +24,7 @@ from gradops._opencl import (
 )
 from gradops._opencl.array import View
 from gradops._opencl.programs import GroupTooLargeError
-from gradops._opencl.stream import Stream
+from gradops._opencl.stream import Stream, supersede_events
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -110,12 +110,17 @@ class OpenCLBackend(Stream):
     def wide(self) -> DType:
         return self.limits.wide
 
-    def empty(self, shape: Shape, dtype: DType) -> View:
+    def empty(self, shape: Shape, dtype: DType, allocator: Any = None) -> View:
         if not self.limits.float64:
             self.check_dtype(dtype)
         if 0 in shape or len(shape) > MAX_RANK:
             np.empty(shape, dtype)  # refuses the shapes that the host would
-        return self.scratch(shape, dtype, self.allocator)
+        return self.scratch(shape, dtype, allocator)
+
+    def empty_result(self, shape: Shape, dtype: DType) -> View:
+        """Only these come from the caller's allocator, which would hand a temporary out again
+        while kernels still use it."""
+        return self.empty(shape, dtype, self.allocator)
 
     def is_packed(self, array: HostArray | View) -> bool:
         return isinstance(array, View) and array.is_packed
@@ -137,4 +142,4 @@ class OpenCLBackend(Stream):
 
     def commit(self, out: Any) -> None:
         if self.last is not None and not isinstance(out, np.ndarray):
-            out.add_event(self.last)
+            supersede_events(out, self.awaited, self.last)

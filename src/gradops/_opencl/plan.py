@@ -164,8 +164,9 @@ def extent(axes: Sequence[Axis]) -> int:
 
 
 def walk_capacity(rank: int, large: bool) -> int:
-    """``AXES`` for a program. Each costs a division, but small launches share their programs."""
-    return rank if large else round_up(rank, 4)
+    """``AXES`` for a program. Each costs a division, and 40 of the 1024 bytes of arguments that
+    every device takes. Small launches of few axes share their programs."""
+    return rank if large else max(rank, 4)
 
 
 def walk(axes: Sequence[Axis], capacity: int) -> bytes:

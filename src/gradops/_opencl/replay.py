@@ -20,6 +20,7 @@ from gradops._opencl import fork
 from gradops._opencl.memory import Bin
 from gradops._opencl.recording import Recorder, Step, Take, recorder, reissue
 from gradops._opencl.runtime import Runtime, runtime_for
+from gradops._opencl.stream import supersede_events
 
 REMEMBERED_CALLS = 512  # for each queue
 LONGEST_SEQUENCE = 1024  # a longer list is data
@@ -113,7 +114,12 @@ def _record(
 
 
 def _results(
-    recording: Recording, runtime: Runtime, arrays: list[Array], slots: list[Any], event: cl.Event
+    recording: Recording,
+    runtime: Runtime,
+    arrays: list[Array],
+    slots: list[Any],
+    after: list[cl.Event],
+    event: cl.Event,
 ) -> Any:
     # Only now, so that the kernels did not wait for it.
     for slot, bin, is_result in recording.taken:
@@ -127,7 +133,7 @@ def _results(
             slot, shape, dtype, start, strides, size = result
             results.append(runtime.array(slots[slot], shape, dtype, start, strides, size, [event]))
         elif type(result) is int:
-            arrays[result].add_event(event)
+            supersede_events(arrays[result], after, event)
             results.append(arrays[result])
         else:
             results.append(None)
@@ -175,9 +181,11 @@ def call(op: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, 
         except (MemoryError, cl.Error) as error:
             raise runtime.failure(op.__name__, error) from error
         if event:
-            return _results(recording, runtime, arrays, slots, event)
-        recordings[name] = None  # its answers vary, and every miss would do the work twice
+            return _results(recording, runtime, arrays, slots, after, event)
         slots.clear()
+        returned = op(*arguments, **options)  # if this raises, the recording is still good
+        recordings[name] = None  # its answers vary, and every miss would do the work twice
+        return returned
     if name in recordings or not runtime.in_order:
         return op(*arguments, **options)
     returned, recording = _record(lambda: op(*arguments, **options), runtime, arrays, slots)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -23,10 +24,30 @@ def _as_buffer(array: HostArray) -> HostArray:
     return array.view(np.uint16) if array.dtype.kind == "V" else array
 
 
+def supersede_events(array: Array, awaited: list[cl.Event], event: cl.Event) -> None:
+    """``event`` follows the ``awaited`` ones, so it stands for them. PyOpenCL's ``add_event`` keeps
+    them all, and blocks once there are a dozen."""
+    array.events.append(event)
+    known = set(map(id, awaited))
+    for earlier in [each for each in array.events if id(each) in known]:
+        with suppress(ValueError):  # another thread has removed it
+            array.events.remove(earlier)
+
+
 class Stream:
     """Each command waits for the one before, and the first for the events of the arguments."""
 
-    __slots__ = ("allocator", "commands", "last", "limits", "op", "resident", "runtime", "wait_for")
+    __slots__ = (
+        "allocator",
+        "awaited",
+        "commands",
+        "last",
+        "limits",
+        "op",
+        "resident",
+        "runtime",
+        "wait_for",
+    )
 
     def __init__(self, op: str, runtime: Runtime, resident: bool, allocator: Any = None) -> None:
         self.op = op
@@ -35,7 +56,8 @@ class Stream:
         self.limits = runtime.limits
         self.resident = resident
         self.allocator = allocator
-        self.wait_for: list[cl.Event] = []
+        self.awaited: list[cl.Event] = []  # the events of the arguments
+        self.wait_for = self.awaited
         self.last: cl.Event | None = None
 
     def check_dtype(self, dtype: DType) -> None:

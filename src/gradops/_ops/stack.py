@@ -40,7 +40,7 @@ def _unstack(
     shape = array.shape[:axis] + array.shape[axis + 1 :]
     dtype = dtypes.NATIVE[array.dtype]
     if out is None:
-        block = call.empty((count, *shape), dtype)
+        block = call.empty((count, *shape), dtype, is_result=True)
         if block.size:
             others = (*range(axis), *range(axis + 1, array.ndim))
             call.copy(array.transpose((axis, *others)) if axis else array, block)

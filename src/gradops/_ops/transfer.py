@@ -15,7 +15,7 @@ def _copy_to(op: str, x: Any, target: Device) -> Any:
     """A new array on ``target`` with the contents of the host array ``x``."""
     call = Call(op, backend=target._backend(op, resident=True))
     array = call.array("x", x)
-    dst = call.empty(array.shape, dtypes.NATIVE[array.dtype])
+    dst = call.empty(array.shape, dtypes.NATIVE[array.dtype], is_result=True)
     if dst.size:
         call.copy(array, dst)
     return call.finish(dst)
