@@ -89,3 +89,12 @@ def test_overlapping_windows(backend):
     for name in ("cumsum", "sum", "unstack"):
         for axis in (0, 1):
             backend.check(name, windows, axis)
+
+
+def test_lists_nested_deeper_than_numpys_iterators_go():
+    def nested(value):
+        return np.full((1,) * 40, value, object).tolist()
+
+    with pytest.raises(IndexError, match="index_select"):
+        gradops.index_select([1, 2], nested(2**70))
+    assert gradops.index_add([1.0], nested(0), nested(0.5)).tolist() == [1.5]

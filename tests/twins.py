@@ -362,7 +362,7 @@ def mean_all(x):
 
 def sum_grad(out_grad, x_shape, axis=None, *, keepdims=False):
     x_shape = _shape(x_shape)
-    if not keepdims:
+    if x_shape and not keepdims:  # a 0-d x takes axis 0, as in numpy.sum
         out_grad = np.expand_dims(out_grad, _axes(axis, len(x_shape)))
     return _copy(np.broadcast_to(out_grad, x_shape))
 
@@ -411,7 +411,7 @@ def masked_select(x, mask, *, size=None, fill_value=0):
 
 def masked_select_grad(out_grad, mask, x_shape, *, size=None):
     out_grad, mask = _native(out_grad), truth(mask)
-    mask = np.broadcast_to(mask, np.broadcast_shapes(mask.shape, _shape(x_shape)))
+    mask = np.asarray(mask & np.ones(_shape(x_shape), bool))  # broadcast_shapes stops at 32 axes
     full = np.zeros(mask.shape, out_grad.dtype)
     full[mask] = out_grad if size is None else _resize(out_grad, np.count_nonzero(mask), 0)
     return expand_grad(full, x_shape)

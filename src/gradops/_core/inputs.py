@@ -42,7 +42,7 @@ def python_integers(value: Any, array: HostArray) -> HostArray | None:
     if array.dtype.kind not in "fO":
         return None
     exact = np.array(value, dtype=object)
-    return exact if all(isinstance(entry, int) for entry in exact.flat) else None
+    return exact if all(isinstance(entry, int) for entry in exact.ravel()) else None
 
 
 def cast_by_value(op: str, name: str, integers: HostArray, dtype: DType) -> HostArray:

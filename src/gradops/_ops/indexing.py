@@ -36,7 +36,7 @@ class Indexing:
             integers = inputs.python_integers(index, array)
             if integers is not None and integers is not array:  # none at all, or beyond 64 bits
                 valid = range(self._lowest, self.folded[1])
-                self._refuse(next((i for i in integers.flat if i not in valid), None))
+                self._refuse(next((i for i in integers.ravel() if i not in valid), None))
                 array = integers.astype(np.int64)
             index = array
         return self.call.integers("index", index)
