@@ -16,7 +16,7 @@ from arrays import (
     random_index,
     random_mask,
 )
-from backends import arrays_in, map_arrays
+from backends import arrays_in, map_arrays, num_threads
 
 import gradops
 
@@ -161,7 +161,8 @@ def test_in_place_does_not_copy_x(backend, name):
     want = getattr(twins, name)(x, *args)
     tracemalloc.start()
     try:
-        getattr(gradops, name)(x, *args, out=x)
+        with num_threads(2):  # each has scratch of its own
+            getattr(gradops, name)(x, *args, out=x)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

@@ -400,9 +400,9 @@ def scan(
         steps = max(2 * steps, ceil_div(scans * sizeof(double) * x.size, room))
     open_sweep(&sweep, x, 1, reverse, stream, steps)
     sweep.x, sweep.exclusive = operand(&sweep, x, x, 1), exclusive
-    sweep.visit = visit_logsumexp
+    sweep.visit, sweep.values = visit_logsumexp, 4 if grad is None else 5
     if is_product:
-        sweep.visit = visit_product
+        sweep.visit, sweep.values = visit_product, 1 if grad is None else 3
     if offsets is not None or (exclusive and is_product and grad is not None):  # see pull_back
         sweep.lines = open_lines(layout.length, offsets, False)
     if grad is not None and saved_panels(layout):
@@ -418,7 +418,7 @@ def recur(b, dst, a, initial, int axis, bint reverse, bint stream):
     """``dst`` may be ``b``."""
     cdef Sweep sweep
     open_sweep(&sweep, b, axis, reverse, stream, FEWEST_STEPS)
-    sweep.visit = visit_recurrence
+    sweep.visit, sweep.values = visit_recurrence, 2
     sweep.x, sweep.dst = operand(&sweep, b, b, axis), operand(&sweep, dst, b, axis)
     sweep.a, sweep.initial = operand(&sweep, a, b, axis), operand(&sweep, initial, b, axis)
     run_sweep(&sweep, reverse)
@@ -430,7 +430,7 @@ def recur_grad(grad, h, how, grads, entering, Py_ssize_t room, bint stream):
     cdef Layout* layout = &sweep.layout
     (a, initial, axis, reverse), (a_grad, b_grad, initial_grad) = how, grads
     open_sweep(&sweep, grad, axis, reverse, stream, FEWEST_STEPS)
-    sweep.visit = visit_recurrence_grad
+    sweep.visit, sweep.values = visit_recurrence_grad, 2
     sweep.x = operand(&sweep, None if a_grad is None else h, grad, axis)
     sweep.a, sweep.initial = operand(&sweep, a, grad, axis), operand(&sweep, initial, grad, axis)
     sweep.grad, sweep.dst = operand(&sweep, grad, grad, axis), operand(&sweep, b_grad, grad, axis)

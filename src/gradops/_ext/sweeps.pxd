@@ -17,9 +17,8 @@ from gradops._ext.tasks cimport round_up, share, task_count
 
 cdef enum:
     SCANS = 2  # the most that one sweep carries from panel to panel
-    VALUES = 5
-    BUFFERS = VALUES + 2  # panels to a thread: the values, the stage and the restarts
-    ROWS = SCANS + 5  # rows, likewise: the states, the totals, the initial state and a spare
+    MOST_VALUES = 5
+    ROWS = SCANS + 5  # to a thread: the states, the totals, the initial state and a spare
 
 
 cdef struct Relay:
@@ -30,6 +29,7 @@ cdef struct Sweep:
     Layout layout
     Lines lines  # in the order of memory; none unless the scans restart
     void (*visit)(Worker*) noexcept nogil
+    int values  # the panels of them that a visit needs
     bint reverse  # of the forward operation
     bint backward  # of this sweep
     bint exclusive
@@ -54,7 +54,7 @@ cdef struct Worker:
     Py_ssize_t task
     Py_ssize_t size  # of the panel
     bint is_first, is_last  # in this sweep
-    double* values[VALUES]
+    double* values[MOST_VALUES]
     char* stage
     uint16_t* restarts
     int restarted  # the union of those
@@ -117,11 +117,11 @@ cdef inline void open_worker(Worker* self, Sweep* sweep) noexcept nogil:
     cdef double* memory = <double*>(<char*>self + round_up(sizeof(Worker), 64))
     memset(self, 0, sweep.thread_bytes)  # so that spare lanes hold no subnormals, which are slow
     self.sweep = sweep
-    for i in range(VALUES):
+    for i in range(sweep.values):
         self.values[i] = memory + i * size
-    self.stage = <char*>(memory + VALUES * size)
-    self.restarts = <uint16_t*>(memory + (VALUES + 1) * size)
-    memory += BUFFERS * size
+    self.stage = <char*>(memory + sweep.values * size)
+    memory += (sweep.values + 1) * size
+    self.restarts = <uint16_t*>(memory + ROWS * row)
     self.totals = Totals(memory, memory + row, memory + 2 * row)
     self.initial, self.spare = memory + 3 * row, memory + 4 * row
     for i in range(SCANS):
@@ -182,8 +182,12 @@ cdef inline void work(Sweep* sweep, Py_ssize_t task, int thread) noexcept nogil:
 
 cdef inline int launch_sweep(Sweep* sweep, bint backward, int threads) except -1:
     cdef const Layout* layout = &sweep.layout
-    cdef Py_ssize_t thread, doubles = BUFFERS * buffer_size(layout) + ROWS * row_size(layout)
-    sweep.thread_bytes = round_up(sizeof(Worker), 64) + doubles * sizeof(double)
+    cdef Py_ssize_t thread
+    sweep.thread_bytes = (
+        round_up(sizeof(Worker), 64)
+        + ((sweep.values + 1) * buffer_size(layout) + ROWS * row_size(layout)) * sizeof(double)
+        + round_up(layout.steps * sizeof(uint16_t), 64)
+    )
     cdef Scratch scratch = open_scratch(threads * sweep.thread_bytes)
     for thread in range(threads):
         (<Worker*>(scratch.memory + thread * sweep.thread_bytes)).sweep = NULL
