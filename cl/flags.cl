@@ -10,6 +10,11 @@
 #define TILE 8192
 #define CHUNKS (TILE / CHUNK)
 #define OWN_CHUNKS (CHUNKS / GROUP)
+#if OWN_CHUNKS <= 4
+#define OWN_UNROLLED UNROLLED
+#else
+#define OWN_UNROLLED ROLLED  // or the program of a small work-group takes minutes to build
+#endif
 
 // How far apart `ranks` are kept. Packed flags take memory, but are quick to count in between.
 #define RANK_SPACING(is_packed) ((is_packed) ? 4 * CHUNK : 2 * CHUNK)

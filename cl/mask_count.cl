@@ -17,7 +17,7 @@ KERNEL count_tiles(ARRAY(const uchar, mask), ARRAY(ushort, counts), ARRAY(long, 
     if (LANE == 0 && end_buffer) *end = count;
 
     const uint spacing = RANK_SPACING(PACKED || packed_buffer);
-    UNROLLED for (int b = 0; b < OWN_CHUNKS; b++) {
+    OWN_UNROLLED for (int b = 0; b < OWN_CHUNKS; b++) {
         const index_t position = GROUP_ID * TILE + (b * GROUP + LANE) * CHUNK;
         if (position >= size) break;
         const chunk_t chunk = chunks[b * GROUP + LANE];

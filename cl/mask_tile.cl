@@ -17,25 +17,25 @@ INLINE uint rank_tile(global const uchar *mask, const walk_t *walk, index_t size
     const index_t first = GROUP_ID * TILE + LANE * CHUNK;
     uint flags[OWN_CHUNKS];
     if ((DENSE || PACKED) && (GROUP_ID + 1) * TILE <= size) {  // so no load waits for a branch
-        UNROLLED for (int b = 0; b < OWN_CHUNKS; b++) {
+        OWN_UNROLLED for (int b = 0; b < OWN_CHUNKS; b++) {
             const index_t position = first + b * GROUP * CHUNK;
             flags[b] = load_flags(mask, walk, position + CHUNK, position);
         }
     } else {
-        UNROLLED for (int b = 0; b < OWN_CHUNKS; b++)
+        OWN_UNROLLED for (int b = 0; b < OWN_CHUNKS; b++)
             flags[b] = load_flags(mask, walk, size, first + b * GROUP * CHUNK);
     }
     // Lanes load side by side, but count neighbouring chunks.
     local chunk_t *own = chunks + LANE * OWN_CHUNKS;
 #if OWN_CHUNKS > 1
-    UNROLLED for (int b = 0; b < OWN_CHUNKS; b++) chunks[b * GROUP + LANE].flags = flags[b];
+    OWN_UNROLLED for (int b = 0; b < OWN_CHUNKS; b++) chunks[b * GROUP + LANE].flags = flags[b];
     SYNC();
-    UNROLLED for (int b = 0; b < OWN_CHUNKS; b++) flags[b] = own[b].flags;
+    OWN_UNROLLED for (int b = 0; b < OWN_CHUNKS; b++) flags[b] = own[b].flags;
 #endif
     uint count = 0, total;
-    UNROLLED for (int b = 0; b < OWN_CHUNKS; b++) count += popcount(flags[b]);
+    OWN_UNROLLED for (int b = 0; b < OWN_CHUNKS; b++) count += popcount(flags[b]);
     int before = count_before(count, scratch, &total);
-    UNROLLED for (int b = 0; b < OWN_CHUNKS; b++) {
+    OWN_UNROLLED for (int b = 0; b < OWN_CHUNKS; b++) {
         own[b] = (chunk_t){room < TILE ? first_flags(flags[b], room - before) : flags[b], before};
         before += popcount(flags[b]);
     }

@@ -14,7 +14,8 @@ gradops.cumsum(x)
 gradops.synchronize()
 """
 IN_FLIGHT = """
-results = [gradops.cumsum(x) for _ in range(20)]
+x = gradops.expand(x, (x.queue.device.max_compute_units, -1))  # so that even a GPU falls behind
+results = [gradops.cumsum(x, 1, out=x) for _ in range(20)]
 print(results[-1].events[-1].command_execution_status > 0)
 """
 IN_A_DAEMON_THREAD = """

@@ -66,8 +66,9 @@ def adopt(op: str, arrays: Sequence[Any]) -> tuple[OpenCLBackend, list[View]]:
         if not runtime.limits.float64:
             backend.check_dtype(dtype)
         views.append(View(buffer, shape, int(array.size), dtype, start, address, strides))
-        if array.events:
-            backend.awaited.extend(array.events)
+        if events := array.events[:]:
+            backend.wait_for += events
+            backend.awaited.update({id(event): event for event in events})
             if array.queue is not queue and array.queue is not None:
                 array.queue.flush()  # or its events might never be submitted
     return backend, views

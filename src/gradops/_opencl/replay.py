@@ -127,13 +127,14 @@ def _results(
             slots[slot] = runtime.pool.lease(bin, slots[slot])
         else:
             runtime.pool.keep(bin, slots[slot])
+    awaited = set(map(id, after)) if recording.has_out else ()
     results: list[Array | None] = []
     for result in recording.results:
         if type(result) is NewArray:
             slot, shape, dtype, start, strides, size = result
             results.append(runtime.array(slots[slot], shape, dtype, start, strides, size, [event]))
         elif type(result) is int:
-            supersede_events(arrays[result], after, event)
+            supersede_events(arrays[result], awaited, event)
             results.append(arrays[result])
         else:
             results.append(None)

@@ -1,7 +1,7 @@
 """The commands of one call, in order, and the memory that they use."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -24,12 +24,11 @@ def _as_buffer(array: HostArray) -> HostArray:
     return array.view(np.uint16) if array.dtype.kind == "V" else array
 
 
-def supersede_events(array: Array, awaited: list[cl.Event], event: cl.Event) -> None:
-    """``event`` follows the ``awaited`` ones, so it stands for them. PyOpenCL's ``add_event`` keeps
-    them all, and blocks once there are a dozen."""
+def supersede_events(array: Array, awaited: Container[int], event: cl.Event) -> None:
+    """``event`` follows those whose ids are ``awaited``, so it stands for them. PyOpenCL's
+    ``add_event`` keeps them all, and blocks once there are a dozen."""
     array.events.append(event)
-    known = set(map(id, awaited))
-    for earlier in [each for each in array.events if id(each) in known]:
+    for earlier in [each for each in array.events if id(each) in awaited]:
         with suppress(ValueError):  # another thread has removed it
             array.events.remove(earlier)
 
@@ -56,8 +55,8 @@ class Stream:
         self.limits = runtime.limits
         self.resident = resident
         self.allocator = allocator
-        self.awaited: list[cl.Event] = []  # the events of the arguments
-        self.wait_for = self.awaited
+        self.awaited: dict[int, cl.Event] = {}  # the events of the arguments, by id
+        self.wait_for: list[cl.Event] = []
         self.last: cl.Event | None = None
 
     def check_dtype(self, dtype: DType) -> None:
