@@ -371,10 +371,15 @@ def scatter_add(x, x_shape, index, value, axis, out, /):
         return None
     base, values = None if x is None else packed(x), packed(value)
     target = view(dst, at.folded, number.dtype)
-    backend.scatter(
-        target if base is dst else base, positions, view(values, at.taken_folded, number.dtype),
-        target, "sum", None,
-    )
+    start = target if base is dst else base
+    if kernels.scatter_direct.suits(at.folded.n[1], len(positions), at.folded.n[2] * number.parts):
+        kernels.scatter_direct_for[number.dtype](
+            reals(values, at.taken_folded, number), start, positions, target, "sum", False, False
+        )
+    else:
+        backend.scatter(
+            start, positions, view(values, at.taken_folded, number.dtype), target, "sum", None
+        )
     return dst
 
 
