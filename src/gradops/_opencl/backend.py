@@ -12,15 +12,16 @@ from gradops._core.checks import MAX_RANK
 from gradops._core.layout import memory_order, unbroadcast
 from gradops._opencl import (
     copy,
+    gather,
     index,
     mask,
     offsets,
     recurrence,
     reduce,
+    running,
     scan,
     scatter,
     shares,
-    sweep,
 )
 from gradops._opencl.array import View
 from gradops._opencl.programs import GroupTooLargeError
@@ -91,14 +92,14 @@ class OpenCLBackend(Stream):
     copy = _primitive(copy.copy)
     resolve_offsets = _primitive(offsets.resolve_offsets)
     scan = _primitive(scan.scan)
-    scan_grad = _primitive(sweep.scan_grad)
+    scan_grad = _primitive(running.scan_grad)
     recur = _primitive(recurrence.recur)
     recur_grad = _primitive(recurrence.recur_grad)
     reduce = _primitive(reduce.reduce)
     resolve_index = _primitive(index.resolve_index)
-    gather = _primitive(index.gather)
-    checks_late = index.checks_late
-    gather_unchecked = _primitive(index.gather_unchecked)
+    checks_late = gather.checks_late
+    gather_unchecked = _primitive(gather.gather_unchecked)
+    gather = _primitive(gather.gather)
     scatter = _primitive(scatter.scatter)
     scatter_grad = _primitive(shares.scatter_grad)
     select = _primitive(mask.Selection)

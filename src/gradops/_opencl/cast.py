@@ -1,7 +1,7 @@
 """Copies that cast or divide."""
 
 from gradops._core.backend import DType
-from gradops._opencl import plan
+from gradops._opencl import plan, walks
 from gradops._opencl.array import View
 from gradops._opencl.defines import describe, initialiser, kind_and_size, real_defines
 from gradops._opencl.plan import VECTOR_BYTES, Launch, Limits, Program, ceil_div
@@ -27,14 +27,14 @@ def _program(limits: Limits, capacity: int, extent: int, *known: DType) -> Progr
 
 @plan.planner
 def _plan_cast(
-    layout: plan.CopyLayout, source: DType, result: DType, divisor: int, limits: Limits
+    layout: walks.CopyLayout, source: DType, result: DType, divisor: int, limits: Limits
 ) -> Launch:
-    axes = plan.merge_axes(plan.copy_axes(layout))
-    size = plan.size_of(axes)
-    capacity = plan.walk_capacity(len(axes), size >= limits.small)
+    axes = walks.merge_axes(walks.copy_axes(layout))
+    size = walks.size_of(axes)
+    capacity = walks.walk_capacity(len(axes), size >= limits.small)
     known = (source, result) if size >= limits.huge else ()
-    program = _program(limits, capacity, plan.extent(axes), *known)
-    scalars = (plan.walk(axes, capacity), size, describe(source), describe(result), divisor)
+    program = _program(limits, capacity, walks.extent(axes), *known)
+    scalars = (walks.walk(axes, capacity), size, describe(source), describe(result), divisor)
     return Launch(program, "cast", ceil_div(size, limits.group * BATCH), scalars)
 
 
@@ -47,7 +47,7 @@ def cast(stream: Stream, src: View, dst: View, divisor: int) -> None:
 def _plan_fill(size: int, dtype: DType, divisor: int, limits: Limits) -> Launch:
     size *= dtype.itemsize
     share = limits.group * VECTORS_OF_A_QUOTIENT * VECTOR_BYTES
-    program = _program(limits, plan.walk_capacity(1, large=False), 0)  # that of small casts
+    program = _program(limits, walks.walk_capacity(1, large=False), 0)  # that of small casts
     scalars = (size, share, describe(dtype), divisor)
     return Launch(program, "fill_with_quotient", ceil_div(size, share), scalars)
 

@@ -4,12 +4,13 @@ import math
 from collections.abc import Sequence
 
 from gradops._core.backend import Shape
-from gradops._opencl import plan
+from gradops._opencl import plan, walks
 from gradops._opencl.array import View, packed_strides
 from gradops._opencl.cast import cast, fill_with_quotient
 from gradops._opencl.defines import BITS, Defines
-from gradops._opencl.plan import PIECE_STRIDE, VECTOR_BYTES, WARP, Axis, Launch, Limits, ceil_div
+from gradops._opencl.plan import VECTOR_BYTES, WARP, Launch, Limits, ceil_div
 from gradops._opencl.stream import Stream
+from gradops._opencl.walks import PIECE_STRIDE, Axis
 
 FEW_PIECES, PIECES = 4, 16  # that one launch takes, as in sides.cl; every argument slows it
 
@@ -26,10 +27,10 @@ REPEATS = 4
 
 def _in_words(axes: list[Axis], itemsize: int, address: int, small: int) -> tuple[list[Axis], int]:
     """Axes in bytes, restated in the widest word that every contiguous stretch is made of."""
-    *outer, run = plan.merge_axes([*axes, Axis(itemsize, 1, 1)])
+    *outer, run = walks.merge_axes([*axes, Axis(itemsize, 1, 1)])
     if run[1:] != (1, 1):
         outer, run = [*outer, run], Axis(1, 1, 1)
-    widest = itemsize if plan.size_of(axes) < small else VECTOR_BYTES
+    widest = itemsize if walks.size_of(axes) < small else VECTOR_BYTES
     word = math.gcd(widest, address, run.length, *(step for axis in outer for step in axis[1:]))
 
     def in_words(step: int) -> int:
@@ -55,7 +56,7 @@ def _tile_axes(others: list[Axis], cell_bytes: int) -> tuple[list[Axis], list[Ax
         return min(others, key=lambda axis: abs(axis.src) or math.inf)
 
     def is_short(side: list[Axis]) -> bool:
-        return plan.size_of(side) * cell_bytes < plan.LINE_BYTES and len(side) < TILE_AXES
+        return walks.size_of(side) * cell_bytes < plan.LINE_BYTES and len(side) < TILE_AXES
 
     down = [others.pop()]
     across = [others.pop(others.index(densest()))]
@@ -80,24 +81,24 @@ def _plan_transpose(axes: list[Axis], word: int, defines: Defines, limits: Limit
         return None
     if not (sides := _tile_axes(others, run * word)):
         return None
-    columns, rows = map(plan.size_of, sides)
+    columns, rows = map(walks.size_of, sides)
     if columns * rows * SPARSEST_TILE < cells:
         return None
 
     width = min(columns, plan.floor_power_of_two(math.isqrt(cells)))
     height = _tile_side(rows, cells // width)
     width = _tile_side(columns, cells // height)
-    others = plan.merge_axes(others)
+    others = walks.merge_axes(others)
     capacity = max(map(len, (others, *sides)))
-    tiled, groups = [], plan.size_of(others)
+    tiled, groups = [], walks.size_of(others)
     for side, length, tile in zip(sides, (columns, rows), (width, height), strict=True):
         tiles = ceil_div(length, tile)
         sizes = plan.divisor(tiles) + plan.divisor(tile) + plan.longs(length)
-        tiled.append(sizes + plan.walk(side, capacity))
+        tiled.append(sizes + walks.walk(side, capacity))
         groups *= tiles
     ranks = {"AXES": capacity, "ACROSS": len(sides[0]), "DOWN": len(sides[1])}
     program = plan.program("sides transpose", BATCH=batch, RUNS=run > 1, **ranks, **defines)
-    scalars = (plan.walk(others, capacity), *tiled, plan.divisor(run))
+    scalars = (walks.walk(others, capacity), *tiled, plan.divisor(run))
     return Launch(program, "transpose", groups, scalars)
 
 
@@ -105,15 +106,15 @@ def _plan_move(
     axes: list[Axis], word: int, sides: Defines, aligned: bool, limits: Limits
 ) -> Launch:
     """``sides`` is for sides.cl, and ``aligned`` says whether the destination can take vectors."""
-    size = plan.size_of(axes)
+    size = walks.size_of(axes)
     large = size * word >= limits.small
-    index_t = limits.index_type(plan.extent(axes))
+    index_t = limits.index_type(walks.extent(axes))
     defines: Defines = {"item_t": BITS[word], "index_t": index_t, **sides}
     if large and (launch := _plan_transpose(axes, word, defines, limits)):
         return launch
-    axes = plan.merge_axes(axes)
+    axes = walks.merge_axes(axes)
     pack, row = VECTOR_BYTES // word, axes[-1].length
-    dense = all(axis.dst == plan.size_of(axes[i + 1 :]) for i, axis in enumerate(axes))
+    dense = all(axis.dst == walks.size_of(axes[i + 1 :]) for i, axis in enumerate(axes))
     fits = (row % pack == 0 or row >= PACKS_IN_A_ROW * pack) and aligned
     if not (large and dense and fits) or axes[-1].src == PIECE_STRIDE:
         pack = 1
@@ -121,19 +122,19 @@ def _plan_move(
     # So light a kernel fills the device with lanes, and those keep memory busy with few loads each.
     streams = word == VECTOR_BYTES and all(axis.src for axis in axes)
     batch = 1 if streams else min(plan.LOADS_IN_FLIGHT, BYTES_OF_A_LANE // (word * pack))
-    capacity = plan.walk_capacity(len(axes), large)
+    capacity = walks.walk_capacity(len(axes), large)
     defines |= {"pack_t": BITS[word * pack], "PACK": pack, "REPEATS": repeats, "BATCH": batch}
     program = plan.program("sides copy", AXES=capacity, **defines)
     groups = ceil_div(size, limits.group * batch * pack)
-    return Launch(program, "copy", groups, (plan.walk(axes, capacity), size))
+    return Launch(program, "copy", groups, (walks.walk(axes, capacity), size))
 
 
 @plan.planner
 def _plan_copy(
-    layout: plan.CopyLayout, itemsize: int, src_alignment: int, dst_alignment: int, limits: Limits
+    layout: walks.CopyLayout, itemsize: int, src_alignment: int, dst_alignment: int, limits: Limits
 ) -> Launch:
     alignment = min(src_alignment, dst_alignment)
-    axes, word = _in_words(plan.copy_axes(layout), itemsize, alignment, limits.small)
+    axes, word = _in_words(walks.copy_axes(layout), itemsize, alignment, limits.small)
     return _plan_move(axes, word, {}, dst_alignment == VECTOR_BYTES, limits)
 
 
@@ -184,7 +185,7 @@ def _plan_pieces(
     """For ``taken`` neighbouring pieces of a stack of this ``shape``. ``layout`` is the shape and
     the strides of a piece, and ``alignments`` are the stack's and the least of all."""
     outer, count, inner = shape
-    before, _, after = plan.fold_axes(*layout, outer, inner)
+    before, _, after = walks.fold_axes(*layout, outer, inner)
     own = [*before, Axis(count, PIECE_STRIDE), *after]
     in_stack = packed_strides(tuple([axis.length for axis in own]), itemsize)
     axes = [axis._replace(dst=step) for axis, step in zip(own, in_stack, strict=True)]

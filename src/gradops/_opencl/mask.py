@@ -7,12 +7,13 @@ import numpy as np
 
 from gradops._core import dtypes
 from gradops._core.backend import DType, HostArray, Shape
-from gradops._opencl import plan
+from gradops._opencl import plan, walks
 from gradops._opencl.array import MAX_ALIGNMENT, View, packed_strides
 from gradops._opencl.defines import BITS, real_parts
-from gradops._opencl.plan import VECTOR_BYTES, Axis, Launch, Limits, ceil_div
+from gradops._opencl.plan import VECTOR_BYTES, Launch, Limits, ceil_div
 from gradops._opencl.reduce import Sum, Terms, plan_sum, run_sum
 from gradops._opencl.stream import Stream
+from gradops._opencl.walks import Axis
 
 # As in flags.cl and mask_count.cl.
 CHUNK = 32
@@ -41,12 +42,12 @@ class Layout(NamedTuple):
         return math.prod(self.full)
 
     def capacity(self, rank: int) -> int:
-        return plan.walk_capacity(rank, self.size >= self.limits.small)
+        return walks.walk_capacity(rank, self.size >= self.limits.small)
 
     def walk(self, shape: Shape, capacity: int) -> bytes:
         """Through a packed array of ``shape`` that is broadcast like the mask."""
         strides = (n > 1 and step for n, step in zip(shape, packed_strides(shape, 1), strict=True))
-        return plan.walk(plan.merge_axes(list(map(Axis, self.full, strides))), capacity)
+        return walks.walk(walks.merge_axes(list(map(Axis, self.full, strides))), capacity)
 
     def flags_defines(self) -> dict[str, int]:
         return {"DENSE": self.form == "DENSE", "PACKED": self.form == "PACKED"}

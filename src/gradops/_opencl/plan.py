@@ -1,15 +1,13 @@
 """What planners work with. A planner is a pure function from shapes and a device's limits to
 launches, and is cached, so that a repeated call spends no time on it."""
 
-import math
 import struct
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from gradops._core import dtypes
-from gradops._core.backend import DType, Shape
+from gradops._core.backend import DType
 
 MAX_GROUP = 256
 WARP = 32  # lanes that a GPU runs in step, or a multiple of them; only speed depends on it
@@ -20,8 +18,6 @@ RESIDENT_GROUPS = 8  # full-sized work-groups that one compute unit of a GPU hol
 LOADS_IN_FLIGHT = 8  # for each lane, to cover the latency of memory; 4 if they are full vectors
 # A call should need little memory beyond its arrays: this much, and this fraction of the largest.
 FREE_BYTES, SCRATCH_SHARE = 12 << 20, 20
-# A stride that steps from one piece of a stack to the next. No real stride comes near it.
-PIECE_STRIDE = 1 << 56
 
 planner = lru_cache(maxsize=512)
 
@@ -120,68 +116,3 @@ def longs(*values: int) -> bytes:
 def divisor(value: int) -> bytes:
     """A ``divisor_t``."""
     return struct.pack("qQ", value, (2**64 - 1) // value)
-
-
-class Axis(NamedTuple):
-    length: int
-    src: int  # strides
-    dst: int = 0
-
-    def strides(self) -> tuple[int, int, int]:
-        """In the source, in the destination, and among the pieces that either may be in."""
-        src, dst = (0 if step == PIECE_STRIDE else step for step in self[1:])
-        return src, dst, PIECE_STRIDE in self[1:]
-
-
-def merge_axes(axes: Sequence[Axis]) -> list[Axis]:
-    """The fewest axes (at least one) that visit the same places in the same order."""
-    merged: list[Axis] = []
-    for length, src, dst in axes:
-        if length == 1:
-            continue
-        if merged and merged[-1][1:] == (length * src, length * dst):
-            length *= merged.pop().length
-        merged.append(Axis(length, src, dst))
-    return merged or [Axis(1, 0)]
-
-
-def fold_axes(shape: Shape, strides: Shape, outer: int, inner: int) -> list[list[Axis]]:
-    """The axes that make up each of ``(outer, length, inner)``."""
-    axes = [Axis(n, step) for n, step in zip(shape, strides, strict=True) if n > 1]
-    first = next(k for k in range(len(axes) + 1) if size_of(axes[:k]) == outer)
-    last = next(k for k in range(len(axes) + 1) if size_of(axes[k:]) == inner)
-    return [axes[:first], axes[first:last], axes[last:]]
-
-
-def size_of(axes: Sequence[Axis]) -> int:
-    return math.prod(axis.length for axis in axes)
-
-
-def extent(axes: Sequence[Axis]) -> int:
-    """A bound on the number of elements, and on their offsets in both arrays."""
-    reach = sum(axis.length * max(map(abs, axis.strides())) for axis in axes)
-    return max(reach, size_of(axes))
-
-
-def walk_capacity(rank: int, large: bool) -> int:
-    """``AXES`` for a program. Each costs a division, and 40 of the 1024 bytes of arguments that
-    every device takes. Small launches of few axes share their programs."""
-    return rank if large else max(rank, 4)
-
-
-def walk(axes: Sequence[Axis], capacity: int) -> bytes:
-    """A ``walk_t``."""
-    padded = [*reversed(axes), *[Axis(1, 0)] * (capacity - len(axes))]
-    return b"".join(divisor(axis.length) + longs(*axis.strides()) for axis in padded)
-
-
-# Of a copy: its shape, the source's own shape, and the strides of the source and the destination.
-CopyLayout = tuple[Shape, Shape, Shape, Shape]
-
-
-def copy_axes(layout: CopyLayout) -> list[Axis]:
-    """With the source broadcast, from the destination's largest stride to its smallest."""
-    shape, src_shape, src_strides, dst_strides = layout
-    steps = [step if n > 1 else 0 for n, step in zip(src_shape, src_strides, strict=True)]
-    steps = [0] * (len(shape) - len(steps)) + steps
-    return sorted(map(Axis, shape, steps, dst_strides), key=lambda axis: -abs(axis.dst))

@@ -7,7 +7,7 @@ from gradops._core import dtypes
 from gradops._core.backend import DType, Gradients, Recurrence, Shape
 from gradops._core.layout import fold
 from gradops._core.windows import pull_back_in_windows, state_shape
-from gradops._opencl import plan
+from gradops._opencl import plan, walks
 from gradops._opencl.array import View
 from gradops._opencl.copy import copy
 from gradops._opencl.defines import describe
@@ -29,14 +29,14 @@ def _plan(
 ) -> tuple[Sweep, bytes]:
     """The sweep and its ``layouts_t``."""
     (a, initial, axis, _), limits = how, stream.limits
-    axes = list(map(plan.Axis, terms.shape, _steps(a, terms.ndim), _steps(initial, terms.ndim)))
+    axes = list(map(walks.Axis, terms.shape, _steps(a, terms.ndim), _steps(initial, terms.ndim)))
     stride = axes.pop(axis).src
-    axes = plan.merge_axes(axes)
-    capacity = plan.walk_capacity(len(axes), terms.size >= limits.huge)
+    axes = walks.merge_axes(axes)
+    capacity = walks.walk_capacity(len(axes), terms.size >= limits.huge)
     task = Task("recurrence", options.state is not None, AFFINE, STYLE, axes=capacity)
     pitch = max(terms.strides[axis - 1] // terms.dtype.itemsize, 1)
     types = [describe(each.dtype if each else dtypes.FLOAT32) for each in (initial, leaving)]
-    layouts = b"".join([plan.walk(axes, capacity), plan.longs(stride), *types])
+    layouts = b"".join([walks.walk(axes, capacity), plan.longs(stride), *types])
     options = options._replace(steady=not stride)
     return plan_sweep(task, fold(terms.shape, axis), pitch, options, limits), layouts
 

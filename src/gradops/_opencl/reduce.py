@@ -4,11 +4,12 @@ import math
 from typing import Any, NamedTuple
 
 from gradops._core.backend import DType, Shape
-from gradops._opencl import plan
+from gradops._opencl import plan, walks
 from gradops._opencl.array import View, alignment_of, packed_strides
 from gradops._opencl.defines import BITS, real_parts, sum_defines, wide_dtype
-from gradops._opencl.plan import WARP, Axis, Launch, Limits, ceil_div
+from gradops._opencl.plan import WARP, Launch, Limits, ceil_div
 from gradops._opencl.stream import Stream
+from gradops._opencl.walks import Axis
 
 LARGEST_PACK = 8  # each output in a pack takes registers and local memory
 # The fewest rounds of loads for which a lane of a further work-group is worth a second launch.
@@ -54,8 +55,8 @@ def plan_sum(
     if parts > 1:
         shape, kept_shape, strides = (*shape, parts), (*kept_shape, parts), (*strides, 1)
     axes = list(map(Axis, shape, strides))
-    kept = plan.merge_axes([axis for axis, n in zip(axes, kept_shape, strict=True) if n > 1])
-    summed = plan.merge_axes([axis for axis, n in zip(axes, kept_shape, strict=True) if n == 1])
+    kept = walks.merge_axes([axis for axis, n in zip(axes, kept_shape, strict=True) if n > 1])
+    summed = walks.merge_axes([axis for axis, n in zip(axes, kept_shape, strict=True) if n == 1])
 
     fold = kept[-1].length == 1 or 0 < abs(summed[-1].src) < abs(kept[-1].src)
     innermost = summed if fold else kept
@@ -64,7 +65,7 @@ def plan_sum(
     steps = [axis.src for axis in (*kept, *summed) if axis is not innermost[-1]]
     pack = math.gcd(LARGEST_PACK, widest, innermost[-1].length, *steps)
     innermost[-1] = Axis(innermost[-1].length // pack, innermost[-1].src * pack)
-    outputs, count = plan.size_of(kept), plan.size_of(summed)
+    outputs, count = walks.size_of(kept), walks.size_of(summed)
 
     most = MOST_PACKS_IN_FLIGHT if large else plan.LOADS_IN_FLIGHT
     batch = terms.batch or min(most, BYTES_IN_FLIGHT // (pack * source.itemsize))
@@ -87,11 +88,11 @@ def plan_sum(
     arithmetic = sum_defines(source, result, limits)
     if splits > 1:
         arithmetic |= {"result_t": arithmetic["wide_t"], "ENCODE": "as_is"}
-    capacity = terms.capacity or plan.walk_capacity(max(len(kept), len(summed)), large)
+    capacity = terms.capacity or walks.walk_capacity(max(len(kept), len(summed)), large)
     program = plan.program(
         f"convert sum {terms.files} reduce",
         pack_t=BITS[pack * source.itemsize],
-        index_t=limits.index_type(plan.extent(axes)),
+        index_t=limits.index_type(walks.extent(axes)),
         PACK=pack,
         FOLD=fold and pack > 1,
         BATCH=batch,
@@ -101,7 +102,7 @@ def plan_sum(
         **arithmetic,
         **dict(terms.defines),
     )
-    walks = plan.walk(kept, capacity), plan.walk(summed, capacity)
+    both_walks = walks.walk(kept, capacity), walks.walk(summed, capacity)
     sizes = (
         outputs,
         count,
@@ -109,7 +110,7 @@ def plan_sum(
         divisor if splits == 1 else 1,
         *plan.ints(rows, depth, width, tiles),
     )
-    launch = Launch(program, "reduce", tiles * splits, (*walks, *sizes, *terms.scalars))
+    launch = Launch(program, "reduce", tiles * splits, (*both_walks, *sizes, *terms.scalars))
     return Sum(launch, (splits, math.prod(kept_shape)) if splits > 1 else ())
 
 

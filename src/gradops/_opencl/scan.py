@@ -4,7 +4,7 @@ from typing import NamedTuple, cast
 
 from gradops._core import dtypes
 from gradops._core.backend import DType, Scan, Shape
-from gradops._opencl import plan, sweep
+from gradops._opencl import plan, running
 from gradops._opencl.array import View
 from gradops._opencl.defines import BITS, Defines, initialiser, real_parts, sum_defines, wide_dtype
 from gradops._opencl.offsets import Offsets, count_slots, list_slots
@@ -214,7 +214,7 @@ def _sum(stream: Stream, src: View, dst: View, exclusive: bool, reverse: bool) -
 
 def scan(stream: Stream, src: View, dst: View, how: Scan[View]) -> None:
     if how.operator != "sum":
-        sweep.scan(stream, src, dst, how)
+        running.scan(stream, src, dst, how)
     elif how.offsets is None:
         _sum(stream, src, dst, how.exclusive, how.reverse)
     else:

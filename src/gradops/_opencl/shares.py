@@ -10,7 +10,7 @@ from gradops._opencl import plan
 from gradops._opencl.array import View
 from gradops._opencl.defines import BITS, UINT32, describe, real_defines
 from gradops._opencl.extremes import arrival_defines, groups_for, infinity, suits, traffic
-from gradops._opencl.index import gather
+from gradops._opencl.gather import gather
 from gradops._opencl.plan import Launch, Program, ceil_div
 from gradops._opencl.reduce import reduce
 from gradops._opencl.scatter import scatter

@@ -1,13 +1,12 @@
-"""Scans whose order is free (sweep.cl), and among them products and log-sum-exps."""
+"""Scans whose order is free: planning and running sweep.cl."""
 
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from gradops._core import dtypes
-from gradops._core.backend import DType, Scan, Shape
+from gradops._core.backend import DType, Shape
 from gradops._opencl import plan
 from gradops._opencl.array import View
 from gradops._opencl.defines import initialiser, kind_and_size, real_defines, sum_defines
-from gradops._opencl.offsets import Offsets, mark_offsets
 from gradops._opencl.plan import Launch, Limits, ceil_div
 from gradops._opencl.stream import Stream
 from gradops._opencl.tiling import RUN, Style, choose_tiling
@@ -15,15 +14,9 @@ from gradops._opencl.tiling import RUN, Style, choose_tiling
 # The rules of links.cl.
 AFFINE, ABSORBING, SEGMENTED = 0, 16, 32
 LINKS_OF_A_LANE = 4  # as in link_carries.cl
-_OPERATORS = {"product": 1, "logsumexp": 4}
 
-# The lanes of a small work-group wait less for each other...
+# The lanes of a small work-group wait less for each other.
 STYLE = Style(steps=16, lanes=128, line_lanes=64)
-# ...but a gradient saves a link for every tile of a track, so there tiles must be deep.
-_REPLAYED = STYLE._replace(lanes=256, line_lanes=32, width=16)
-_REPLAYED_HALVES = STYLE._replace(lanes=256, width=8)
-_PRODUCT = STYLE._replace(lanes=256)  # it needs few registers, and more loads in flight
-_LOGSUMEXP = STYLE._replace(line_lanes=32)  # it scans each tile twice
 _LONGEST_FLOAT32_PASS = 1 << 14  # the state is rounded once more with every tile
 SKEWED_LENGTH = 64  # shorter rows lose more by a further run than they gain by aligned ones
 
@@ -116,24 +109,24 @@ def plan_sweep(task: Task, shape: Shape, pitch: int, options: Options, limits: L
     return Sweep(totals, tuple(carries), final, outer * inner, tiling.spans, tiles)
 
 
-def _new_links(stream: Stream, count: int) -> View:
+def new_links(stream: Stream, count: int) -> View:
     return stream.scratch((count, 3 if stream.limits.float64 else 2), dtypes.UINT64)
 
 
 def _chain(stream: Stream, links: View, launch: Launch, *above: Launch) -> None:
     parts = None
     if above:
-        parts = _new_links(stream, launch.groups)
+        parts = new_links(stream, launch.groups)
         stream.launch(launch.and_then(plan.Int32(True)), links, parts)
         _chain(stream, parts, *above)
     stream.launch(launch.and_then(plan.Int32(False)), links, parts)
 
 
-def _find_carries(
+def find_carries(
     stream: Stream, sweep: Sweep, operands: list[View | None], scalars: tuple[bytes, ...] = ()
 ) -> View | None:
     """Runs the first pass."""
-    links = _new_links(stream, sweep.tracks * sweep.spans) if sweep.carries else None
+    links = new_links(stream, sweep.tracks * sweep.spans) if sweep.carries else None
     stream.launch(sweep.totals.and_then(*scalars), None, links, *operands)
     if links:
         _chain(stream, links, *sweep.carries)
@@ -144,45 +137,5 @@ def run_sweep(
     stream: Stream, sweep: Sweep, dst: View | None, operands: list[View | None], *scalars: bytes
 ) -> None:
     """``operands`` are the factors, the terms and the task's further arrays."""
-    links = _find_carries(stream, sweep, operands, scalars) if sweep.carries else None
+    links = find_carries(stream, sweep, operands, scalars) if sweep.carries else None
     stream.launch(sweep.final.and_then(*scalars), dst, links, *operands)
-
-
-def _plan_scan(
-    stream: Stream, src: View, how: Scan[View], replayed: bool, grad: View | None = None
-) -> Sweep:
-    operator, gradient = _OPERATORS[how.operator], grad is not None
-    style = _PRODUCT if how.operator == "product" else _LOGSUMEXP
-    if replayed:
-        style = _REPLAYED_HALVES if src.dtype.itemsize == 2 else _REPLAYED
-    rule, commutes = ABSORBING if gradient else operator, how.offsets is None and not replayed
-    task = Task("running", gradient, rule, style, operator, commutes)
-    # The end of the axis is a bound too, for the element that no exclusive result depends on.
-    segmented = how.offsets is not None or (gradient and how.exclusive)
-    options = Options(
-        how.reverse != gradient,
-        src.dtype,
-        (grad or src).dtype,
-        exclusive=how.exclusive,
-        segmented=segmented,
-    )
-    return plan_sweep(task, src.shape, src.size // src.shape[0], options, stream.limits)
-
-
-def _marks(stream: Stream, how: Scan[View]) -> View | None:
-    return how.offsets and mark_offsets(stream, cast(Offsets, how.offsets))
-
-
-def scan(stream: Stream, src: View, dst: View, how: Scan[View]) -> None:
-    sweep = _plan_scan(stream, src, how, False)
-    run_sweep(stream, sweep, dst, [src, None, _marks(stream, how), None, None])
-
-
-def scan_grad(stream: Stream, grad: View, src: View, dst: View, how: Scan[View]) -> None:
-    forward, marks = _plan_scan(stream, src, how, True), _marks(stream, how)
-    saved = earlier = None
-    if forward.tiles > 1:
-        saved = _new_links(stream, forward.tracks * forward.tiles)
-        earlier = _find_carries(stream, forward, [src, None, marks, saved, None])
-    backward = _plan_scan(stream, src, how, True, grad)
-    run_sweep(stream, backward, dst, [src, grad, marks, saved, earlier])

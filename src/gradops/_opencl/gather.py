@@ -1,0 +1,121 @@
+"""Gathering by an index, which a gather may check as it goes."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gradops._core.backend import DType, Shape
+from gradops._opencl import plan, walks
+from gradops._opencl.array import View, alignment_of, packed_strides
+from gradops._opencl.copy import copy, packed
+from gradops._opencl.defines import BITS, UINT32
+from gradops._opencl.plan import SECTOR_BYTES, VECTOR_BYTES, Launch, Limits
+from gradops._opencl.slabs import plan_slabs
+from gradops._opencl.stream import Stream
+from gradops._opencl.walks import Axis
+
+# A gather that checks its own index saves a pass, but reads the wider index for every result.
+RESULTS_OF_AN_ENTRY = 2
+_BYTE = np.dtype(np.uint8)
+
+
+class Source(NamedTuple):
+    """What a gather reads: ``(outer, length, inner)``, with strides in bytes."""
+
+    shape: Shape
+    strides: Shape | None  # unless it is packed
+    itemsize: int
+
+
+@plan.planner
+def _plan_gather(
+    source: Source, taken: Shape, position: DType, checks: bool, alignment: int, limits: Limits
+) -> tuple[Launch, bool]:
+    """The launch, and whether it can duplicate the source for less than a launch costs."""
+    (outer, length, inner), itemsize = source.shape, source.itemsize
+    row, line, column = source.strides or packed_strides(source.shape, itemsize)
+    rows, count, columns = taken if len(taken) == 3 else (1, *taken, 1)
+    large = outer * count * inner >= limits.small
+    widest = VECTOR_BYTES if large and columns == 1 and column == itemsize else itemsize
+    word = math.gcd(widest, alignment, inner * itemsize, row, line)
+    inner, batch = inner * itemsize // word, plan.batch_for(word)
+    strides = (row // word, line // word, column // itemsize)
+    staging = limits._replace(local_bytes=0) if source.strides else limits
+    slabs = plan_slabs((outer, length, inner), count * inner, word, batch, alignment, staging)
+    reach = walks.extent(list(map(Axis, (outer, length, inner), strides))) if source.strides else 0
+    small = checks and not large
+    position_t = BITS[position.itemsize].removeprefix("u" if position.kind == "i" else "")
+    program = plan.program(
+        "index slabs gather",
+        item_t=BITS[word],
+        position_t="uchar" if small else position_t,
+        index_t=limits.index_type(outer * max(length, count) * inner, reach),
+        APART=len(taken) == 3 or not large,
+        CHECKS=checks,
+        SMALL=small,
+        BATCH=batch,
+        **slabs.defines,
+    )
+    steps = plan.longs(count * columns if rows > 1 else 0, columns, columns > 1)
+    sizes = (outer, length, plan.divisor(count), plan.divisor(inner), *slabs.scalars)
+    duplicates = bool(slabs.defines["STAGE"]) or (not large and length <= count)
+    launch = Launch(program, "gather", slabs.groups, (*sizes, plan.longs(*strides), steps))
+    return launch, duplicates
+
+
+def _strides_in_place(src: View, dst: View) -> Shape | None:
+    """The three strides of ``src``, if it has three and packing it would move more bytes."""
+    (outer, count, inner), itemsize = dst.shape, src.dtype.itemsize
+    sides = [
+        walks.merge_axes(axes) for axes in walks.fold_axes(src.shape, src.strides, outer, inner)
+    ]
+    row, line, column = (axes[0].src for axes in sides)
+    if max(map(len, sides)) > 1 or math.gcd(src.address, row, line, column) % itemsize:
+        return None
+    in_place = outer * count * max(SECTOR_BYTES, inner * min(abs(column), SECTOR_BYTES))
+    packing = (2 * src.size + dst.size) * itemsize
+    return (row, line, column) if in_place <= packing else None
+
+
+def gather_unchecked(
+    stream: Stream,
+    src: View,
+    positions: View,
+    dst: View,
+    duplicate: View | None,
+    wrap: bool | None,
+) -> bool:
+    """A ``wrap`` of ``None`` says that the positions have been checked after all."""
+    (outer, _, inner), checks, limits = dst.shape, wrap is not None, stream.limits
+    length, strides = src.size // (outer * inner), None
+    if not src.is_packed and not (strides := _strides_in_place(src, dst)):
+        src = packed(stream, src)
+    alignment = alignment_of(src.address, dst.address, duplicate.address if duplicate else 0)
+    source, dtype = Source((outer, length, inner), strides, src.dtype.itemsize), positions.dtype
+    launch, duplicates = _plan_gather(source, positions.shape, dtype, checks, alignment, limits)
+
+    verdicts = None
+    if checks and dst.size < limits.small:
+        verdicts = stream.scratch((launch.groups * limits.group,), _BYTE)
+    elif checks:
+        verdicts = stream.scratch((1,), UINT32)
+        stream.repeat(verdicts, np.zeros((), UINT32))
+    is_signed = dtype.kind == "i"
+    lowest = -length if wrap and is_signed else 0
+    launch = launch.and_then(lowest, *plan.ints(dtype.itemsize, is_signed))
+    stream.launch(launch, src, positions, dst, duplicate if duplicates else None, verdicts)
+    is_good = verdicts is None or not stream.answer(verdicts).any()
+    if duplicate is not None and not duplicates:
+        copy(stream, src, duplicate)
+    return is_good
+
+
+def gather(stream: Stream, src: View, positions: View, dst: View, duplicate: View | None) -> None:
+    gather_unchecked(stream, src, positions, dst, duplicate, None)
+
+
+def checks_late(stream: Stream, entries: int, results: int) -> bool:
+    """That saves a small gather a launch, and one with a huge index a pass over it."""
+    limits = stream.limits
+    return results < limits.small or entries >= max(limits.huge, results // RESULTS_OF_AN_ENTRY)
