@@ -12,7 +12,7 @@ import pytest
 import samples
 import shaped
 from arrays import DTYPES, INEXACT, any_bits, assert_same_bits, cancelling
-from backends import BEST, CHAINS, arrays_in, cpu_at
+from backends import BEST, arrays_in, cpu_at
 
 import gradops
 
@@ -54,8 +54,7 @@ def test_same_bits(processor):
     assert Path(origin).is_relative_to(folder)
 
     for (name, args, options), got in zip(jobs, results, strict=True):
-        # The bits of a chain may depend on the SIMD level.
-        with cpu_at(level if name in CHAINS else BEST, shortcuts=True):
+        with cpu_at(BEST, shortcuts=True):
             want = getattr(gradops, name)(*args, **options)
         for x, y in zip(arrays_in(got), arrays_in(want), strict=True):
             assert_same_bits(x, y, f"{name} to {y.dtype}{y.shape}, {options}")
