@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -59,7 +59,7 @@ def unbroadcast(array: Array) -> Array:
     return cast(DeviceArray, array).restride(shape, strides)
 
 
-def window(array: Array, axis: int, start: int, stop: int) -> Array:
+def window(array: Any, axis: int, start: int, stop: int) -> Any:
     """A view of the positions from ``start`` to ``stop`` along one axis."""
     if isinstance(array, np.ndarray):
         return array[(*[slice(None)] * axis, slice(start, stop))]

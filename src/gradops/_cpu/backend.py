@@ -8,6 +8,7 @@ import numpy as np
 
 from gradops._core import dtypes
 from gradops._core.backend import Gradients, HostArray, Recurrence, Reduction, Scan, Shape
+from gradops._core.layout import window
 from gradops._core.settings import CACHE_BYTES
 from gradops._core.windows import pull_back_in_windows, spare_bytes
 from gradops._cpu import kernels
@@ -51,7 +52,7 @@ def _sum(
     dtype, kept = terms.dtype, dst.shape
     if dtype.kind == "c":
         shape, kept = (*shape, 2), (*kept, 2)
-    is_packed = terms.flags.c_contiguous and terms.flags.aligned
+    is_packed = CpuBackend.is_packed(terms)
     kernels.reduce_for[dtype](
         _reals(terms.ravel() if is_packed else np.zeros(1, dtype)),
         shape,
@@ -123,7 +124,8 @@ class CpuBackend:
         np.copyto(swapped, array)
         return swapped
 
-    def is_packed(self, array: HostArray) -> bool:
+    @staticmethod
+    def is_packed(array: HostArray) -> bool:
         flags = array.flags
         return flags.c_contiguous and flags.aligned and array.dtype.isnative
 
@@ -153,10 +155,9 @@ class CpuBackend:
     def divide(self, src: HostArray, dst: HostArray, divisor: int) -> None:
         if src.size < dst.size and src.nbytes > _QUOTIENT_BYTES:
             axis = next(k for k, length in enumerate(src.shape) if length > 1)
-            middle = src.shape[axis] // 2
-            for half in (slice(middle), slice(middle, None)):
-                where = (*[slice(None)] * axis, half)
-                self.divide(src[where], dst[where], divisor)
+            length = src.shape[axis]
+            for half in ((0, length // 2), (length // 2, length)):
+                self.divide(window(src, axis, *half), window(dst, axis, *half), divisor)
             return
         quotients = dst if src.size == dst.size else cache.empty(src.shape, src.dtype)
         kernels.divide_for[src.dtype](_reals(src.ravel()), quotients, divisor)
