@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 
-def start(*arguments, **environment):
+def start(*arguments, timeout=60, **environment):
     """The finished process. It inherits no gradops or OpenMP setting."""
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(("GRADOPS_", "OMP_"))}
     return subprocess.run(
@@ -17,7 +17,7 @@ def start(*arguments, **environment):
         env=inherited | environment,
         capture_output=True,
         text=True,
-        timeout=600,
+        timeout=timeout,
         check=False,
     )
 
@@ -30,10 +30,10 @@ def output_of(code, **environment):
 
 
 def run(function, *args, **environment):
-    """`output_of` a test module's function, given arguments that are literals."""
+    """`output_of` a test module's function, given arguments that are literals. It may be long."""
     module, name = function.__module__, function.__name__
     code = f"import sys; sys.path = {sys.path}; import {module}; {module}.{name}(*{args})"
-    return output_of(code, **environment)
+    return output_of(code, timeout=600, **environment)
 
 
 def error_of(code, **environment):
