@@ -87,7 +87,7 @@ def _select(options: argparse.Namespace, on_gpu: bool) -> list[tuple[str, Case]]
     def cases_of(suite: str) -> list[Case]:
         if suite != "sweep":
             return SUITES[suite].cases(on_gpu)
-        numbers = options.cases or range(sweep.GPU_CASES if on_gpu else sweep.CPU_CASES)
+        numbers = options.cases or range(sweep.CASES)
         return [sweep.draw_case(options.seed, number, on_gpu) for number in numbers]
 
     patterns = [[part.strip() for part in text.split(",")] for text in options.k or [""]]

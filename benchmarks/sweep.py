@@ -15,7 +15,7 @@ from .results import Goal, Record
 
 T = TypeVar("T")
 
-CPU_CASES, GPU_CASES = 200, 200
+CASES = 200
 # The chance of each decade of elements, from 10^3 to 10^8. The last takes most of a CPU run's
 # time even so. On a GPU the goals concern the last alone.
 CPU_DECADES = {3: 5, 4: 5, 5: 5, 6: 5, 7: 2}
