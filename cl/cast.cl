@@ -19,10 +19,11 @@ INLINE ulong convert(ulong bits, dtype_t from, dtype_t to, long divisor) {
     return encode_real(divisor == 1 ? x : x / (real_t)divisor, to);
 }
 
-KERNEL cast(ARRAY(const uchar, src), ARRAY(uchar, dst), walk_t walk, long size,
+KERNEL cast(ARRAY(const uchar, src), ARRAY(uchar, dst), WALK(walk_t, walk), long size,
             dtype_t from, dtype_t to, long divisor) {
     OPEN(const uchar, src);
     OPEN(uchar, dst);
+    OPEN_WALK(walk_t, walk);
     from = FROM;
     to = TO;
     const index_t first = GROUP_ID * BATCH * GROUP + LANE;

@@ -3,6 +3,7 @@
 // GROUP    work-items in a work-group: any power of two up to 256
 // index_t  counts elements: int where that is enough, since GPUs compute in 32 bits, else long
 // AXES     the rank of a walk_t
+// APART    whether walks come in buffers, since they would not fit among the arguments
 // UNROLL   whether to unroll: on a GPU that keeps arrays in registers, elsewhere it slows the build
 
 #pragma OPENCL FP_CONTRACT OFF
@@ -20,6 +21,9 @@
 #define LANE ((int)get_local_id(0))
 #define GROUP_ID ((index_t)get_group_id(0))
 #define SYNC() barrier(CLK_LOCAL_MEM_FENCE)
+
+// In place of bool within a struct or an array, where Rusticl gets the size of one wrong.
+typedef int flag_t;
 
 // An array argument is a buffer and an offset in bytes. OPEN joins the two.
 #define ARRAY(type, name) global uchar *name##_buffer, long name##_offset
@@ -67,6 +71,15 @@ INLINE index_t divide(index_t n, divisor_t d, index_t *remainder) {
 // A shape, innermost axis first, with its strides: in the source, in the destination, and among
 // the pieces of sides.cl.
 typedef struct { struct { divisor_t length; long src, dst, piece; } axis[AXES]; } walk_t;
+
+// An argument that is or holds a walk. OPEN_WALK gives it its name.
+#if APART
+#define WALK(type, name) global const type *name##_buffer
+#define OPEN_WALK(type, name) const type name = *name##_buffer
+#else
+#define WALK(type, name) type name
+#define OPEN_WALK(type, name)
+#endif
 
 // Where an element lies, and its coordinate on the innermost axis.
 typedef struct { index_t src, dst, column; int piece; } place_t;

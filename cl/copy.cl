@@ -6,8 +6,9 @@
 
 typedef PACK_OF(item_t, pack_t) items_t;
 
-KERNEL copy(SIDE_PARAMETERS, walk_t walk, long size) {
+KERNEL copy(SIDE_PARAMETERS, WALK(walk_t, walk), long size) {
     OPEN_SIDES;
+    OPEN_WALK(walk_t, walk);
     const index_t first = (GROUP_ID * BATCH * GROUP + LANE) * PACK, end = size;
     const index_t row = walk.axis[0].length.value, step = REPEATS ? 0 : walk.axis[0].src;
     items_t batch[BATCH];

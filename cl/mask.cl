@@ -9,7 +9,8 @@
 typedef PACK_OF(item_t, pack_t) items_t;
 
 KERNEL spread(ARRAY(const item_t, values), ARRAY(item_t, dst), ARRAY(const uchar, mask),
-              ARRAY(const long, ends), walk_t walk, long size, long limit) {
+              ARRAY(const long, ends), WALK(walk_t, walk), long size, long limit) {
+    OPEN_WALK(walk_t, walk);
     OPEN(const item_t, values);
     OPEN(item_t, dst);
     OPEN(const uchar, mask);
@@ -51,8 +52,10 @@ KERNEL spread(ARRAY(const item_t, values), ARRAY(item_t, dst), ARRAY(const uchar
 // `src` is broadcast as `src_walk` says. What the selection leaves of `dst` gets `padding`, for
 // which there may be more work-groups than tiles.
 KERNEL compress(ARRAY(const item_t, src), ARRAY(item_t, dst), ARRAY(const uchar, mask),
-                ARRAY(const long, ends), walk_t walk, long size, walk_t src_walk,
+                ARRAY(const long, ends), WALK(walk_t, walk), long size, WALK(walk_t, src_walk),
                 long limit, item_t padding) {
+    OPEN_WALK(walk_t, walk);
+    OPEN_WALK(walk_t, src_walk);
     OPEN(const item_t, src);
     OPEN(item_t, dst);
     OPEN(const uchar, mask);

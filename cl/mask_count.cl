@@ -4,7 +4,8 @@
 // chunk's flags in `packed`, and in `ranks` the true positions in the tile before every few chunks.
 // Any of these may be null.
 KERNEL count_tiles(ARRAY(const uchar, mask), ARRAY(ushort, counts), ARRAY(long, end),
-                   ARRAY(uint, packed), ARRAY(ushort, ranks), walk_t walk, long size) {
+                   ARRAY(uint, packed), ARRAY(ushort, ranks), WALK(walk_t, walk), long size) {
+    OPEN_WALK(walk_t, walk);
     OPEN(const uchar, mask);
     OPEN(ushort, counts);
     OPEN(long, end);
@@ -28,7 +29,8 @@ KERNEL count_tiles(ARRAY(const uchar, mask), ARRAY(ushort, counts), ARRAY(long, 
 }
 
 // For a mask that is broadcast along long rows: a lane counts a tile, a row at a time.
-KERNEL count_rows(ARRAY(const uchar, mask), ARRAY(ushort, counts), walk_t walk, long size) {
+KERNEL count_rows(ARRAY(const uchar, mask), ARRAY(ushort, counts), WALK(walk_t, walk), long size) {
+    OPEN_WALK(walk_t, walk);
     OPEN(const uchar, mask);
     OPEN(ushort, counts);
     const index_t tile = GROUP_ID * GROUP + LANE, end = min((index_t)size, (tile + 1) * TILE);

@@ -28,8 +28,8 @@ INLINE terms_t load_terms(global const source_t *values, global const uchar *mas
 #define TERM_ARRAYS                                                                   \
     ARRAY(const source_t, values), ARRAY(const uchar, mask), ARRAY(const long, ends), \
     ARRAY(const ushort, ranks)
-#define TERM_SCALARS , walk_t walk, long size, long limit
+#define TERM_SCALARS , WALK(walk_t, walk), long size, long limit
 #define OPEN_TERMS \
     OPEN(const source_t, values); OPEN(const uchar, mask); OPEN(const long, ends); \
-    OPEN(const ushort, ranks)
+    OPEN(const ushort, ranks); OPEN_WALK(walk_t, walk)
 #define LOAD_TERMS(offset) load_terms(values, mask, ends, ranks, &walk, size, limit, offset)

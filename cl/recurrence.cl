@@ -22,13 +22,14 @@ typedef struct {
 #define EXTRA_ARRAYS                                                                        \
     ARRAY(const real_t, entering), ARRAY(const uchar, states), ARRAY(const uchar, initial), \
     ARRAY(uchar, leaving), ARRAY(uchar, products)
-#define EXTRA_SCALARS , layouts_t layouts
+#define EXTRA_SCALARS , WALK(layouts_t, layouts)
 #define OPEN_EXTRA                           \
     OPEN(const real_t, entering);            \
     OPEN(const uchar, states);               \
     OPEN(const uchar, initial);              \
     OPEN(uchar, leaving);                    \
     OPEN(uchar, products);                   \
+    OPEN_WALK(layouts_t, layouts);           \
     local real_t sums[GRADIENT ? GROUP : 1]; \
     const extra_t extra = {entering, states, initial, leaving, products, layouts, sums}
 

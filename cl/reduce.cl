@@ -15,11 +15,13 @@
 
 #define OUTPUTS (FOLD ? 1 : PACK)
 
-KERNEL reduce(ARRAY(result_t, dst), TERM_ARRAYS, walk_t kept, walk_t summed,
+KERNEL reduce(ARRAY(result_t, dst), TERM_ARRAYS, WALK(walk_t, kept), WALK(walk_t, summed),
               long outputs, long terms, long share, long divisor,
               int rows, int depth, int width, int tiles TERM_SCALARS) {
     OPEN(result_t, dst);
     OPEN_TERMS;
+    OPEN_WALK(walk_t, kept);
+    OPEN_WALK(walk_t, summed);
     local wide_t partial[OUTPUTS][GROUP];
     if (ALONE) rows = GROUP, depth = width = 1;
 

@@ -22,7 +22,7 @@ typedef struct {
 typedef struct { long outer, length, inner, pitch, tiles, skewed; } extent_t;
 
 // Bit k of `present` is set if the array has an element at `position` + k.
-typedef struct { index_t row, column, tile, position; int present; bool has_track; } run_t;
+typedef struct { index_t row, column, tile, position; int present; flag_t has_track; } run_t;
 
 #define FULL ((1 << RUN) - 1)
 

@@ -85,7 +85,7 @@ KERNEL scatter_short(ARRAY(const pack_t, base), ARRAY(const pack_t, values), ARR
             jobs[j].end = segment.end;
         }
 
-        bool adds[JOBS], copies[JOBS];
+        flag_t adds[JOBS], copies[JOBS];
         items_t starts[JOBS];
         index_t sizes[JOBS];
         UNROLLED for (int j = 0; j < JOBS; j++) {

@@ -68,6 +68,7 @@ KERNEL scatter_long(ARRAY(const source_t, base), ARRAY(const source_t, values),
             tally_t sum = open_tally(adds && base_buffer ? base[target] : 0);
             sum = add_segment(sum, terms, inner, order, begin, end, width, stage);
             if (adds) dst[target] = close_tally(sum, DIVIDES, end - begin);
+            SYNC();  // PoCL 7 loses the store unless one ends the loop's body
         }
         SYNC();
     }

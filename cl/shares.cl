@@ -3,7 +3,7 @@
 #define TURN 256  // entries that count in the same copy
 
 INLINE void find_ties(global const bits_t *values, global const bits_t *extremes, bits_t infinity,
-                      const arrival_t *arrivals, bool *tied) {
+                      const arrival_t *arrivals, flag_t *tied) {
     UNROLLED for (int b = 0; b < BATCH; b++)
         tied[b] = ties(values[arrivals[b].value], extremes[arrivals[b].target], infinity);
 }
@@ -18,7 +18,7 @@ KERNEL count_ties(ARRAY(const bits_t, values), ARRAY(const position_t, positions
     OPEN(const bits_t, extremes);
     OPEN(uint, counts);
     arrival_t arrivals[BATCH];
-    bool tied[BATCH];
+    flag_t tied[BATCH];
     find_arrivals(traffic, positions, arrivals);
     if (values_buffer) find_ties(values, extremes, infinity, arrivals, tied);
     UNROLLED for (int b = 0; b < BATCH; b++) {
@@ -37,7 +37,7 @@ KERNEL share_among_ties(ARRAY(const bits_t, values), ARRAY(const position_t, pos
     OPEN(const uchar, shares);
     OPEN(uchar, dst);
     arrival_t arrivals[BATCH];
-    bool tied[BATCH];
+    flag_t tied[BATCH];
     ulong batch[BATCH];
     find_arrivals(traffic, positions, arrivals);
     find_ties(values, extremes, infinity, arrivals, tied);

@@ -18,7 +18,7 @@ typedef struct {
     global result_t *dst;
     index_t origin, inner;
     bits_t infinity;
-    bool is_min;
+    flag_t is_min;
 } track_t;
 
 INLINE lead_t merge(lead_t a, lead_t b) {

@@ -10,7 +10,7 @@ typedef struct { int rows, depth, width, steps, column_tiles, spans; } tiling_t;
 typedef struct {
     index_t row, column;
     int span, tile_row, run, track, tracks;
-    bool active;
+    flag_t active;
 } seat_t;
 
 INLINE seat_t find_seat(tiling_t tiling, uint tile, bool whole, long inner) {

@@ -23,9 +23,13 @@ INLINE uint split_index(uint i, divisor_t side, divisor_t run, uint *cell, uint 
     return small_divide(RUNS ? small_divide(i, run, k) : i, side, cell);
 }
 
-KERNEL transpose(SIDE_PARAMETERS, walk_t walk, tiled_t across, tiled_t down, divisor_t run) {
+KERNEL transpose(SIDE_PARAMETERS, WALK(walk_t, walk), WALK(tiled_t, across), WALK(tiled_t, down),
+                 divisor_t run) {
     local item_t tile[SPACED(GROUP * BATCH)];
     OPEN_SIDES;
+    OPEN_WALK(walk_t, walk);
+    OPEN_WALK(tiled_t, across);
+    OPEN_WALK(tiled_t, down);
 
     index_t left, top;
     const index_t plane = divide(divide(GROUP_ID, across.tiles, &left), down.tiles, &top);

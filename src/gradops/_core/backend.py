@@ -110,6 +110,10 @@ class Backend(Protocol[A, S]):
         """Whether host arrays have to be uploaded."""
 
     @property
+    def can_fail_late(self) -> bool:
+        """Whether a primitive may raise after it has written, so that it must not get an ``out``."""
+
+    @property
     def wide(self) -> DType:
         """What floating sums are carried in: float64, or float32 on a device without it."""
 

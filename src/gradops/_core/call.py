@@ -218,7 +218,7 @@ class Call:
         return checked
 
     def _destination(self, out: Any, array: Array, in_place: Array | None) -> Array:
-        direct = self.backend.is_packed(array)
+        direct = self.backend.is_packed(array) and not self.backend.can_fail_late
         harmless = in_place  # once: the same array may have been given as another input too
         for source in self._inputs if direct else ():
             if not overlap.may_overlap(source, array):

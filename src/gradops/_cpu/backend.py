@@ -113,7 +113,7 @@ def _scatter(
 class CpuBackend:
     """See ``Backend`` for what each method does."""
 
-    is_remote = False
+    is_remote = can_fail_late = False
     wide = dtypes.FLOAT64
     empty = empty_result = staticmethod(cache.empty)
 

@@ -69,6 +69,5 @@ def adopt(op: str, arrays: Sequence[Any]) -> tuple[OpenCLBackend, list[View]]:
         if events := array.events[:]:
             backend.wait_for += events
             backend.awaited.update({id(event): event for event in events})
-            if array.queue is not queue and array.queue is not None:
-                array.queue.flush()  # or its events might never be submitted
+    runtime.commands.submit_foreign(backend.wait_for)
     return backend, views

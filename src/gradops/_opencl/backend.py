@@ -24,6 +24,7 @@ from gradops._opencl import (
     shares,
 )
 from gradops._opencl.array import View
+from gradops._opencl.ending import in_driver
 from gradops._opencl.programs import GroupTooLargeError
 from gradops._opencl.stream import Stream, supersede_events
 
@@ -33,15 +34,19 @@ R = TypeVar("R")
 
 def _primitive(run: Callable[Concatenate[Stream, P], R]) -> Callable[Concatenate[Stream, P], R]:
     """Gives a driver's errors the documented types, and plans again with smaller work-groups if a
-    kernel needs them. So ``run`` must have built all its kernels before it overwrites an input."""
+    kernel needs them. So ``run`` must have built all its kernels before it overwrites an input.
+
+    They hold for this call alone: their size sets the order of a sum, and no call may change the
+    bits of a later one.
+    """
 
     def guarded(stream: Stream, /, *arguments: P.args, **options: P.kwargs) -> R:
         while True:
             try:
-                return run(stream, *arguments, **options)
+                with in_driver:
+                    return run(stream, *arguments, **options)
             except GroupTooLargeError:
-                smaller = stream.limits._replace(group=stream.limits.group // 2)
-                stream.limits = stream.runtime.limits = smaller
+                stream.limits = stream.limits._replace(group=stream.limits.group // 2)
             except (MemoryError, cl.Error) as error:
                 raise stream.runtime.failure(stream.op, error) from error
 
@@ -116,7 +121,8 @@ class OpenCLBackend(Stream):
             self.check_dtype(dtype)
         if 0 in shape or len(shape) > MAX_RANK:
             np.empty(shape, dtype)  # refuses the shapes that the host would
-        return self.scratch(shape, dtype, allocator)
+        with in_driver:
+            return self.scratch(shape, dtype, allocator)
 
     def empty_result(self, shape: Shape, dtype: DType) -> View:
         """Only these come from the caller's allocator, which would hand a temporary out again

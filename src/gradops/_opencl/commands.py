@@ -36,15 +36,31 @@ class Commands:
         self.pool = pool_for(queue.device)
         self._mailboxes: list[HostArray] = []
         self._last_runs: dict[int, Run] = {}  # by the id of the kernel that still has its arguments
+        self._latest: cl.Event | None = None  # of a launch; it spares a chain of calls a query
         self._lock = lock = threading.Lock()
-        # Drivers allocate lazily. This makes them fail here, and not in some later launch.
-        immediate = ImmediateAllocator(queue)
+        out_of_order = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
+        self.in_order = not queue.properties & out_of_order
+        # Drivers allocate lazily. This makes them fail here, and not in some later launch. It does
+        # so by a command that leaves the contents undefined, which must precede every write.
+        aside = None if self.in_order else self._side_queue
+        immediate = ImmediateAllocator(aside or queue)
 
         def allocate(size: int) -> cl.Buffer:
             with lock:
-                return immediate(size)
+                buffer = immediate(size)
+                if aside:
+                    aside.finish()
+                return buffer
 
         self.allocate = allocate
+
+    def submit_foreign(self, events: Events) -> None:
+        """Flushes the other queues that these events are on, or they might never be submitted."""
+        for event in events:
+            if event is not self._latest:
+                queue = event.command_queue
+                if queue is not None and queue != self._queue:
+                    queue.flush()
 
     def take(self, size: int) -> cl.Buffer:
         """A buffer that returns to the pool. The queue must be in order."""
@@ -56,7 +72,9 @@ class Commands:
         with self._lock:
             self._last_runs.pop(id(kernel), None)
             kernel.set_args(*arguments)
-            return cl.enqueue_nd_range_kernel(self._queue, kernel, lanes, group, None, after)
+            event = cl.enqueue_nd_range_kernel(self._queue, kernel, lanes, group, None, after)
+        self._latest = event
+        return event
 
     def relaunch(self, run: Run, slots: list[cl.Buffer], after: Events) -> cl.Event:
         kernel, lanes, group, arguments, buffers = run
@@ -70,7 +88,9 @@ class Commands:
                     arguments[place] = slots[slot]
                 kernel.set_args(*arguments)
                 self._last_runs[id(kernel)] = run
-            return cl.enqueue_nd_range_kernel(self._queue, kernel, lanes, group, None, after)
+            event = cl.enqueue_nd_range_kernel(self._queue, kernel, lanes, group, None, after)
+        self._latest = event
+        return event
 
     def fill(
         self, buffer: cl.Buffer, start: int, size: int, pattern: HostArray, after: Events

@@ -94,7 +94,7 @@ def _plan_transpose(axes: list[Axis], word: int, defines: Defines, limits: Limit
     for side, length, tile in zip(sides, (columns, rows), (width, height), strict=True):
         tiles = ceil_div(length, tile)
         sizes = plan.divisor(tiles) + plan.divisor(tile) + plan.longs(length)
-        tiled.append(sizes + walks.walk(side, capacity))
+        tiled.append(plan.Walk(sizes + walks.walk(side, capacity)))
         groups *= tiles
     ranks = {"AXES": capacity, "ACROSS": len(sides[0]), "DOWN": len(sides[1])}
     program = plan.program("sides transpose", BATCH=batch, RUNS=run > 1, **ranks, **defines)

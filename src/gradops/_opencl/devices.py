@@ -10,6 +10,7 @@ import pyopencl as cl
 from gradops._core.errors import DeviceError
 from gradops._opencl import fork, not_a_device
 from gradops._opencl.backend import OpenCLBackend
+from gradops._opencl.ending import in_driver
 from gradops._opencl.runtime import limits_of, queue_for, runtime_for
 
 _lock = threading.RLock()
@@ -39,7 +40,7 @@ class OpenCLDevice:
         if self._queue is None:
             fork.refuse_inherited(self.id)
             try:
-                with _lock:
+                with in_driver, _lock:
                     self._queue = self._queue or queue_for(cl.Context([self._device]))
             except cl.Error as error:
                 raise DeviceError(f"cannot open {self.id} ({self.name}): {error}") from error
@@ -51,7 +52,8 @@ class OpenCLDevice:
 
     def _synchronize(self) -> None:
         if self._queue is not None:
-            self._queue.finish()
+            with in_driver:
+                self._queue.finish()
 
 
 def _or_nothing(query: Any) -> Sequence[Any]:
@@ -75,7 +77,7 @@ def _discover() -> tuple[OpenCLDevice, ...]:
 def available() -> tuple[OpenCLDevice, ...]:
     if fork.inherited:
         return ()
-    with _lock:
+    with in_driver, _lock:
         return _discover()
 
 

@@ -1,15 +1,40 @@
 """Whether this process inherited OpenCL from its parent, in which case using it would hang."""
 
+import ctypes
 import os
+import sys
+from contextlib import suppress
 
+from gradops._core import process
 from gradops._core.errors import DeviceError
 
-inherited = False
+_LOADER = "/libOpenCL"
+
+
+def _has_driver(libraries: dict[str, range]) -> bool:
+    """The loader opens drivers only when OpenCL is first used, whoever uses it. Each exports the
+    function that cl_khr_icd asks for."""
+    if not any(_LOADER in path for path in libraries):
+        return False
+    for path, code in libraries.items():
+        with suppress(OSError, AttributeError):
+            entry = ctypes.CDLL(path, os.RTLD_NOLOAD | os.RTLD_LAZY).clGetExtensionFunctionAddress
+            if _LOADER not in path and (ctypes.cast(entry, ctypes.c_void_p).value or 0) in code:
+                return True
+    return False
 
 
 def _note_fork() -> None:
     global inherited
-    inherited = True
+    inherited = "gradops._opencl.runtime" in sys.modules or _has_driver(process.mapped_code())
+
+
+def _forked_before_import() -> bool:
+    """A driver that came with the fork lies where the parent has it."""
+    if not process.is_forked():
+        return False
+    shared = process.mapped_code().items() & process.mapped_code(os.getppid()).items()
+    return _has_driver(dict(shared))
 
 
 def refuse_inherited(op: str) -> None:
@@ -20,5 +45,6 @@ def refuse_inherited(op: str) -> None:
         )
 
 
+inherited = _forked_before_import()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_note_fork)

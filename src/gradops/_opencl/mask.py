@@ -44,7 +44,7 @@ class Layout(NamedTuple):
     def capacity(self, rank: int) -> int:
         return walks.walk_capacity(rank, self.size >= self.limits.small)
 
-    def walk(self, shape: Shape, capacity: int) -> bytes:
+    def walk(self, shape: Shape, capacity: int) -> plan.Walk:
         """Through a packed array of ``shape`` that is broadcast like the mask."""
         strides = (n > 1 and step for n, step in zip(shape, packed_strides(shape, 1), strict=True))
         return walks.walk(walks.merge_axes(list(map(Axis, self.full, strides))), capacity)

@@ -1,5 +1,6 @@
 """A capped pool of freed buffers for each device. PyOpenCL's own pool has no cap."""
 
+import sys
 import threading
 from collections.abc import Callable
 from functools import lru_cache
@@ -34,8 +35,9 @@ class Lease:
     def __init__(self, pool: "Pool", bin: Bin, buffer: cl.Buffer) -> None:
         self.pool, self.bin, self.buffer, self.reusable = pool, bin, buffer, True
 
-    def __del__(self) -> None:
-        if self.reusable:
+    # While Python ends, the globals of modules go before the last results do.
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if self.reusable and not is_finalizing():
             self.pool.keep(self.bin, self.buffer)
 
 

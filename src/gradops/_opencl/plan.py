@@ -104,6 +104,10 @@ class Int32(int):
     """A kernel argument of type ``int``. Plain integers are passed as ``long``."""
 
 
+class Walk(bytes):
+    """A kernel argument that is or holds a ``walk_t``, and so grows with the rank."""
+
+
 def ints(*values: int) -> tuple[Int32, ...]:
     return tuple(map(Int32, values))
 

@@ -3,12 +3,15 @@
 import threading
 import warnings
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
 
-from gradops._opencl.plan import Int32, Launch, Program
+from gradops._opencl import loop_limit
+from gradops._opencl.plan import Int32, Launch, Program, Walk, round_up
+
+ARGUMENT_BYTES = 1024  # what every device takes: the least CL_DEVICE_MAX_PARAMETER_SIZE
 
 _building = threading.Lock()  # ``catch_warnings`` acts on the whole process
 
@@ -17,15 +20,28 @@ class GroupTooLargeError(Exception):
     """A kernel, as built, needs smaller work-groups than its device allows in general."""
 
 
-def source_of(program: Program, group: int) -> str:
+class Kernel(NamedTuple):
+    handle: cl.Kernel
+    walks_apart: bool  # each ``Walk`` is passed in a buffer
+
+
+def source_of(program: Program, group: int, watches: bool = False) -> str:
     defines = {"GROUP": group, "AXES": 1, "index_t": "long", **program.defines}
     lines = [f"#define {name} {v if isinstance(v, str) else int(v)}" for name, v in defines.items()]
-    for name in ("common", *program.files):
+    for name in ("common", *["loop_watch"] * watches, *program.files):
         lines += [f'#line 1 "{name}.cl"', (files("gradops.cl") / f"{name}.cl").read_text()]
-    return "\n".join(lines)
+    source = "\n".join(lines)
+    return loop_limit.watched(source) if watches else source
 
 
-def _argument_type(value: Any) -> Any:
+def _argument_bytes(launch: Launch, arrays: int) -> int:
+    sizes = [round_up(len(each), 8) if isinstance(each, bytes) else 8 for each in launch.scalars]
+    return 16 * arrays + sum(sizes)
+
+
+def _argument_type(value: Any, walks_apart: bool) -> Any:
+    if walks_apart and isinstance(value, Walk):
+        return None
     if isinstance(value, bytes):
         return np.dtype((np.void, len(value)))
     return np.int32 if isinstance(value, Int32) else np.int64
@@ -36,29 +52,35 @@ class Programs:
 
     def __init__(self, context: cl.Context, device: cl.Device) -> None:
         self._context, self._device = context, device
-        self._on_processor = bool(device.type & cl.device_type.CPU)
-        self._built: dict[tuple[Program, int, bool], cl.Program] = {}
+        self.watches_loops = loop_limit.applies_to(device)
+        # llvmpipe misreads an argument that a rolled loop indexes while some lanes are idle.
+        self._unrolls = self.watches_loops or not device.type & cl.device_type.CPU
+        self._built: dict[tuple[Program, int, bool, bool], cl.Program] = {}
 
-    def new_kernel(self, launch: Launch, arrays: int, group: int, optimise: bool) -> cl.Kernel:
+    def new_kernel(self, launch: Launch, arrays: int, group: int, optimise: bool) -> Kernel:
         """It takes a buffer and an offset for each array, then the launch's scalars."""
         device, info = self._device, cl.kernel_work_group_info
+        arrays += self.watches_loops
+        apart = _argument_bytes(launch, arrays) > ARGUMENT_BYTES
+        types = [_argument_type(value, apart) for value in launch.scalars]
         with _building:
-            kernel = cl.Kernel(self._build(launch.program, group, optimise), launch.kernel)
-            kernel.set_arg_types([None, np.int64] * arrays + [*map(_argument_type, launch.scalars)])
+            kernel = cl.Kernel(self._build(launch.program, group, apart, optimise), launch.kernel)
+            kernel.set_arg_types([None, np.int64] * arrays + types)
         if group > 1 and (
             kernel.get_work_group_info(info.WORK_GROUP_SIZE, device) < group
             or kernel.get_work_group_info(info.LOCAL_MEM_SIZE, device) > device.local_mem_size
         ):
             raise GroupTooLargeError
-        return kernel
+        return Kernel(kernel, apart)
 
-    def _build(self, program: Program, group: int, optimise: bool) -> cl.Program:
-        built = self._built.get((program, group, True), self._built.get((program, group, optimise)))
+    def _build(self, program: Program, group: int, apart: bool, optimise: bool) -> cl.Program:
+        key = program, group, apart
+        built = self._built.get((*key, True), self._built.get((*key, optimise)))
         if built is None:
-            options = ["-w", f"-DUNROLL={int(not self._on_processor)}"]
+            options = ["-w", f"-DUNROLL={int(self._unrolls)}", f"-DAPART={int(apart)}"]
             options += [] if optimise else ["-cl-opt-disable"]
             # Some drivers write to the build log whatever the outcome.
             with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-                built = cl.Program(self._context, source_of(program, group))
-                self._built[program, group, optimise] = built.build(options, [self._device])
+                built = cl.Program(self._context, source_of(program, group, self.watches_loops))
+                self._built[*key, optimise] = built.build(options, [self._device])
         return built

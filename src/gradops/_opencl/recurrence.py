@@ -36,7 +36,7 @@ def _plan(
     task = Task("recurrence", options.state is not None, AFFINE, STYLE, axes=capacity)
     pitch = max(terms.strides[axis - 1] // terms.dtype.itemsize, 1)
     types = [describe(each.dtype if each else dtypes.FLOAT32) for each in (initial, leaving)]
-    layouts = b"".join([walks.walk(axes, capacity), plan.longs(stride), *types])
+    layouts = plan.Walk(b"".join([walks.walk(axes, capacity), plan.longs(stride), *types]))
     options = options._replace(steady=not stride)
     return plan_sweep(task, fold(terms.shape, axis), pitch, options, limits), layouts
 

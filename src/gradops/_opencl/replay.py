@@ -17,6 +17,7 @@ from pyopencl.array import Array
 
 from gradops._core.backend import DType, Shape
 from gradops._opencl import fork
+from gradops._opencl.ending import in_driver
 from gradops._opencl.memory import Bin
 from gradops._opencl.recording import Recorder, Step, Take, recorder, reissue
 from gradops._opencl.runtime import Runtime, runtime_for
@@ -178,7 +179,9 @@ def call(op: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, 
     recording = recordings.get(name)
     if recording:
         try:
-            event = reissue(recording.steps, runtime.commands, slots, after, recording.has_out)
+            with in_driver:
+                runtime.commands.submit_foreign(after)
+                event = reissue(recording.steps, runtime.commands, slots, after, recording.has_out)
         except (MemoryError, cl.Error) as error:
             raise runtime.failure(op.__name__, error) from error
         if event:

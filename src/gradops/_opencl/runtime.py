@@ -1,7 +1,7 @@
 """What is kept for a command queue from one call to the next."""
 
-import atexit
 import os
+import threading
 import weakref
 from collections.abc import Hashable
 from functools import lru_cache
@@ -14,9 +14,10 @@ from gradops._core.backend import DType, Shape
 from gradops._core.errors import DeviceError
 from gradops._opencl import fork
 from gradops._opencl.commands import Commands, Events
+from gradops._opencl.ending import in_driver
 from gradops._opencl.memory import pool_for
 from gradops._opencl.plan import MAX_GROUP, Limits, Program, floor_power_of_two
-from gradops._opencl.programs import Programs
+from gradops._opencl.programs import Kernel, Programs
 
 # PyOpenCL's queues cannot be weakly referenced, so the number that are kept alive is bounded.
 REMEMBERED_QUEUES = 64
@@ -45,15 +46,14 @@ class Runtime:
         self.queue = queue
         self.context = queue.context
         self.name = queue.device.name.strip()
-        out_of_order = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
-        self.in_order = not queue.properties & out_of_order
         self.limits = limits_of(queue.device)
         self.commands = Commands(queue)
+        self.in_order = self.commands.in_order
         self.pool = pool_for(queue.device)
         self.programs = _programs_for(queue.context, queue.device)
-        self.kernels: dict[tuple[Program, str, int, bool], cl.Kernel] = {}
+        self.kernels: dict[tuple[Program, str, int, bool], Kernel] = {}
         self.recordings: dict[Hashable, Any] = {}  # replay.py's
-        _live.add(self)
+        weakref.finalize(self, _mark_end, queue).atexit = False
 
     def array(
         self,
@@ -66,7 +66,8 @@ class Runtime:
         events: Events,
         allocator: Any = None,
     ) -> Array:
-        # The checked constructor takes ten times as long, and keywords twice.
+        # The checked constructor takes ten times as long, and keywords twice. The last five are
+        # private to PyOpenCL, which is why pyproject.toml bounds its version from above.
         return Array(
             None, shape, dtype, "C", allocator, buffer, start, strides, events,
             None, True, size, self.context, self.queue,
@@ -83,8 +84,24 @@ class Runtime:
         )
 
 
-_live: weakref.WeakSet[Runtime] = weakref.WeakSet()
-runtime_for = lru_cache(maxsize=REMEMBERED_QUEUES)(Runtime)
+_live: weakref.WeakValueDictionary[cl.CommandQueue, Runtime] = weakref.WeakValueDictionary()
+_ends: list[cl.Event] = []  # of the work on queues that are no longer remembered
+_lock = threading.RLock()  # garbage collection can end a runtime at any point
+
+
+@lru_cache(maxsize=REMEMBERED_QUEUES)
+def runtime_for(queue: cl.CommandQueue) -> Runtime:
+    """Never a second one while the first is in use: each has its own lock on the queue."""
+    with _lock:
+        return _live.get(queue) or _live.setdefault(queue, Runtime(queue))
+
+
+def _mark_end(queue: cl.CommandQueue) -> None:
+    if not fork.inherited:
+        with _lock:
+            _ends[:] = [end for end in _ends if end.command_execution_status > 0]
+            _ends.append(cl.enqueue_marker(queue))
+            queue.flush()
 
 
 @lru_cache(maxsize=REMEMBERED_QUEUES)
@@ -93,8 +110,13 @@ def queue_for(context: cl.Context) -> cl.CommandQueue:
     return cl.CommandQueue(context, context.devices[0])
 
 
-@atexit.register  # a driver that is unloaded with work in flight can crash
 def finish_all() -> None:
-    if not fork.inherited:
-        for runtime in list(_live):
+    if fork.inherited:
+        return
+    with _lock:
+        runtimes, ends = list(_live.values()), _ends[:]
+    with in_driver:
+        for runtime in runtimes:
             runtime.queue.finish()
+        for end in ends:
+            end.wait()

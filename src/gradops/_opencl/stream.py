@@ -12,8 +12,10 @@ from pyopencl.array import Array
 from gradops._core import dtypes
 from gradops._core.backend import DType, HostArray, Shape
 from gradops._core.errors import DeviceError
+from gradops._opencl import loop_limit
 from gradops._opencl.array import View
-from gradops._opencl.plan import Launch
+from gradops._opencl.plan import Launch, Walk
+from gradops._opencl.programs import Kernel
 from gradops._opencl.runtime import Runtime
 
 _NEED_FLOAT64 = (dtypes.FLOAT64, np.dtype(np.complex128))
@@ -39,6 +41,7 @@ class Stream:
     __slots__ = (
         "allocator",
         "awaited",
+        "can_fail_late",
         "commands",
         "last",
         "limits",
@@ -53,6 +56,7 @@ class Stream:
         self.runtime = runtime
         self.commands = runtime.commands
         self.limits = runtime.limits
+        self.can_fail_late = runtime.programs.watches_loops
         self.resident = resident
         self.allocator = allocator
         self.awaited: dict[int, cl.Event] = {}  # the events of the arguments, by id
@@ -77,7 +81,7 @@ class Stream:
             buffer = runtime.pool.fresh(allocate, size * dtype.itemsize)
         return View(buffer, shape, size, dtype)
 
-    def kernel(self, launch: Launch, arrays: int) -> cl.Kernel:
+    def kernel(self, launch: Launch, arrays: int) -> Kernel:
         runtime, group = self.runtime, launch.group or self.limits.group
         optimise = launch.groups * group > self.limits.few_lanes
         key = (launch.program, launch.kernel, group, optimise)
@@ -88,13 +92,19 @@ class Stream:
         return kernel
 
     def launch(self, launch: Launch, *arrays: View | None) -> None:
-        kernel, group = self.kernel(launch, len(arrays)), launch.group or self.limits.group
+        kernel, walks_apart = self.kernel(launch, len(arrays))
+        group = launch.group or self.limits.group
         arguments: list[Any] = []
+        if watch := self.can_fail_late and self.scratch((), dtypes.INT64):
+            self.repeat(watch, loop_limit.NEW_WATCH)
+            arguments += watch.buffer, watch.start
         for array in arrays:
             arguments += (None, 0) if array is None else (array.buffer, array.start)
-        arguments += launch.scalars
+        arguments += map(self._in_buffer, launch.scalars) if walks_apart else launch.scalars
         lanes = (launch.groups * group,)
         self._issued(self.commands.launch(kernel, lanes, (group,), arguments, self.wait_for))
+        if watch:
+            loop_limit.check(self.op, self.download(watch))
 
     def repeat(self, dst: View, value: HostArray) -> None:
         """Set every element of the packed ``dst``."""
@@ -129,6 +139,12 @@ class Stream:
             make(buffer, shape, dtype, start, strides, view.size, events[:], self.allocator)
             for start in starts
         ]
+
+    def _in_buffer(self, scalar: Any) -> Any:
+        if not isinstance(scalar, Walk):
+            return scalar
+        flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
+        return cl.Buffer(self.runtime.context, flags, hostbuf=bytes(scalar))
 
     def _issued(self, event: cl.Event) -> None:
         self.last = event

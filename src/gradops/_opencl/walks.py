@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gradops._core.backend import Shape
-from gradops._opencl.plan import divisor, longs
+from gradops._opencl.plan import Walk, divisor, longs
 
 # A stride that steps from one piece of a stack to the next. No real stride comes near it.
 PIECE_STRIDE = 1 << 56
@@ -53,15 +53,14 @@ def extent(axes: Sequence[Axis]) -> int:
 
 
 def walk_capacity(rank: int, large: bool) -> int:
-    """``AXES`` for a program. Each costs a division, and 40 of the 1024 bytes of arguments that
-    every device takes. Small launches of few axes share their programs."""
+    """``AXES`` for a program. Each costs a division. Small launches of few axes share theirs."""
     return rank if large else max(rank, 4)
 
 
-def walk(axes: Sequence[Axis], capacity: int) -> bytes:
+def walk(axes: Sequence[Axis], capacity: int) -> Walk:
     """A ``walk_t``."""
     padded = [*reversed(axes), *[Axis(1, 0)] * (capacity - len(axes))]
-    return b"".join(divisor(axis.length) + longs(*axis.strides()) for axis in padded)
+    return Walk(b"".join(divisor(axis.length) + longs(*axis.strides()) for axis in padded))
 
 
 # Of a copy: its shape, the source's own shape, and the strides of the source and the destination.
