@@ -16,10 +16,13 @@ from setuptools.errors import CompileError, LinkError
 EXT = Path("src/gradops/_ext")
 # The slowest to compile come first, so that no core is left waiting for one at the end.
 FAMILIES = (
-    *("scan", "reduce", "scatter_direct", "scatter_grouped", "recurrence"),
+    *("scan", "reduce", "scatter_direct", "scatter_grouped", "scatter_sparse", "recurrence"),
     *("mask", "copy", "gather", "resolve"),
 )
-PLAIN_MODULES = ("cache", "machine", "packing", "parallel", "scan_plan", "small", "sort")
+PLAIN_MODULES = (
+    *("cache", "caller", "machine", "packing", "parallel"),
+    *("scan_plan", "small", "sort", "gather_strided"),
+)
 IS_MSVC = sysconfig.get_platform().startswith("win")
 # For `make test-sanitizers`: instrumented kernels, at the levels that this processor can run.
 SANITIZE = os.environ.get("GRADOPS_SANITIZE") == "1"

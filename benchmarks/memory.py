@@ -58,7 +58,7 @@ class Usage:
     seconds: float
 
 
-def _status(field: str) -> int:
+def status(field: str) -> int:
     match = re.search(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())
     assert match
     return int(match[1]) * 1024
@@ -81,10 +81,10 @@ def _usage(case: Case, budget: float) -> Usage:
     placed = Library().place(arguments)
     call = partial(getattr(gradops, operation.name), **placed)
     Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
-    before = _status("VmRSS")
+    before = status("VmRSS")
     result = call(out=placed["x"] if case.in_place else None)
     written = 0 if case.in_place else sum(piece.nbytes for piece in pieces_of(result))
-    extra = max(0, _status("VmHWM") - before - written)
+    extra = max(0, status("VmHWM") - before - written)
 
     allowed = allowance(case, arguments, pieces_of(result))
     # With out=, since the larger result does not fit in the cache of buffers.

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
-from . import cases, conditions, device, further, memory, torch_step
-from .case import Case
+from . import cases, cliffs, conditions, device, further, memory, torch_step
 from .contest import Contest
 from .results import Record
 
@@ -12,8 +12,8 @@ from .results import Record
 @dataclass(frozen=True)
 class Suite:
     about: str
-    cases: Callable[[bool], list[Case]]  # given whether the device is an OpenCL one
-    measure: Callable[[Contest, Case, Record], None] = Contest.run
+    cases: Callable[[bool], list[Any]]  # given whether the device is an OpenCL one
+    measure: Callable[[Contest, Any, Record], None] = Contest.run
     devices: tuple[str, ...] = ("cpu", "opencl")
     has_peers: bool = True
 
@@ -48,6 +48,13 @@ SUITES = {
         "Memory beyond the results, and growth",
         lambda _: memory.CASES,
         memory.measure,
+        devices=("cpu",),
+        has_peers=False,
+    ),
+    "cliffs": Suite(
+        "Little work on large arrays, against NumPy's time and memory",
+        lambda _: cliffs.CASES,
+        cliffs.measure,
         devices=("cpu",),
         has_peers=False,
     ),

@@ -4,7 +4,7 @@
 typedef struct { long size, length; divisor_t count, inner; } traffic_t;
 
 // Past the end it stands for the last value, so that loads need no condition.
-typedef struct { index_t value, entry, target; flag_t exists; } arrival_t;
+typedef struct { index_t value, entry, target, exists; } arrival_t;
 
 INLINE void find_arrivals(traffic_t traffic, global const position_t *positions,
                           arrival_t *arrivals) {

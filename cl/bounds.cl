@@ -3,7 +3,7 @@
 // A sum starts a new run with each segment, so it lays its runs out in slots. Segment s begins at
 // the slot bound(s) / 8 + s, which leaves room for all its runs without adding up those before.
 
-typedef struct { global const long *offsets; index_t segments, length; flag_t reverse; } bounds_t;
+typedef struct { global const long *offsets; index_t segments, length; long reverse; } bounds_t;
 
 // Of 32 slots: which begin a segment, and how many segments began before them.
 typedef struct __attribute__((aligned(16))) { ulong begins; long earlier; } directory_t;

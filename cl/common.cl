@@ -22,8 +22,12 @@
 #define GROUP_ID ((index_t)get_group_id(0))
 #define SYNC() barrier(CLK_LOCAL_MEM_FENCE)
 
-// In place of bool within a struct or an array, where Rusticl gets the size of one wrong.
+// Rusticl misplaces the fields of a struct with padding, above all in an array. Hence this in
+// place of bool, and fields that are wider than their values need.
 typedef int flag_t;
+
+// Rusticl gets `<` and `>` wrong between an int and a long that it knows to be a constant, so such
+// a long is narrowed first.
 
 // An array argument is a buffer and an offset in bytes. OPEN joins the two.
 #define ARRAY(type, name) global uchar *name##_buffer, long name##_offset
@@ -82,7 +86,7 @@ typedef struct { struct { divisor_t length; long src, dst, piece; } axis[AXES]; 
 #endif
 
 // Where an element lies, and its coordinate on the innermost axis.
-typedef struct { index_t src, dst, column; int piece; } place_t;
+typedef struct { index_t src, dst, column, piece; } place_t;
 
 // From `place` to the element that comes `index`th in C order on a walk of `rank` axes.
 INLINE place_t walk_from(place_t place, const walk_t *walk, int rank, index_t index) {

@@ -43,7 +43,7 @@ INLINE items_t load_items(const options_t *options, global const uchar *array, d
     items_t items;
     if (moves_as_vectors(options, array + at * type.size, stride, present)) {
         UNROLLED for (int v = 0; v < RUN / 2; v++) {
-            if (v >= type.size / 2) break;
+            if (v >= (int)type.size / 2) break;
             const PACK_OF(uint, uint4) pack = {((global const uint4 *)(array + at * type.size))[v]};
             UNROLLED for (int w = 0; w < 4; w++) {
                 if (type.size == 2) items.word[2 * w] = items.word[2 * w + 1] = pack.item[w];
@@ -88,7 +88,7 @@ INLINE void store_items(const options_t *options, global uchar *array, dtype_t t
         return;
     }
     UNROLLED for (int v = 0; v < RUN / 2; v++) {
-        if (v >= type.size / 2) break;
+        if (v >= (int)type.size / 2) break;
         PACK_OF(uint, uint4) pack;
         UNROLLED for (int w = 0; w < 4; w++)
             pack.item[w] = type.size == 2   ? bits[2 * w] | bits[2 * w + 1] << 16

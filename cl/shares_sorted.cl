@@ -4,10 +4,11 @@
 // The entries are also cut into pieces of PIECE. One that lies within a segment has a lane of its
 // own, which leaves and finds a lead in `leads`: they are (outer, pieces, inner).
 //
-// TIES  only the values that tie with the extreme share
+// TIES     only the values that tie with the extreme share
+// field_t  holds a key or a count: Rusticl loses a field of a lead_t that has padding
 
 // The most extreme key so far, and how many have it.
-typedef struct { bits_t key; position_t count; } lead_t;
+typedef struct { field_t key, count; } lead_t;
 
 typedef struct { long outer, length, count, pieces, infinity, is_min; dtype_t type; } sharing_t;
 
@@ -17,12 +18,11 @@ typedef struct {
     global const position_t *order;
     global result_t *dst;
     index_t origin, inner;
-    bits_t infinity;
-    flag_t is_min;
+    field_t infinity, is_min;
 } track_t;
 
 INLINE lead_t merge(lead_t a, lead_t b) {
-    const bits_t key = max(a.key, b.key);
+    const field_t key = max(a.key, b.key);
     return (lead_t){key, (a.key == key ? a.count : 0) + (b.key == key ? b.count : 0)};
 }
 

@@ -13,7 +13,7 @@ typedef struct {
     flag_t active;
 } seat_t;
 
-INLINE seat_t find_seat(tiling_t tiling, uint tile, bool whole, long inner) {
+INLINE seat_t find_seat(tiling_t tiling, uint tile, bool whole, index_t inner) {
     const uint strip = tile / tiling.column_tiles;
     const int tile_column = (uint)LANE % tiling.width;
     seat_t seat;

@@ -1,55 +1,18 @@
-"""Every OpenCL kernel under Oclgrind, which reports bad accesses, races and divergent barriers.
-
-It interprets each work-item, so the arrays are small and the planners are told that they are not.
-"""
+"""Every OpenCL kernel under Oclgrind, which reports bad accesses, races and divergent barriers."""
 
 import re
-from importlib.resources import files
 
-import numpy as np
 import pytest
-import shaped
-from arrays import exact, random_index, random_mask
+from arrays import exact, random_index
 from backends import BACKENDS
-from opencl import variants
-from samples import call
+from opencl import every_kernel, variants
+from opencl.every_kernel import HUGE, SMALL
 
 import gradops
 from gradops._opencl import programs, sort
-from gradops._opencl.commands import Commands
 from gradops._opencl.memory import pool_for
 
 check = next(backend for backend in BACKENDS if backend.resident).check
-
-SMALL = {"few_lanes": 0, "units": 1, "local_bytes": 32768}
-LARGE = SMALL | {"small": 100, "huge": 1600}
-HUGE = SMALL | {"small": 0, "huge": 0}
-MODEST = LARGE | {"float64": False, "narrow": 0, "group": 32}
-CASES = {
-    "small": (SMALL, (3, 19, 5), "float32"),
-    "large-lines": (LARGE, (2, 520, 1), "float32"),
-    "large-short": (LARGE, (9, 4, 3), "float64"),
-    "huge-rows": (HUGE, (1, 41, 16), "float16"),
-    "huge-lines": (HUGE, (2, 301, 1), "float32"),
-    "modest-device": (MODEST, (1, 131, 3), "float32"),
-}
-
-
-def calls_of_long_axes():
-    """These take several passes, or several work-groups."""
-    long, mask = exact(66_000, "int8"), random_mask(8300)
-    yield "cumsum_grad", call(long, 0)
-    yield "cumsum_grad", call(long[:4500], 0, offsets=np.array([0, 3, 4500]))
-    x = exact((2100, 1))
-    yield "linear_recurrence", call(0.5, exact(33_000), 0)
-    yield "masked_select", call(long[:8300], mask)
-    yield "masked_select_grad", call(long[:8300][mask], mask, mask.shape)
-    yield "cumsum", call(exact((8300, 8)), 0)
-    yield "logcumsumexp", call(exact(9000), 0)
-    yield "masked_select", call(exact((150, 64)), random_mask((150, 1)))
-    yield "stack", call([long[:2100], x[:, 0]])
-    yield "index_add", call(exact(300), random_index(2100, 300), x[:, 0])
-    yield "index_add", call(exact(2), random_index(2100, 2), x[:, 0])
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +27,7 @@ def under_oclgrind(launched, monkeypatch):
     # The pool rounds sizes up, which would hide a small overrun.
     monkeypatch.setattr(pool_for(device.queue.device), "cap", 0)
     monkeypatch.setattr(sort, "PAIRS_OF_A_UNIT", 100**2)  # comparing all pairs is slow here
-    launch, source_of = Commands.launch, programs.source_of
+    source_of = programs.source_of
 
     def without_the_intended_race(*arguments):
         """`raise_keys` peeks at a maximum that others are raising. A stale value is harmless, and
@@ -73,11 +36,7 @@ def under_oclgrind(launched, monkeypatch):
             r"seen\[b\] = (keys.*);", r"seen[b] = atomic_or(&\1, 0);", source_of(*arguments)
         )
 
-    def noting(commands, kernel, *rest):
-        launched.add(kernel.function_name)
-        return launch(commands, kernel, *rest)
-
-    monkeypatch.setattr(Commands, "launch", noting)
+    every_kernel.note_launches(launched, monkeypatch)
     monkeypatch.setattr(programs, "source_of", without_the_intended_race)
 
 
@@ -96,16 +55,11 @@ def assert_clean(calls, capfd):
         pytest.fail("\n".join(reports))
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", every_kernel.CASES)
 def test_every_operation(case, capfd):
-    limits, shape, dtype = CASES[case]
+    limits, calls = every_kernel.limits_and_calls(case)
     with variants.limited(**limits):
-        assert_clean(shaped.calls(shape, dtype), capfd)
-
-
-def test_long_axes(capfd):
-    with variants.limited(**LARGE):
-        assert_clean([(name, *each) for name, each in calls_of_long_axes()], capfd)
+        assert_clean(calls, capfd)
 
 
 @pytest.mark.parametrize("limits", [SMALL, HUGE], ids=["small", "huge"])
@@ -123,5 +77,4 @@ def test_kernels_that_run_before_a_bad_index_is_known(limits, name, capfd):
 
 
 def test_no_kernel_was_left_out(launched):
-    sources = [path.read_text() for path in files("gradops.cl").iterdir() if path.suffix == ".cl"]
-    assert launched == set(re.findall(r"^KERNEL (\w+)", "\n".join(sources), re.MULTILINE))
+    assert launched == every_kernel.kernel_names()

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any, TypeAlias
 
 import gradops
+from gradops._core.usage import right_call
 
 Arguments: TypeAlias = dict[str, Any]
 # Runs the named operation so that the framework can differentiate it, given every argument.
@@ -32,7 +33,7 @@ def differentiable(name: str, apply: Apply, module: str) -> Callable[..., Any]:
         try:
             bound = expected.bind(*args, **kwargs)
         except TypeError as error:
-            raise TypeError(f"{name}: {error}") from None
+            raise TypeError(f"{name}: {error}; {right_call(name, expected)}") from None
         bound.apply_defaults()
         return apply(name, dict(bound.arguments))
 

@@ -205,7 +205,8 @@ class Backend(Protocol[A, S]):
 
         Without a ``duplicate``, ``positions`` may have been reshaped to ``(outer or 1, count,
         inner or 1)``, not both 1. Then ``dst[o, j, i] = src[o, positions[o, j, i], i]``, and the
-        primitive may overwrite them.
+        primitive may overwrite them. ``src`` may then also be unpacked, in a shape of its own that
+        folds to those three axes.
         """
 
     def scatter(
@@ -220,7 +221,8 @@ class Backend(Protocol[A, S]):
         """Reduce each ``values[:, j, :]`` into ``dst[:, positions[j], :]``, in order of ``j``.
 
         A sum starts from ``base``, or +0 for ``None``. If ``base`` is ``dst`` itself, the cost must
-        not grow with ``dst``. A sum without a base also takes the 3-D ``positions`` of ``gather``.
+        not grow with ``dst``. A sum without a base, or on the CPU in place, also takes the 3-D
+        ``positions`` of ``gather``.
 
         The other reductions take real floats and no base, and put the 0-d ``fill`` where nothing
         arrives. A mean divides the wide sum from +0. An extreme is NaN if any of its values is,
@@ -260,9 +262,11 @@ class Backend(Protocol[A, S]):
 class RemoteBackend(Protocol):
     """What a back end adds if it ``is_remote``.
 
-    It also takes, at any strides, the pieces of ``join``, and without a ``duplicate`` the ``src``
-    of ``gather``, which then keeps its own shape.
+    It also takes, at any strides, the pieces of ``join``.
     """
+
+    def download(self, src: Any) -> HostArray:
+        """A copy of a packed array."""
 
     def checks_late(self, entries: int, results: int) -> bool:
         """Whether ``gather_unchecked`` is quicker than ``resolve_index`` and ``gather``."""

@@ -107,6 +107,13 @@ class Call:
             ) from error
         return array
 
+    def zeros(self, shape: Shape, dtype: DType) -> HostArray:
+        try:
+            return np.zeros(shape, dtype)
+        except (MemoryError, ValueError):  # this empties the cache, or else names the size
+            self.empty(shape, dtype)
+        return np.zeros(shape, dtype)
+
     def copy(self, array: Array, dst: Array) -> None:
         """Broadcast and cast an input into ``dst``."""
         if isinstance(array, np.ndarray) and self.backend.is_remote and array.dtype != dst.dtype:
@@ -159,6 +166,19 @@ class Call:
         if out is None:
             return self.empty(shape, dtype, is_result=True)
         return self._destination(out, self._check_out("out", out, shape, dtype), in_place)
+
+    def strided_in_place(self, out: Any, x: Array) -> Array | None:
+        """A destination for a primitive that takes any strides: ``out``, if that is the unpacked
+        input ``x`` and no other input overlaps it."""
+        if out is None or self.backend.is_packed(x) or self.backend.can_fail_late:
+            return None
+        array = self._check_out("out", out, x.shape, dtypes.NATIVE[x.dtype])
+        if array.strides != x.strides or not overlap.coincide(array, x):
+            return None
+        if sum(overlap.may_overlap(each, array) for each in self._inputs) != 1:
+            return None
+        self._outs[id(array)] = out, array
+        return array
 
     def results(
         self, outs: Sequence[Any], shapes: Sequence[Shape | None], dtype: DType

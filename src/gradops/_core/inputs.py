@@ -1,33 +1,87 @@
 """Turning what a caller holds on the host into a NumPy array."""
 
 import sys
+from array import ArrayType
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from gradops._core import dtypes
 from gradops._core.backend import DType, HostArray
+from gradops._core.checks import MAX_RANK
 
 PYTHON_VALUES = (int, list, tuple, range)
+_PLAIN = frozenset({bool, int, float, complex, np.ndarray, *(dtype.type for dtype in dtypes.KIND)})
+_FLAT = (str, bytes, bytearray, memoryview, range, ArrayType)  # sequences that hold no objects
+# What gives the plain values of an array that NumPy would read wrongly, or at great cost.
+_WAYS_OUT = {
+    "compute": ".compute()",
+    "todense": ".todense()",
+    "magnitude": ".magnitude",
+    "to_value": ".to_value()",
+    "get": ".get()",
+}
 
 
-def refuse_masked(op: str, name: str, value: Any) -> None:
-    # numpy.ma is slow to import, and no masked array exists until someone has.
-    if isinstance(value, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())):
+def _imported(module: str, name: str) -> Any:
+    """For ``isinstance``. The module may be slow to import, and until then there is no instance."""
+    return getattr(sys.modules.get(module), name, ())
+
+
+def _type_name(value: Any) -> str:
+    return f"{type(value).__module__}.{type(value).__qualname__}"
+
+
+def _refuse_richer(op: str, name: str, value: Any) -> None:
+    """Refuses an array that is more than its values: masked, lazy, sparse or with a unit."""
+    if isinstance(value, _imported("numpy.ma", "MaskedArray")):
         raise TypeError(
             f"{op}: {name} is a numpy.ma.MaskedArray, whose mask would be lost; "
             "expected a plain array, such as its .filled()"
         )
+    kind, plain = type(value), np.ndarray.__array_function__
+    if getattr(kind, "__array_function__", plain) is not plain or hasattr(kind, "todense"):
+        ways = (way for method, way in _WAYS_OUT.items() if hasattr(kind, method))
+        raise TypeError(
+            f"{op}: {name} is a {_type_name(value)}, on which gradops does not run; expected a "
+            f"plain array, such as {next((f'its {way}' for way in ways), 'numpy.asarray of it')}"
+        )
+    if isinstance(value, (_imported("xarray", "DataArray"), _imported("xarray", "Variable"))):
+        _refuse_richer(op, f"the data of {name}", value.data)
 
 
-def host_array(op: str, name: str, value: Any) -> HostArray:
-    refuse_masked(op, name, value)
+def _convert(op: str, name: str, value: Any) -> HostArray:
     try:
-        return np.asarray(value)
+        return np.asanyarray(value)
     except ValueError as error:
         raise ValueError(f"{op}: {name} is not an array: {error}") from error
     except (TypeError, RuntimeError) as error:
         raise TypeError(f"{op}: {name} cannot be read as an array: {error}") from error
+
+
+def _plain(op: str, name: str, value: Any, depth: int) -> Any:
+    """``value``, with each object within it that stands for an array checked and converted."""
+    if type(value) in _PLAIN:
+        return value
+    if type(value) is not list and type(value) is not tuple:
+        _refuse_richer(op, name, value)
+        if hasattr(value, "__array__"):
+            converted = _convert(op, name, value)
+            _refuse_richer(op, f"the array of {name}, a {_type_name(value)},", converted)
+            return converted
+        if not isinstance(value, Sequence) or isinstance(value, _FLAT):
+            return value
+    if _PLAIN.issuperset(map(type, value)):
+        return value
+    if depth == MAX_RANK:
+        raise ValueError(f"{op}: {name} lies in sequences nested more than {MAX_RANK} deep")
+    entry = name if depth else f"an entry of {name}"
+    return [_plain(op, entry, each, depth + 1) for each in value]
+
+
+def host_array(op: str, name: str, value: Any) -> HostArray:
+    return np.asarray(_convert(op, name, _plain(op, name, value, 0)))
 
 
 def python_integers(value: Any, array: HostArray) -> HostArray | None:

@@ -1,8 +1,11 @@
-"""The mark of a public operation, by which a back end can see a call before it is checked."""
+"""What surrounds every public operation. A back end can see a call here before it is checked."""
 
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
+
+from gradops._core.usage import explain
+from gradops._ext.caller import enter, leave
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -19,7 +22,9 @@ def intercept(interceptor: Interceptor) -> None:
 def operation(run: Callable[P, R]) -> Callable[P, R]:
     @wraps(run)
     def public(*arguments: P.args, **options: P.kwargs) -> R:
+        changed_mode = 0
         try:
+            changed_mode = enter()
             if _interceptor is None:
                 return run(*arguments, **options)
             result: R = _interceptor(run, arguments, options)
@@ -28,5 +33,12 @@ def operation(run: Callable[P, R]) -> Callable[P, R]:
             if str(error).startswith(run.__name__):
                 raise
             raise MemoryError(f"{run.__name__}: {error}") from error
+        except (TypeError, ValueError) as error:
+            if type(error) in (TypeError, ValueError):  # an AxisError makes its own message
+                explain(error, run, arguments, options)
+            raise
+        finally:
+            if changed_mode:
+                leave(changed_mode)
 
     return public

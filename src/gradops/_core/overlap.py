@@ -1,11 +1,14 @@
 """Whether arrays share memory, on the host or on a device."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from types import SimpleNamespace
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
+from numpy.lib.stride_tricks import as_strided
 
 from gradops._core.backend import Array, DeviceArray, HostArray
 
@@ -45,8 +48,8 @@ def may_overlap(a: Array, b: Array) -> bool:
 
 
 def coincide(a: Array, b: Array) -> bool:
-    """Whether two packed arrays are the same elements."""
-    return a.dtype == b.dtype and _bounds(a) == _bounds(b)
+    """Whether two arrays, both packed or of the same strides, are the same elements."""
+    return a is b or (a.dtype == b.dtype and _bounds(a) == _bounds(b))
 
 
 def overlaps_itself(array: Array) -> bool:
@@ -60,13 +63,53 @@ def overlaps_itself(array: Array) -> bool:
     return False
 
 
+class _Span(NamedTuple):
+    space: int
+    start: int
+    end: int
+    position: int
+
+
+def _clusters(spans: list[_Span]) -> Iterator[list[_Span]]:
+    """The groups of two or more whose ranges meet."""
+    cluster: list[_Span] = []
+    reach = _HOST - 1, 0
+    for span in sorted(spans):
+        if (span.space, span.start) >= reach:
+            if len(cluster) > 1:
+                yield cluster
+            cluster = []
+        cluster.append(span)
+        reach = max(reach, (span.space, span.end))
+    if len(cluster) > 1:
+        yield cluster
+
+
+def _interleave(cluster: list[_Span], arrays: Sequence[Array]) -> bool:
+    """Whether they are distinct slices of an array that does not overlap itself, as columns are."""
+    if len({(each.shape, each.strides, each.dtype.itemsize) for each in arrays}) > 1:
+        return False
+    gaps = [later.start - earlier.start for earlier, later in pairwise(cluster)]
+    if not all(gaps):
+        return False
+    first, step = _footprint(arrays[0]), math.gcd(*gaps)
+    items = first.view(f"V{first.itemsize}").squeeze()
+    whole = as_strided(items, (sum(gaps) // step + 1, *items.shape), (step, *items.strides))
+    return not overlaps_itself(whole)
+
+
 def find_overlap(arrays: Sequence[Array]) -> tuple[int, int] | None:
     """The positions of two arrays that share a byte, if any do."""
-    reaching: list[tuple[int, int, int]] = []
-    for (space, start, end), position in sorted([(_bounds(a), i) for i, a in enumerate(arrays)]):
-        reaching = [entry for entry in reaching if entry[0] == space and entry[1] > start]
-        for _, _, earlier in reaching:
-            if np.shares_memory(_footprint(arrays[position]), _footprint(arrays[earlier])):
-                return min(earlier, position), max(earlier, position)
-        reaching.append((space, end, position))
+    spans = [_Span(*_bounds(each), i) for i, each in enumerate(arrays) if each.size]
+    for cluster in _clusters(spans):
+        if _interleave(cluster, [arrays[span.position] for span in cluster]):
+            continue
+        reaching: list[_Span] = []
+        for span in cluster:
+            reaching = [earlier for earlier in reaching if earlier.end > span.start]
+            for earlier in reaching:
+                low, high = sorted((earlier.position, span.position))
+                if np.shares_memory(_footprint(arrays[low]), _footprint(arrays[high])):
+                    return low, high
+            reaching.append(span)
     return None

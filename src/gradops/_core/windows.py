@@ -12,8 +12,9 @@ SPARE_PART = 32
 _TRACK_BYTES = 32  # the state that enters a window, the one that leaves, and their sums
 
 # As ``Backend.recur_grad``, but the arrays may be windows and the initial state's gradient wide.
-# The last argument is that gradient from the window before, or ``None``.
-PullBack = Callable[[Any, Any, Recurrence[Any], Gradients[Any], Any], None]
+# The last argument is that gradient from the window before, or ``None``. If the first is true, it
+# only rehearses: it takes and keeps the memory that it will need, and writes nothing.
+PullBack = Callable[[bool, Any, Any, Recurrence[Any], Gradients[Any], Any], None]
 
 
 def spare_bytes(grad: Array) -> int:
@@ -47,7 +48,7 @@ def pull_back_in_windows(
     tracks = grad.size // length
     sums_a = grads.a is not None and grads.a.size < grad.size
     if not sums_a and (grads.initial is None or grads.initial.size == tracks):
-        pull_back(grad, h, how, grads, None)
+        pull_back(False, grad, h, how, grads, None)
         return
 
     # On a short axis even the states are large, so rows that share no sum are taken in groups.
@@ -61,7 +62,9 @@ def pull_back_in_windows(
         bounds = [(length - stop, length - start) for start, stop in bounds]
     states = tuple([new_state(state_shape(first_grad.shape, axis)) for _ in bounds[1:3]])
 
-    def along_axis(passed: list[Any], grad: Any, h: Any, a: Any, initial: Any, *dsts: Any) -> None:
+    def along_axis(
+        rehearses: bool, passed: list[Any], grad: Any, h: Any, a: Any, initial: Any, *dsts: Any
+    ) -> None:
         entering = None
         for turn, (start, stop) in enumerate(bounds):
             before, is_last = stop if reverse else start - 1, turn == len(bounds) - 1
@@ -69,9 +72,13 @@ def pull_back_in_windows(
             leaving = dsts[2] if is_last else passed[turn % 2]
             terms, own_h, own_a, *own = _cut((grad, h, a, *dsts[:2]), axis, start, stop)
             own_how = Recurrence(own_a, previous, axis, reverse)
-            pull_back(terms, own_h, own_how, Gradients(own[0], own[1], leaving), entering)
+            pull_back(rehearses, terms, own_h, own_how, Gradients(own[0], own[1], leaving), entering)
             entering = leaving
 
-    for first in range(0, rows, count):
-        n = min(count, rows - first)
-        along_axis(_cut(states, 0, 0, n), *_cut((grad, h, a, initial, *grads), 0, first, first + n))
+    # No window may fail for want of memory once another has been written.
+    is_one_window = len(bounds) == 1 and count == rows
+    for rehearses in (False,) if is_one_window else (True, False):
+        for first in range(0, rows, count):
+            n = min(count, rows - first)
+            arrays = _cut((grad, h, a, initial, *grads), 0, first, first + n)
+            along_axis(rehearses, _cut(states, 0, 0, n), *arrays)

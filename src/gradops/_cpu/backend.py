@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from gradops._core.layout import window
 from gradops._core.settings import CACHE_BYTES
 from gradops._core.windows import pull_back_in_windows, spare_bytes
 from gradops._cpu import kernels
-from gradops._ext import cache, machine, sort
+from gradops._ext import cache, gather_strided, machine, sort
 
 cache.set_cap(512 << 20 if CACHE_BYTES is None else CACHE_BYTES)
 
@@ -99,15 +100,19 @@ def _scatter(
     outer, count, row = reals.shape
     if kernels.scatter_direct.suits(length, count, row):
         scatter = kernels.scatter_direct_for[values.dtype]
+        scatter(reals, start, positions, dst, reduction, is_grad, stream)
+        return
+    if positions.ndim == 2:  # one index serves all outer indices, laid end to end
+        positions = _roomy(positions, values, dst)
+        positions += np.arange(0, outer * length, length, dtype=positions.dtype)[:, None]
+        positions, length = positions.ravel(), outer * length
+        reals, dst = reals.reshape(1, -1, row), dst.reshape(1, length, -1)
+    is_sparse = kernels.scatter_sparse.suits(length, len(positions), row, reals.itemsize)
+    if is_sparse and not is_grad and positions.dtype == _UINT32:
+        kernels.scatter_sparse_for[values.dtype](reals, start, positions, dst, reduction)
     else:
-        if positions.ndim == 2:  # one sort serves all outer indices, laid end to end
-            positions = _roomy(positions, values, dst)
-            positions += np.arange(0, outer * length, length, dtype=positions.dtype)[:, None]
-            positions, length = positions.ravel(), outer * length
-            reals, dst = reals.reshape(1, -1, row), dst.reshape(1, length, -1)
-        positions = sort.sort(positions, length)
         scatter = kernels.scatter_grouped_for[values.dtype]
-    scatter(reals, start, positions, dst, reduction, is_grad, stream)
+        scatter(reals, start, sort.sort(positions, length), dst, reduction, is_grad, stream)
 
 
 class CpuBackend:
@@ -197,10 +202,7 @@ class CpuBackend:
     def recur_grad(
         self, grad: HostArray, h: HostArray, how: Recurrence[HostArray], grads: Gradients[HostArray]
     ) -> None:
-        room, stream = spare_bytes(grad), _streams(grad)
-
-        def pull_back(grad: Any, h: Any, how: Any, grads: Any, entering: Any) -> None:
-            kernels.recurrence.recur_grad(grad, h, how, grads, entering, room, stream)
+        pull_back = partial(kernels.recurrence.recur_grad, {}, spare_bytes(grad), _streams(grad))
 
         def step_bytes(grad: HostArray, a_grad: HostArray) -> int:
             sums: int = a_grad.size + _SUMMING_TASKS * a_grad[0].size
@@ -230,6 +232,11 @@ class CpuBackend:
     def gather(
         self, src: HostArray, positions: HostArray, dst: HostArray, duplicate: HostArray | None
     ) -> None:
+        if not self.is_packed(src):
+            gather_strided.gather(src, positions, dst)
+            if not src.dtype.isnative:
+                _reals(dst).byteswap(inplace=True)
+            return
         if positions.ndim == 3:
             positions, src, dst = _by_slab(positions, src, dst)
         duplicated = kernels.gather.gather(src, positions, dst, duplicate, _streams(dst))
@@ -247,6 +254,7 @@ class CpuBackend:
     ) -> None:
         if positions.ndim == 3:
             positions, dst, values = _by_slab(positions, dst, values)
+            base = None if base is None else dst
         start = base if reduction == "sum" else fill
         _scatter(values, start, positions, dst, dst.shape[1], reduction, False)
 

@@ -21,10 +21,11 @@ if TYPE_CHECKING:
     from gradops._ext import scan as scan
     from gradops._ext import scatter_direct as scatter_direct
     from gradops._ext import scatter_grouped as scatter_grouped
+    from gradops._ext import scatter_sparse as scatter_sparse
 
 _FAMILIES = (
     *("copy", "gather", "mask", "recurrence", "reduce", "resolve", "scan"),
-    *("scatter_direct", "scatter_grouped"),
+    *("scatter_direct", "scatter_grouped", "scatter_sparse"),
 )
 _LEVELS = {"portable": True, "avx2": machine.HAS_AVX2, "avx512": machine.HAS_AVX512}
 
@@ -51,6 +52,7 @@ reduce_for: dict[DType, Callable[..., None]]
 divide_for: dict[DType, Callable[..., None]]
 scatter_direct_for: dict[DType, Callable[..., None]]
 scatter_grouped_for: dict[DType, Callable[..., None]]
+scatter_sparse_for: dict[DType, Callable[..., None]]
 resolve_for: dict[DType, Callable[..., bool]]
 
 
@@ -65,13 +67,14 @@ def _by_number(function: Any) -> dict[DType, Any]:
 def use(name: str) -> None:
     """Switch the whole process to one of the ``available_levels``."""
     global level, scan_for, reduce_for, divide_for, scatter_direct_for, scatter_grouped_for
-    global resolve_for
+    global scatter_sparse_for, resolve_for
     globals().update({each: import_module(f"gradops._ext.{each}_{name}") for each in _FAMILIES})
     level = name
     scan_for = _by_number(scan.scan)
     reduce_for, divide_for = _by_number(reduce.reduce), _by_number(reduce.divide)
     scatter_direct_for = _by_number(scatter_direct.scatter)
     scatter_grouped_for = _by_number(scatter_grouped.scatter)
+    scatter_sparse_for = _by_number(scatter_sparse.scatter)
     indices = ("int32", "int64", "uint32", "uint64")
     resolve_for = {np.dtype(each): resolve.resolve[f"{each}_t"] for each in indices}
 

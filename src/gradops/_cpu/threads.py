@@ -2,27 +2,30 @@
 
 import math
 import os
+import re
 import sys
 from contextlib import suppress
 from pathlib import Path
 
+from gradops._core import process
 from gradops._core.checks import check_integer
 from gradops._ext import machine, parallel
 
 HAS_OPENMP = machine.HAS_OPENMP
-_FORKED_WITHOUT_EXEC = 0x40  # among a Linux process's flags
+_OPENMP_RUNTIME = re.compile("/lib[gi]?omp")
 
 
-def _is_forked_child() -> bool:
-    with suppress(OSError):
-        fields = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()
-        return bool(int(fields[6]) & _FORKED_WITHOUT_EXEC)
-    return False
+def _parent_had_no_team() -> bool:
+    """OpenMP's threads do not survive a fork, and a child that waits for them hangs. Whether any
+    were started (by PyTorch, say) is only known of a fork server, which does nothing but fork."""
+    parent = os.getppid()
+    if not process.is_fork_server(parent):
+        return False
+    has_openmp = any(_OPENMP_RUNTIME.search(path) for path in process.mapped_code(parent))
+    return not has_openmp or process.thread_count(parent) == 1
 
 
-# OpenMP's threads do not survive a fork, and a child that waits for them hangs. Whether the parent
-# started any (through PyTorch, say) cannot be known, so a forked child always works alone.
-_serial_only = not HAS_OPENMP or _is_forked_child()
+_serial_only = not HAS_OPENMP or (process.is_forked() and not _parent_had_no_team())
 _requested: int | None = None
 
 
@@ -43,13 +46,14 @@ def cpu_quota(groups: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/
 
 
 def _limit_kernels() -> None:
-    parallel.set_limits(1 if _serial_only else _requested or 0, cpu_quota())
+    parallel.set_limits(*(1, 1) if _serial_only else (_requested or 0, cpu_quota()))
 
 
 def _after_fork() -> None:
     global _serial_only
-    _serial_only = True
-    parallel.set_limits(1, 1)
+    _serial_only = _serial_only or not _parent_had_no_team()
+    parallel.forget_callers()
+    _limit_kernels()
 
 
 _limit_kernels()
@@ -60,8 +64,8 @@ if hasattr(os, "register_at_fork"):
 def set_num_threads(n: int | None) -> None:
     """Set the number of CPU threads for the whole process.
 
-    Results do not depend on it. A small call, a forked child and a build without OpenMP use one
-    thread whatever is set.
+    Results do not depend on it. A small call, a forked child (other than a ``forkserver`` worker)
+    and a build without OpenMP use one thread whatever is set.
 
     Parameters
     ----------
@@ -95,8 +99,8 @@ def get_num_threads() -> int:
     Returns
     -------
     n : int
-        What :func:`set_num_threads` set, or the default. It is 1 in a forked child and in a build
-        without OpenMP.
+        What :func:`set_num_threads` set, or the default. It is 1 in a forked child (other than
+        a ``forkserver`` worker) and in a build without OpenMP.
 
     Examples
     --------

@@ -9,6 +9,8 @@ from cpython.ref cimport Py_INCREF
 from libc.stdint cimport SIZE_MAX, uint8_t
 from libc.string cimport memcpy, memmove, memset, strcpy
 
+import os
+
 import numpy as np
 
 
@@ -35,7 +37,7 @@ cdef extern from "numpy/arrayobject.h":
 
 
 cdef extern from "system/pages.h" nogil:
-    void* map_pages(size_t size)
+    void* map_pages(size_t size, bint huge)
     void unmap_pages(void* pages, size_t size)
     const size_t RED_ZONE
     void forbid_bytes(void* start, size_t size)
@@ -47,6 +49,7 @@ cdef enum:
     HUGE_PAGE = 2 << 20
     HEADER = 64  # holds a block's size, and leaves its data on a cache line
     SLOTS = 512
+    WASTED_PART = 16  # the most of a block that rounding it up to huge pages may add
 
 cdef struct Block:
     size_t size
@@ -55,6 +58,7 @@ cdef Block* idle[SLOTS]  # oldest first
 cdef int idle_count = 0
 cdef size_t idle_bytes = 0
 cdef size_t cap = 0
+cdef bint wants_huge_pages = int(os.environ.get("NUMPY_MADVISE_HUGEPAGE", 1))  # as NumPy reads it
 
 
 cdef Block* take(int slot) noexcept nogil:
@@ -83,14 +87,14 @@ cdef void* allocate(void* context, size_t wanted) noexcept with gil:
     if wanted > SIZE_MAX // 2:
         return NULL
     cdef size_t size = HEADER + wanted + RED_ZONE
-    # The system aligns only whole numbers of huge pages. Pages never touched cost nothing.
-    if size > HUGE_PAGE:
-        size = (size + HUGE_PAGE - 1) // HUGE_PAGE * HUGE_PAGE
+    # The system aligns only whole numbers of huge pages, but one byte used takes all of a page.
+    if -size % HUGE_PAGE <= size // WASTED_PART:
+        size += -size % HUGE_PAGE
     cdef int slot
     for slot in range(idle_count - 1, -1, -1):
         if size <= idle[slot].size <= size + size // 4:
             return lend(take(slot), wanted)
-    cdef Block* block = <Block*>map_pages(size)
+    cdef Block* block = <Block*>map_pages(size, wants_huge_pages)
     if block == NULL:
         return NULL
     block.size = size
@@ -180,6 +184,10 @@ def set_cap(limit):
     global cap
     cap = min(limit, SIZE_MAX)
     shrink(cap)
+
+
+def can_keep(size):
+    return size <= cap
 
 
 def held_bytes():

@@ -278,6 +278,8 @@ def move_stack(whole, pieces, bint joins, bint stream):
     cdef int threads = threads_for(2 * bytes_of(whole))
     plan.cached = is_cached(2 * bytes_of(whole), threads)
     plan.count, plan.size = layout.shape[1], layout.shape[2] * layout.item_size
+    if plan.count == 1:  # one long run
+        outer, plan.size = 1, outer * plan.size
     addresses = new_vector(plan.count, POINTER_DTYPE)
     plan.pieces, plan.joins, plan.stream = <char**>address(addresses), joins, stream
     for i, piece in enumerate(pieces):

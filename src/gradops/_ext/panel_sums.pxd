@@ -2,7 +2,6 @@
 
 from libc.string cimport memset
 
-from gradops._ext.cache cimport new_doubles
 from gradops._ext.fours cimport four_add, four_load, four_store
 from gradops._ext.lanes cimport (
     FLOAT64, lanes, lanes_add, lanes_load, lanes_total, lanes_zero, narrow_reals,
@@ -75,12 +74,14 @@ cdef inline void add_panel(
                     target[step * stride] += terms[step * pitch]
 
 
-cdef inline object open_sums(Gradient* self, array, like, int axis, Py_ssize_t tasks):
+cdef inline Py_ssize_t count_sums(array, Py_ssize_t tasks) except -1:
+    return array.size + (tasks - 1) * (array.size // len(array)) + 8  # they are read in eights
+
+
+cdef inline object open_sums(Gradient* self, array, like, int axis, Py_ssize_t tasks, memory):
     """The caller keeps the result for as long as the sums are in use."""
     self.rows, self.row_size, self.tasks = len(array), array.size // len(array), tasks
-    cdef Py_ssize_t size = (self.rows + tasks - 1) * self.row_size + 8  # read in eights
-    memory = new_doubles(size)
-    memset(address(memory), 0, size * sizeof(double))
+    memset(address(memory), 0, count_sums(array, tasks) * sizeof(double))
     sums = memory[:array.size].reshape(array.shape)
     self.sums = open_operand(sums, like, axis)
     return sums

@@ -1,16 +1,22 @@
 """The parallel loops of the kernels, and how many threads they get."""
 
 from cython.parallel cimport prange
+from libc.stdint cimport uint64_t
 
 from gradops._ext.bytes cimport finish_streaming
+from gradops._ext.caller cimport default_float_mode, restore_float_mode
 from gradops._ext.tasks cimport MOST_THREADS, TASKS_PER_THREAD, share
 
 
 cdef extern from "system/turns.h" nogil:
+    long add_to(long* counter, long amount)
     long claim_next(long* counter)
     bint spin_until(const void* turn, Py_ssize_t mine)
     double clock_seconds()
     int openmp_limit()
+
+cdef extern from "system/threads.h" nogil:
+    int possible_team(int wanted)
 
 
 cdef enum:
@@ -27,10 +33,23 @@ cdef double PAUSE_TO_STALL = 10
 cdef double LONGEST_PAUSE = 0.25
 cdef double paused_until = 0
 
+# Where several threads call at once, as Dask's do, they share the cores. The most that have done so
+# are remembered for a while, since each spends only part of its time in kernels.
+cdef double CROWD_SECONDS = 0.25
+cdef long running = 0
+cdef long crowd = 1
+cdef double crowd_until = 0
+
 
 def set_limits(fixed_count, quota_count):
     global fixed, quota
     fixed, quota = min(fixed_count, MOST_THREADS), min(quota_count, MOST_THREADS)
+
+
+def forget_callers():
+    """For a forked child, in which they do not exist."""
+    global running
+    running = 0
 
 
 cpdef int default_threads() noexcept:
@@ -45,13 +64,17 @@ cpdef void pause_threads(double seconds) noexcept nogil:
 cpdef int threads_for(double traffic) noexcept:
     """For a kernel that reads and writes this many bytes, or takes as long.
 
-    One or all: OpenMP ends and restarts threads whenever a team's size changes.
+    One, or the caller's whole share: OpenMP ends and restarts threads when a team's size changes.
     """
+    global crowd, crowd_until
     if traffic < PARALLEL_BYTES:
         return 1
     if fixed:
         return fixed
-    return 1 if clock_seconds() < paused_until else default_threads()
+    cdef double now = clock_seconds()
+    if running + 1 >= crowd or now > crowd_until:
+        crowd, crowd_until = running + 1, now + CROWD_SECONDS
+    return 1 if now < paused_until else max(1, default_threads() // crowd)
 
 
 ctypedef void (*Member)(void* job, int thread, int threads) noexcept nogil
@@ -59,12 +82,14 @@ ctypedef void (*Member)(void* job, int thread, int threads) noexcept nogil
 
 cdef void run_team(Member member, void* job, int threads) noexcept nogil:
     cdef double worked[MOST_THREADS]
+    cdef int thread, team = possible_team(threads)  # if fewer, each stands for several in turn
     cdef double began, start = clock_seconds(), longest = 0
-    cdef int thread
-    for thread in prange(threads, num_threads=threads, schedule="static"):
-        began = clock_seconds()
+    cdef uint64_t mode
+    for thread in prange(threads, num_threads=team, schedule="static", use_threads_if=team > 1):
+        began, mode = clock_seconds(), default_float_mode()
         member(job, thread, threads)
         finish_streaming()
+        restore_float_mode(mode)
         worked[thread] = clock_seconds() - began
     for thread in range(threads):
         longest = max(longest, worked[thread])
@@ -103,6 +128,7 @@ cdef void share_out(
     """Releases the GIL meanwhile."""
     cdef Shares job
     cdef int thread
+    add_to(&running, 1)
     with nogil:
         if threads == 1 or units == 1:  # even a team of one would double the time of a small call
             work(plan, data, 0, units)
@@ -112,6 +138,7 @@ cdef void share_out(
             for thread in range(threads):
                 job.claimed[thread] = 0
             run_team(<Member>work_on_shares, &job, threads)
+        add_to(&running, -1)
 
 
 cdef enum:
@@ -147,8 +174,10 @@ cdef void launch_tasks(Task run, void* plan, Py_ssize_t tasks, int threads) noex
     """Tasks start in order, so if they take turns, the one whose turn it is always runs."""
     cdef Tasks job = Tasks(run, plan, tasks, 0, late_turns)
     cdef Py_ssize_t task
+    add_to(&running, 1)
     if threads == 1 or tasks == 1:
         for task in range(tasks):
             run(plan, task, 0)
     else:
         run_team(<Member>work_on_tasks, &job, threads)
+    add_to(&running, -1)

@@ -21,11 +21,13 @@ def recur(
     stream: bool,
 ) -> None: ...
 def recur_grad(
+    reserve: dict[str, HostArray],
+    room: int,
+    stream: bool,
+    rehearses: bool,
     grad: HostArray,
     h: HostArray,
     how: Recurrence[HostArray],
     grads: Gradients[HostArray],
     entering: HostArray | None,
-    room: int,
-    stream: bool,
 ) -> None: ...

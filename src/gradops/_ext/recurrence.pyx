@@ -8,6 +8,7 @@ The gradients of the two scans run backwards but need the forward states. A firs
 where each panel starts, and the backward sweep *replays* the forward scan from there.
 """
 
+from cpython.mem cimport PyMem_Free
 from libc.math cimport INFINITY, fabs
 from libc.stdint cimport uint16_t
 from libc.string cimport memcpy, memset
@@ -25,16 +26,18 @@ from gradops._ext.lookahead cimport PACED_ITEMS, keep_pace
 from gradops._ext.ndarray cimport address
 from gradops._ext.operands cimport Operand, open_operand
 from gradops._ext.panel_moves cimport drop_payloads, load_panel, store_panel
-from gradops._ext.panel_sums cimport Gradient, add_panel, add_steps, close_sums, open_sums
+from gradops._ext.panel_sums cimport (
+    Gradient, add_panel, add_steps, close_sums, count_sums, open_sums,
+)
 from gradops._ext.panels cimport (
     Layout, Panel, fill, lay_out, one_row, pad_panel, state_row,
 )
 from gradops._ext.parallel cimport CHAINED_BYTES, await_turn, pass_turn, threads_for
-from gradops._ext.scan_plan cimport open_lines
+from gradops._ext.scan_plan cimport Scratch, open_lines, open_scratch
 from gradops._ext.sweeps cimport (
-    Relay, Sweep, Worker, launch_sweep, mark_restarts, saved_panels, saved_states,
+    Relay, Sweep, Worker, bytes_for_thread, launch_sweep, mark_restarts, saved_panels, saved_states,
 )
-from gradops._ext.tasks cimport ceil_div
+from gradops._ext.tasks cimport align_to_line, ceil_div
 
 from math import prod
 
@@ -382,9 +385,22 @@ cdef Operand operand(Sweep* sweep, array, like, int axis) except *:
     return self
 
 
+cdef int threads_of(const Layout* layout) noexcept:
+    return threads_for(CHAINED_BYTES * layout.outer * layout.length * layout.inner)
+
+
 cdef int run_sweep(Sweep* sweep, bint backward) except -1:
-    cdef Py_ssize_t terms = sweep.layout.outer * sweep.layout.length * sweep.layout.inner
-    return launch_sweep(sweep, backward, threads_for(CHAINED_BYTES * terms))
+    cdef int threads = threads_of(&sweep.layout)
+    cdef Scratch scratch = open_scratch(threads * bytes_for_thread(sweep))
+    launch_sweep(sweep, backward, threads, scratch.memory)
+    PyMem_Free(scratch.block)
+    return 0
+
+
+cdef object reserved(dict reserve, str role, Py_ssize_t doubles):
+    if len(reserve.get(role, ())) < doubles:
+        reserve[role] = new_doubles(doubles)
+    return reserve[role]
 
 
 def scan(
@@ -424,8 +440,11 @@ def recur(b, dst, a, initial, int axis, bint reverse, bint stream):
     run_sweep(&sweep, reverse)
 
 
-def recur_grad(grad, h, how, grads, entering, Py_ssize_t room, bint stream):
-    """A ``PullBack`` of _core/windows.py, whose tasks may keep ``room`` bytes of sums."""
+def recur_grad(
+    dict reserve, Py_ssize_t room, bint stream, bint rehearses, grad, h, how, grads, entering
+):
+    """A ``PullBack`` of _core/windows.py, whose tasks may keep ``room`` bytes of sums. Its scratch
+    stays in ``reserve``, from one window to the next."""
     cdef Sweep sweep
     cdef Layout* layout = &sweep.layout
     (a, initial, axis, reverse), (a_grad, b_grad, initial_grad) = how, grads
@@ -452,13 +471,22 @@ def recur_grad(grad, h, how, grads, entering, Py_ssize_t room, bint stream):
             1 + max(0, room // <Py_ssize_t>sizeof(double) - shared) // task_size,
             FEWEST_SUMMING_TASKS + tracks * layout.length // (TERMS_TO_A_SUM * task_size),
         )
+    cdef Py_ssize_t tasks = sweep.summing_tasks, per_thread = bytes_for_thread(&sweep) // 8 + 8
+    cdef int threads = threads_of(layout)
+    if "workers" in reserve and not rehearses:  # more threads may be free than were then
+        threads = min(threads, len(reserve["workers"]) // per_thread)
+    workers = reserved(reserve, "workers", threads * per_thread)
+    a_sums = sums_a and reserved(reserve, "a", count_sums(a_grad, tasks))
+    initial_sums = sums_initial and reserved(reserve, "initial", count_sums(initial_grad, tasks))
+    if rehearses:
+        return
     held = [
-        sums_a and open_sums(&sweep.a_grad, a_grad, grad, axis, sweep.summing_tasks),
+        sums_a and open_sums(&sweep.a_grad, a_grad, grad, axis, tasks, a_sums),
         sums_initial and open_sums(
-            &sweep.initial_grad, initial_grad, grad, axis, sweep.summing_tasks
+            &sweep.initial_grad, initial_grad, grad, axis, tasks, initial_sums
         ),
     ]
-    run_sweep(&sweep, not reverse)
+    launch_sweep(&sweep, not reverse, threads, <char*>align_to_line(address(workers)))
     close_gradient(&sweep.a_grad, layout)
     close_gradient(&sweep.initial_grad, layout)
     del held

@@ -3,16 +3,18 @@
 This needs no table, and never visits a row that it does not change.
 """
 
-from gradops._ext.bytes cimport AHEAD, fill_bytes, move_bytes, rows_ahead, zero_bytes
+from gradops._ext.bytes cimport AHEAD, move_bytes, rows_ahead, zero_bytes
 from gradops._ext.lanes cimport (
-    fill_wide, is_float, item_size, kind_of, lanes_zero, number, put_wide, wide, widen,
+    fill_wide, is_float, kind_of, lanes_zero, number, put_wide, wide, widen,
 )
 from gradops._ext.parallel cimport Work, share_out
 from gradops._ext.reductions cimport (
     KEEP_LARGEST, MAXIMUM, MEAN, add_integers, clear_cells, finish_cells, update_row,
 )
 from gradops._ext.scatter_grad cimport load_keys, spread_strip
-from gradops._ext.scatter_plan cimport BATCH, Scatter, destination, fill_of, open_scatter, place
+from gradops._ext.scatter_plan cimport (
+    BATCH, Scatter, destination, fill_of, open_scatter, place, start_bytes,
+)
 from gradops._ext.tasks cimport align_to_line, ceil_div, share, task_count
 
 
@@ -50,18 +52,13 @@ cdef Py_ssize_t part_start(const Scatter* self, Py_ssize_t part) noexcept nogil:
 cdef void pass_over(
     const Scatter* self, Py_ssize_t at, Py_ssize_t rows, Py_ssize_t run, Py_ssize_t step
 ) noexcept nogil:
-    """Give rows that receive nothing the base or the fill. All are in bytes but ``rows``."""
-    cdef Py_ssize_t _, ahead = AHEAD if run == step else step
+    """Rows that receive nothing. All are in bytes but ``rows``."""
+    cdef Py_ssize_t row
     if run == step:
-        rows, run = 1, rows * run
-    for _ in range(rows):
-        if self.fill != NULL:
-            fill_bytes(self.dst + at, self.fill, item_size(self.kind), run, AHEAD, self.stream)
-        elif self.base == NULL:
-            zero_bytes(self.dst + at, run, self.stream)
-        else:
-            move_bytes(self.dst + at, self.base + at, run, ahead, ahead, self.stream)
-        at += step
+        start_bytes(self, at, rows * run, AHEAD)
+        return
+    for row in range(rows):
+        start_bytes(self, at + row * step, run, step)
 
 
 cdef void keep_largest(

@@ -1,11 +1,12 @@
-"""What a scatter is to do, in either of its ways: scatter_direct.pyx and scatter_grouped.pyx.
+"""What a scatter is to do, in any of its ways: direct, grouped or sparse.
 
 Every destination is reduced by one thread, in index order, in the wide type.
 """
 
 from libc.stdint cimport uint32_t, uint64_t
 
-from gradops._ext.lanes cimport kind_of, number, real_kind, widen_reals
+from gradops._ext.bytes cimport AHEAD, fill_bytes, move_bytes, zero_bytes
+from gradops._ext.lanes cimport item_size, kind_of, number, real_kind, widen_reals
 from gradops._ext.ndarray cimport Layout, address, bytes_of, layout_of
 from gradops._ext.parallel cimport CHAINED_BYTES, threads_for
 from gradops._ext.reductions cimport MEAN, SUM, Reduction
@@ -65,6 +66,18 @@ cdef inline int open_scatter(
     elif start is not None:
         self.base = address(start)
     return 0
+
+
+cdef inline void start_bytes(
+    const Scatter* self, Py_ssize_t at, Py_ssize_t n, Py_ssize_t ahead
+) noexcept nogil:
+    """Give a part of the result what it keeps if it receives nothing: the base, or the fill."""
+    if self.fill != NULL:
+        fill_bytes(self.dst + at, self.fill, item_size(self.kind), n, AHEAD, self.stream)
+    elif self.base == NULL:
+        zero_bytes(self.dst + at, n, self.stream)
+    else:
+        move_bytes(self.dst + at, self.base + at, n, ahead, ahead, self.stream)
 
 
 cdef inline double fill_of(const Scatter* self) noexcept nogil:

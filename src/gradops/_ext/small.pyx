@@ -23,8 +23,9 @@ from gradops._ext.plain cimport (
 
 import numpy as np
 
-from gradops._core import context, dtypes
+from gradops._core import context, dtypes, overlap
 from gradops._cpu import device, kernels as kernels_module
+from gradops._ext import gather_strided
 
 
 cdef extern from "numpy/arrayobject.h":
@@ -38,6 +39,7 @@ cdef extern from "numpy/arrayobject.h":
 
 cdef enum:
     PACKED = NPY_ARRAY_C_CONTIGUOUS | NPY_ARRAY_ALIGNED
+    PACKED_AT_ONCE = 64 << 10  # bytes whose copy takes less time than the front end
 
 _import_array()
 # As C variables, these need no look-up in each call.
@@ -86,13 +88,16 @@ cdef dict NUMBERS = tabulate_numbers()
 cdef Number POSITION = NUMBERS[np.dtype(np.uint32)]
 
 
-cdef Number number_of(x):
-    """``None`` unless ``x`` is a small, non-empty NumPy array of a native, supported dtype."""
-    if type(x) is not ndarray:
-        return None
-    if layout_of(x).rank >= MOST_AXES or not 0 < bytes_of(x) <= most_bytes:
+cdef Number number_at_any_size(x):
+    """``None`` unless ``x`` is a non-empty NumPy array of a native, supported dtype."""
+    if type(x) is not ndarray or layout_of(x).rank >= MOST_AXES or bytes_of(x) == 0:
         return None
     return NUMBERS.get(dtype_of(x))
+
+
+cdef Number number_of(x):
+    cdef Number number = number_at_any_size(x)
+    return number if number is not None and bytes_of(x) <= most_bytes else None
 
 
 cdef int copy(src, dst) except -1:
@@ -277,8 +282,32 @@ def reduce_grad(grad, x_shape, axis, bint keepdims, bint average, out, /):
     return dst
 
 
-def unstack(x, axis, /):
-    cdef Number number = number_of(x)
+cdef object as_one_array(tuple pieces, Number number):
+    """Writable arrays of one layout that lie evenly spaced, as the slices of one."""
+    if len(pieces) < 2 or number_at_any_size(pieces[0]) is not number:
+        return None
+    cdef Layout first = layout_of(pieces[0])
+    cdef Dims dims = dims_of(pieces[0]), strides
+    cdef Py_ssize_t i, k
+    for i, piece in enumerate(pieces):
+        if number_at_any_size(piece) is not number or not has_dims(piece, dims):
+            return None
+        if i == 1:
+            strides.n[0] = address(piece) - first.data
+        if i > 1 and address(piece) - first.data != i * strides.n[0]:
+            return None
+        for k in range(first.rank):
+            strides.n[k + 1] = first.strides[k]
+            if layout_of(piece).strides[k] != first.strides[k]:
+                return None
+        if not has_flags(piece, NPY_ARRAY_WRITEABLE):
+            return None
+    return view(pieces[0], splice(dims, 0, 0, vector(len(pieces))), number.dtype, strides.n)
+
+
+def unstack(x, axis, out, /):
+    """With ``out``, the work is in the number of pieces, so ``x`` may have any size."""
+    cdef Number number = number_of(x) if out is None or not most_bytes else number_at_any_size(x)
     cdef Py_ssize_t k, first
     if number is None or layout_of(x).rank < 2 or not read_axis(axis, layout_of(x).rank, &first):
         return None
@@ -286,6 +315,14 @@ def unstack(x, axis, /):
     for k in range(order.rank):
         order.n[k] = first if k == 0 else k - (k <= first)
     src = permuted(x, order)
+    if out is not None:
+        block = as_one_array(tuple(out), number) if type(out) in (list, tuple) else None
+        if block is None or not has_dims(block, dims_of(src)) or current_device() is not CPU:
+            return None
+        if overlap.may_overlap(x, block) or overlap.overlaps_itself(block):
+            return None
+        copy(src, block)
+        return tuple(out)
     block = destination(None, dims_of(src), number, ())
     if block is None:
         return None
@@ -314,32 +351,35 @@ cdef struct Indexing:
     Dims folded, taken, taken_folded
 
 
-cdef object resolve(index, Dims dims, axis, Indexing* self):
+cdef object resolve(index, Dims dims, axis, bint wraps, Indexing* self):
     """The positions, if the index is valid."""
     cdef Number number = number_of(index)
     cdef Py_ssize_t k
     if number is None or not number.is_index or not read_axis(axis, dims.rank, &k):
         return None
     cdef Dims index_dims = dims_of(index), flat = vector(size_of(index_dims))
-    if dims.rank + index_dims.rank > MOST_AXES:
+    if dims.rank + index_dims.rank > MOST_AXES or dims.n[k] >= 1LL << 32:
         return None
     self.folded = self.taken_folded = fold(dims, k)
     self.taken, self.taken_folded.n[1] = splice(dims, k, 1, index_dims), flat.n[0]
     positions, src = new_array(1, flat.n, POSITION.dtype), packed(index)
     is_valid = kernels.resolve_for[number.dtype](
-        src if index_dims.rank == 1 else view(src, flat, number.dtype), positions, dims.n[k], True
+        src if index_dims.rank == 1 else view(src, flat, number.dtype), positions, dims.n[k], wraps
     )
     return positions if is_valid else None
 
 
 def gather(x, index, axis, bint duplicates, out, /):
     """If it ``duplicates``, the result is a copy of ``x`` and what was gathered."""
-    cdef Number number = number_of(x)
+    cdef Number number = number_of(x) if duplicates else number_at_any_size(x)
     cdef Indexing at
-    positions = None if number is None else resolve(index, dims_of(x), axis, &at)
+    positions = None if number is None else resolve(index, dims_of(x), axis, True, &at)
     dst = None if positions is None else destination(out, at.taken, number, (x,))
     if dst is None:
         return None
+    if not (duplicates or has_flags(x, PACKED)) and bytes_of(dst) < bytes_of(x):
+        gather_strided.gather(x, positions, view(dst, at.taken_folded, number.dtype))
+        return dst
     src = packed(x)
     duplicate = None
     if duplicates and src is x:
@@ -352,7 +392,7 @@ def gather(x, index, axis, bint duplicates, out, /):
     return (src if duplicate is None else duplicate, dst) if duplicates else dst
 
 
-def scatter_add(x, x_shape, index, value, axis, out, /):
+def scatter_add(x, x_shape, index, value, axis, out, bint wraps=True, /):
     """Into ``x``, or if that is ``None`` into zeros of ``x_shape``."""
     cdef Number number = number_of(value)
     cdef Dims dims
@@ -363,7 +403,7 @@ def scatter_add(x, x_shape, index, value, axis, out, /):
         dims = dims_of(x)
     elif x is not None or not read_shape(x_shape, most_bytes, &dims):
         return None
-    positions = resolve(index, dims, axis, &at)
+    positions = resolve(index, dims, axis, wraps, &at)
     if positions is None or not has_dims(value, at.taken):
         return None
     dst = destination(out, dims, number, (value,) if x is None or x is out else (x, value))
@@ -372,7 +412,12 @@ def scatter_add(x, x_shape, index, value, axis, out, /):
     base, values = None if x is None else packed(x), packed(value)
     target = view(dst, at.folded, number.dtype)
     start = target if base is dst else base
-    if kernels.scatter_direct.suits(at.folded.n[1], len(positions), at.folded.n[2] * number.parts):
+    cdef Py_ssize_t length = at.folded.n[1], row = at.folded.n[2] * number.parts
+    if kernels.scatter_sparse.suits(length, len(positions), row, number.size // number.parts):
+        kernels.scatter_sparse_for[number.dtype](
+            reals(values, at.taken_folded, number), start, positions, target, "sum"
+        )
+    elif kernels.scatter_direct.suits(length, len(positions), row):
         kernels.scatter_direct_for[number.dtype](
             reals(values, at.taken_folded, number), start, positions, target, "sum", False, False
         )
@@ -381,6 +426,17 @@ def scatter_add(x, x_shape, index, value, axis, out, /):
             start, positions, view(values, at.taken_folded, number.dtype), target, "sum", None
         )
     return dst
+
+
+def segment_sum(x, index, num_segments, axis, out, /):
+    cdef Number number = number_of(x)
+    cdef Py_ssize_t k
+    if number is None or number.sum_type is not number or number_of(index) is None:
+        return None
+    if layout_of(index).rank != 1 or not read_axis(axis, layout_of(x).rank, &k):
+        return None
+    shape = (*x.shape[:k], num_segments, *x.shape[k + 1:])
+    return scatter_add(None, shape, index, x, axis, out, False)
 
 
 cdef tuple select(mask, Dims* x_dims):
@@ -406,8 +462,8 @@ cdef tuple select(mask, Dims* x_dims):
 
 def masked_select(x, mask, out, /):
     cdef Number number = number_of(x)
-    if number is None:
-        return None
+    if number is None or (bytes_of(x) > PACKED_AT_ONCE and not has_flags(x, PACKED)):
+        return None  # the front end may find that it need not be packed
     cdef Dims dims = dims_of(x)
     cdef tuple selection = select(mask, &dims)
     dst = selection and destination(out, vector(selection[3]), number, (x, mask))

@@ -1,6 +1,5 @@
 """A *sweep* visits every panel of an array in the direction of its scans. See recurrence.pyx."""
 
-from cpython.mem cimport PyMem_Free
 from libc.stdint cimport uint16_t
 from libc.string cimport memset
 
@@ -11,7 +10,7 @@ from gradops._ext.operands cimport Operand, stretch_of
 from gradops._ext.panel_sums cimport Gradient
 from gradops._ext.panels cimport MOST_COLUMNS, Layout, Panel, move_panel, open_bundle
 from gradops._ext.parallel cimport Task, launch_tasks
-from gradops._ext.scan_plan cimport Line, Lines, Scratch, line_at, next_line, open_scratch
+from gradops._ext.scan_plan cimport Line, Lines, line_at, next_line
 from gradops._ext.tasks cimport round_up, share, task_count
 
 
@@ -180,23 +179,26 @@ cdef inline void work(Sweep* sweep, Py_ssize_t task, int thread) noexcept nogil:
     finish_streaming()
 
 
-cdef inline int launch_sweep(Sweep* sweep, bint backward, int threads) except -1:
+cdef inline Py_ssize_t bytes_for_thread(const Sweep* sweep) noexcept:
     cdef const Layout* layout = &sweep.layout
-    cdef Py_ssize_t thread
-    sweep.thread_bytes = (
+    return (
         round_up(sizeof(Worker), 64)
         + ((sweep.values + 1) * buffer_size(layout) + ROWS * row_size(layout)) * sizeof(double)
         + round_up(layout.steps * sizeof(uint16_t), 64)
     )
-    cdef Scratch scratch = open_scratch(threads * sweep.thread_bytes)
+
+
+cdef inline void launch_sweep(Sweep* sweep, bint backward, int threads, char* scratch) noexcept:
+    """``scratch`` starts on a line, and has ``bytes_for_thread`` for each."""
+    cdef const Layout* layout = &sweep.layout
+    cdef Py_ssize_t thread
+    sweep.thread_bytes = bytes_for_thread(sweep)
     for thread in range(threads):
-        (<Worker*>(scratch.memory + thread * sweep.thread_bytes)).sweep = NULL
-    sweep.scratch, sweep.backward, sweep.threads = scratch.memory, backward, threads
+        (<Worker*>(scratch + thread * sweep.thread_bytes)).sweep = NULL
+    sweep.scratch, sweep.backward, sweep.threads = scratch, backward, threads
     sweep.relays[0].turn = sweep.relays[1].turn = 0
     sweep.tasks = sweep.summing_tasks or task_count(layout.bundles, threads)
     if layout.split:
         sweep.tasks = layout.bundles * layout.panels
     with nogil:
         launch_tasks(<Task>work, sweep, sweep.tasks, threads)
-    PyMem_Free(scratch.block)
-    return 0

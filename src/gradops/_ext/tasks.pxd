@@ -5,7 +5,7 @@ from libc.stdint cimport uintptr_t
 
 cdef enum:
     TASKS_PER_THREAD = 4  # so that a thread that is held up delays the others by little
-    MOST_THREADS = 256  # OpenMP ends the process if it cannot start all that it is asked for
+    MOST_THREADS = 256
     MAX_AXES = 68  # NumPy's 64, and the few that tiling adds
 
 

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple, cast
 
@@ -15,6 +16,7 @@ from gradops._opencl.memory import pool_for
 Events = list[cl.Event]
 
 LARGEST_ANSWER = 1 << 16  # bytes; what is read back beyond this is data, and no verdict or count
+_QUEUED = cl.command_execution_status.QUEUED
 
 
 class Run(NamedTuple):
@@ -57,10 +59,11 @@ class Commands:
     def submit_foreign(self, events: Events) -> None:
         """Flushes the other queues that these events are on, or they might never be submitted."""
         for event in events:
-            if event is not self._latest:
-                queue = event.command_queue
-                if queue is not None and queue != self._queue:
-                    queue.flush()
+            # The queue of an event that has been submitted may no longer exist.
+            if event is not self._latest and event.command_execution_status == _QUEUED:
+                with suppress(cl.LogicError):  # it was released, and that flushed it
+                    if (queue := event.command_queue) != self._queue:
+                        queue.flush()
 
     def take(self, size: int) -> cl.Buffer:
         """A buffer that returns to the pool. The queue must be in order."""

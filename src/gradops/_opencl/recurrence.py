@@ -2,9 +2,10 @@
 
 import math
 from functools import partial
+from typing import Any
 
 from gradops._core import dtypes
-from gradops._core.backend import DType, Gradients, Recurrence, Shape
+from gradops._core.backend import Gradients, Recurrence, Shape
 from gradops._core.layout import fold
 from gradops._core.windows import pull_back_in_windows, state_shape
 from gradops._opencl import plan, walks
@@ -12,6 +13,7 @@ from gradops._opencl.array import View
 from gradops._opencl.copy import copy
 from gradops._opencl.defines import describe
 from gradops._opencl.reduce import reduce
+from gradops._opencl.reserve import Reserve
 from gradops._opencl.stream import Stream
 from gradops._opencl.sweep import AFFINE, STYLE, Options, Sweep, Task, plan_sweep, run_sweep
 
@@ -46,45 +48,30 @@ def recur(stream: Stream, b: View, dst: View, how: Recurrence[View]) -> None:
     run_sweep(stream, sweep, dst, [how.a, b, None, None, how.initial, None, None], layouts)
 
 
-class _Scratch:
-    """The buffers of one window serve the next too: a recorded call holds all that it takes."""
-
-    def __init__(self, stream: Stream) -> None:
-        self._stream = stream
-        self._held: dict[str, View] = {}
-
-    def take(self, role: str, shape: Shape, dtype: DType) -> View:
-        held = self._held.get(role)
-        if held is None or held.size < math.prod(shape):
-            held = self._held[role] = self._stream.scratch(shape, dtype)
-        return held.part(0, shape)
-
-
 def _pull_back(
-    stream: Stream,
-    scratch: _Scratch,
     grad: View,
     h: View,
     how: Recurrence[View],
     grads: Gradients[View],
     entering: View | None,
+    stream: Stream,
 ) -> None:
     (a_grad, b_grad, initial_grad), axis, wide = grads, how.axis, stream.limits.wide
     leaving, tracks = initial_grad, state_shape(grad.shape, axis)
     if initial_grad and initial_grad.size < math.prod(tracks):
-        leaving = scratch.take("leaving", tracks, wide)
+        leaving = stream.scratch(tracks, wide)
     is_direct = a_grad is None or (a_grad.shape == grad.shape and a_grad.is_packed)
     sums = a_grad is not None and not is_direct and a_grad.shape[axis] == 1
     product = None if a_grad is None else (a_grad.dtype if is_direct else wide)
     options = Options(not how.reverse, how.a.dtype, grad.dtype, h.dtype, product, sums=sums)
     sweep, layouts = _plan(stream, grad, how, options, leaving)
     shape = (*tracks[:axis], sweep.spans, *tracks[axis + 1 :]) if sums else grad.shape
-    products = a_grad if is_direct else scratch.take("products", shape, wide)
+    products = a_grad if is_direct else stream.scratch(shape, wide)
     operands = [how.a, grad, entering, h, how.initial, leaving, products]
     run_sweep(stream, sweep, b_grad, operands, layouts)
     for terms, dst in [(products, a_grad), (leaving, initial_grad)]:
         if terms and dst and terms is not dst:
-            totals = dst if dst.is_packed else scratch.take("totals", dst.shape, dst.dtype)
+            totals = dst if dst.is_packed else stream.scratch(dst.shape, dst.dtype)
             reduce(stream, terms, totals, 1)
             if totals is not dst:
                 copy(stream, totals, dst)
@@ -101,6 +88,9 @@ def recur_grad(
             held += a_grad.size * a_grad.dtype.itemsize
         return held // grad.shape[how.axis]
 
+    def pull_back(rehearses: bool, *window: Any) -> None:
+        (reserve.rehearse if rehearses else reserve.perform)(partial(_pull_back, *window))
+
+    reserve = Reserve(stream)
     new_state = partial(stream.scratch, dtype=wide)
-    pull_back = partial(_pull_back, stream, _Scratch(stream))
     pull_back_in_windows(pull_back, new_state, step_bytes, grad, h, how, grads)

@@ -64,11 +64,12 @@ def _share_sorted(
     (outer, length, inner), count, limits = grad.shape, positions.size, stream.limits
     defines = arrival_defines(values or dst, positions, grad, limits) | real_defines(limits)
     defines |= {"result_t": BITS[dst.dtype.itemsize], "TIES": values is not None, "PIECE": PIECE}
-    program = plan.program("convert dtypes keys segments shares_sorted", **defines)
     pieces, dtype = count // PIECE, (values or dst).dtype
+    field = np.dtype(f"u{max(dtype.itemsize, positions.dtype.itemsize)}")
+    defines["field_t"] = BITS[field.itemsize]
+    program = plan.program("convert dtypes keys segments shares_sorted", **defines)
     how = plan.longs(outer, length, count, pieces, infinity(dtype), is_min) + describe(grad.dtype)
     keys, order, segments = group(stream, positions, length)
-    field = np.dtype(f"u{max(dtype.itemsize, positions.dtype.itemsize)}")
     leads = stream.scratch((outer, pieces, inner, 2), field)
 
     for given, listed in [(None, None), (grad, segments), (grad, None)]:

@@ -15,7 +15,8 @@ from gradops._core.checks import (
 )
 from gradops._core.operation import operation
 from gradops._ext import small
-from gradops._ops.indexing import Indexing, gather, scatter_add
+from gradops._ops.indexing import Indexing, gather, scatter_add, scatter_into_zeros
+from gradops._ops.strided_add import add_into_view, is_few
 
 _BOTH = (True, True)
 
@@ -85,6 +86,9 @@ def index_add(
     indexing = Indexing(call, index, array.shape, axis)
     values = call.array("value", value, dtype)
     check_same_shape(call.op, "value", values.shape, indexing.taken_shape)
+    if is_few(array, values) and (view := call.strided_in_place(out, array)) is not None:
+        add_into_view(call, view, indexing, values)
+        return call.finish(view)
     dst = call.result(out, array.shape, dtype, array)
     scatter_add(call, array, indexing, values, dst)
     return call.finish(dst)
@@ -256,6 +260,4 @@ def index_select_grad(
     shape = check_shape(call.op, "x_shape", x_shape)
     indexing = Indexing(call, index, shape, axis)
     check_same_shape(call.op, "out_grad", grad.shape, indexing.taken_shape)
-    dst = call.result(out, shape, dtypes.NATIVE[grad.dtype])
-    scatter_add(call, None, indexing, grad, dst)
-    return call.finish(dst)
+    return scatter_into_zeros(call, indexing, grad, shape, dtypes.NATIVE[grad.dtype], out)

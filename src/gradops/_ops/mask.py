@@ -1,5 +1,6 @@
 """Selection by a mask."""
 
+import math
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -11,6 +12,8 @@ from gradops._core.checks import ShapeLike, check_addressable, check_count, chec
 from gradops._core.layout import merge_broadcast, pad_rank, unbroadcast
 from gradops._core.operation import operation
 from gradops._ext import small
+from gradops._ops import sparse_mask
+from gradops._ops.indexing import is_unpacked_on_host
 
 
 def _read_mask(call: Call, mask: Any, x_shape: Shape) -> tuple[Array, Shape]:
@@ -103,6 +106,15 @@ def masked_select(
     flags, shape = _read_mask(call, mask, array.shape)
     length = None if size is None else check_count(call.op, "size", size)
     padding = call.scalar("fill_value", fill_value, dtype)
+    is_view = is_unpacked_on_host(array) and array.size == math.prod(shape)
+    if is_view and (slices := sparse_mask.few_slices(flags, shape)):
+        dst = call.result(out, (math.prod(slices.shape) if length is None else length,), dtype)
+        sparse_mask.select_slices(call, array, slices, dst, padding)
+        return call.finish(dst)
+    if is_view and array.shape == shape and out is length is None and not call.backend.is_remote:
+        selected = sparse_mask.select_in_windows(call, array, flags, masked_select)
+        if selected is not None:
+            return selected
     array = unbroadcast(array)
     selection, x_shape = _select(call, flags, shape, array.shape, array.size * dtype.itemsize)
     if length is None:
@@ -182,6 +194,9 @@ def masked_select_grad(
         raise ValueError(f"{call.op}: out_grad has shape {grad.shape}, expected one axis")
     if size is not None and check_count(call.op, "size", size) != grad.size:
         raise ValueError(f"{call.op}: out_grad has {grad.size} elements, but size is {size}")
+    is_new = out is None and not call.backend.is_remote and shape == result_shape
+    if is_new and (few := sparse_mask.spread_slices(call, grad, flags, shape)) is not None:
+        return few
     dst = call.result(out, result_shape, dtypes.NATIVE[grad.dtype])
     largest = max(grad.size, dst.size) * dst.dtype.itemsize
     selection, merged = _select(call, flags, shape, result_shape, largest)

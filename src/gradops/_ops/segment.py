@@ -2,14 +2,15 @@
 
 from typing import Any
 
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from gradops._core import dtypes
 from gradops._core.backend import Reduction
 from gradops._core.call import Call
 from gradops._core.checks import check_axis, check_count, check_rank, check_same_shape
 from gradops._core.operation import operation
-from gradops._ops.indexing import Indexing, gather, scatter_add
+from gradops._ext import small
+from gradops._ops.indexing import Indexing, gather, scatter_into_zeros
 
 
 def _reduce(
@@ -20,19 +21,21 @@ def _reduce(
     axis: int,
     fill_value: Any,
     out: Any,
+    sum_dtype: DTypeLike | None = None,
 ) -> Any:
     call = Call(f"segment_{reduction}", x, index, out)
-    array = call.array("x", x) if reduction == "sum" else call.reals("x", x)
+    wanted = call.dtype(sum_dtype)
+    array = call.array("x", x, wanted) if reduction == "sum" else call.reals("x", x)
     dtype, axis = dtypes.NATIVE[array.dtype], check_axis(call.op, axis, array.ndim)
     segments = check_count(call.op, "num_segments", num_segments)
     shape = (*array.shape[:axis], segments, *array.shape[axis + 1 :])
     indexing = Indexing(call, index, shape, axis, wrap=False)
     check_same_shape(call.op, "index", indexing.index.shape, (array.shape[axis],))
+    if reduction == "sum":
+        result = dtypes.SUM_DTYPE[dtype] if wanted is None else wanted
+        return scatter_into_zeros(call, indexing, array, shape, result, out)
     fill = call.scalar("fill_value", fill_value, dtype)
     dst = call.result(out, shape, dtype)
-    if reduction == "sum":
-        scatter_add(call, None, indexing, array, dst)
-        return call.finish(dst)
     positions = indexing.positions()
     if array.size:
         values = call.packed(array).reshape(indexing.taken_folded)
@@ -74,7 +77,13 @@ def _reduce_grad(
 
 @operation
 def segment_sum(
-    x: ArrayLike, index: ArrayLike, num_segments: int, *, axis: int = 0, out: Any = None
+    x: ArrayLike,
+    index: ArrayLike,
+    num_segments: int,
+    *,
+    axis: int = 0,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
 ) -> Any:
     """Return the sum of the slices of ``x`` in each segment.
 
@@ -88,13 +97,16 @@ def segment_sum(
         The length of the result along the axis.
     axis : int, default 0
         The axis of ``x`` that ``index`` labels.
+    dtype : dtype, optional
+        The result's dtype, to which ``x`` is cast first. By default that of :func:`sum`: bools and
+        small integers widen to 64 bits.
     out : array, optional
         Receives the result, and is returned. It has exactly the result's shape and dtype.
 
     Returns
     -------
     result : array
-        In the dtype of ``x``. Each sum starts from +0 and adds in index order.
+        Each sum starts from +0 and adds in index order.
 
     Raises
     ------
@@ -110,8 +122,13 @@ def segment_sum(
     >>> import gradops
     >>> gradops.segment_sum([10, 20, 30], [0, 2, 2], 3)
     array([10,  0, 50])
+    >>> gradops.segment_sum([True, True, True], [0, 2, 2], 3)
+    array([1, 0, 2])
     """
-    return _reduce("sum", x, index, num_segments, axis, 0, out)
+    quick = small.segment_sum(x, index, num_segments, axis, out) if dtype is None else None
+    if quick is not None:
+        return quick
+    return _reduce("sum", x, index, num_segments, axis, 0, out, dtype)
 
 
 @operation

@@ -28,7 +28,7 @@ _PIECE_BYTES = 128  # the object that stands for a piece, even an empty one
 def _unstack(
     op: str, name: str, x: ArrayLike, axis: int, num: int | None, out: Any
 ) -> tuple[Any, ...]:
-    if num is None and out is None and (quick := small.unstack(x, axis)) is not None:
+    if num is None and (quick := small.unstack(x, axis, out)) is not None:
         return quick
     outs = out_entries(op, out)
     call = Call(op, x, *outs)

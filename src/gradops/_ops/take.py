@@ -11,7 +11,7 @@ from gradops._core.call import Call
 from gradops._core.checks import ShapeLike, check_axis, check_rank, check_same_shape, check_shape
 from gradops._core.layout import permute, unbroadcast
 from gradops._core.operation import operation
-from gradops._ops.indexing import Indexing, gather, scatter_add
+from gradops._ops.indexing import Indexing, gather, scatter_into_zeros
 
 
 class _AlongAxis(Indexing):
@@ -22,6 +22,8 @@ class _AlongAxis(Indexing):
     """
 
     __slots__ = ("_sides", "order")
+
+    shares_rows = False
 
     def __init__(self, call: Call, index: Any, shape: Shape, axis: int | None) -> None:
         if axis is None:
@@ -164,6 +166,5 @@ def take_along_axis_grad(
     shape = check_shape(call.op, "x_shape", x_shape)
     indexing = _AlongAxis(call, index, shape, axis)
     check_same_shape(call.op, "out_grad", grad.shape, indexing.taken_shape)
-    dst = call.result(out, shape, dtypes.NATIVE[grad.dtype])
-    scatter_add(call, None, indexing, grad.transpose(indexing.order), dst)
-    return call.finish(dst)
+    terms, dtype = grad.transpose(indexing.order), dtypes.NATIVE[grad.dtype]
+    return scatter_into_zeros(call, indexing, terms, shape, dtype, out)

@@ -133,8 +133,15 @@ def take_along_axis_grad(
     return out_grad.new_empty(x_shape)
 
 
-def segment_sum(x: Tensor, index: Tensor, num_segments: int, axis: int) -> Tensor:
-    return x.new_empty(_replace_axis(x.shape, axis, [num_segments]))
+def segment_sum(
+    x: Tensor, index: Tensor, num_segments: int, axis: int, dtype: torch.dtype | None
+) -> Tensor:
+    shape = _replace_axis(x.shape, axis, [num_segments])
+    return x.new_empty(shape, dtype=_result_dtype(gradops.sum, x, dtype))
+
+
+def segment_mean(x: Tensor, index: Tensor, num_segments: int, axis: int) -> Tensor:
+    return segment_sum(x, index, num_segments, axis, x.dtype)
 
 
 def segment_sum_grad(out_grad: Tensor, index: Tensor, axis: int) -> Tensor:
@@ -144,14 +151,14 @@ def segment_sum_grad(out_grad: Tensor, index: Tensor, axis: int) -> Tensor:
 def segment_max(
     x: Tensor, index: Tensor, num_segments: int, axis: int, fill_value: Number
 ) -> Tensor:
-    return segment_sum(x, index, num_segments, axis)
+    return segment_mean(x, index, num_segments, axis)
 
 
 def segment_max_grad(out_grad: Tensor, x: Tensor, index: Tensor, axis: int) -> Tensor:
     return out_grad.new_empty(x.shape)
 
 
-segment_mean, segment_mean_grad = segment_sum, segment_sum_grad
+segment_mean_grad = segment_sum_grad
 segment_min, segment_min_grad = segment_max, segment_max_grad
 
 

@@ -18,7 +18,7 @@
 #ifdef _WIN32
 #include <windows.h>
 
-static void *map_pages(size_t size) {
+static void *map_pages(size_t size, int huge) {
     return VirtualAlloc(NULL, size, MEM_COMMIT | MEM_RESERVE, PAGE_READWRITE);
 }
 
@@ -26,11 +26,11 @@ static void unmap_pages(void *pages, size_t size) { VirtualFree(pages, 0, MEM_RE
 #else
 #include <sys/mman.h>
 
-static void *map_pages(size_t size) {
+static void *map_pages(size_t size, int huge) {
     void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (pages == MAP_FAILED) return NULL;
 #ifdef MADV_HUGEPAGE
-    madvise(pages, size, MADV_HUGEPAGE);
+    if (huge) madvise(pages, size, MADV_HUGEPAGE);
 #endif
     return pages;
 }

@@ -29,14 +29,16 @@ static inline void pass_turn(volatile ptrdiff_t *turn) {
     *turn = *turn + 1;
 }
 
-/* Returns the counter, and raises it. */
-static inline long claim_next(volatile long *counter) {
+/* Returns the counter as it was. */
+static inline long add_to(volatile long *counter, long amount) {
 #ifdef _WIN32
-    return InterlockedIncrement(counter) - 1;
+    return InterlockedExchangeAdd(counter, amount);
 #else
-    return __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED);
+    return __atomic_fetch_add(counter, amount, __ATOMIC_RELAXED);
 #endif
 }
+
+#define claim_next(counter) add_to(counter, 1)
 
 #ifdef _OPENMP
 #include <omp.h>

@@ -1,0 +1,30 @@
+"""Showing the right call to someone who has put an argument in the wrong place."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+
+def right_call(name: str, signature: inspect.Signature) -> str:
+    parameters = signature.parameters.values()
+    spelled = [p.name if p.default is p.empty else f"{p.name}={p.default!r}" for p in parameters]
+    return f"the call is {name}({', '.join(spelled)})"
+
+
+def explain(
+    error: Exception, run: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, Any]
+) -> None:
+    """Extends the message of a failed call, if its arguments look like another library's."""
+    name, signature = run.__name__, inspect.signature(run)
+    try:
+        given = signature.bind(*arguments, **options).arguments
+    except TypeError as mismatch:
+        error.args = (f"{name}: {mismatch}; {right_call(name, signature)}",)
+        return
+    if not isinstance(given.get("x_shape", ()), tuple | list | None):
+        remark = ", where x_shape is the shape of the forward's input"
+    elif type(given.get("index")) is int and not isinstance(given.get("axis"), int | None):
+        remark = ", with the index before the axis"
+    else:
+        return
+    error.args = (f"{error}; {right_call(name, signature)}{remark}",)

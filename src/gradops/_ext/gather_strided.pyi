@@ -1,0 +1,3 @@
+from gradops._core.backend import HostArray
+
+def gather(src: HostArray, positions: HostArray, dst: HostArray) -> None: ...

@@ -1,0 +1,206 @@
+"""Scatters of few, narrow rows among many destinations, with neither a table nor a sort.
+
+Integers and float64 are added where they are. For all else each entry gets wide cells, and those
+of a destination's first entry take all of its terms. The destination holds that entry's number
+meanwhile. Cells are written back from the last entry to the first, so the right ones stay.
+"""
+
+from libc.stdint cimport uint16_t, uint32_t
+from libc.string cimport memcpy
+
+from gradops._ext.bytes cimport AHEAD, prefetch
+from gradops._ext.cache cimport new_doubles
+from gradops._ext.lanes cimport (
+    BOOL, FLOAT64, is_float, item_size, kind_of, narrow, number, wide, widen,
+)
+from gradops._ext.ndarray cimport address
+from gradops._ext.parallel cimport Task, Work, launch_tasks, share_out
+from gradops._ext.reductions cimport (
+    ADD_AND_COUNT, ADD_REAL, KEEP_LARGEST, MEAN, SUM, Update, cell_size, clear_cells, finish_cells,
+    update_row,
+)
+from gradops._ext.scatter_grad cimport load_keys
+from gradops._ext.scatter_plan cimport (
+    BATCH, SUMS_AHEAD, Scatter, fill_of, open_scatter, start_bytes,
+)
+from gradops._ext.tasks cimport align_to_line, ceil_div, round_up, share
+
+
+cdef enum:
+    SHORT_ROW = 16  # reals; wider rows repay a sort
+    SPARSE = 8  # destinations to an entry, from which a table costs more
+    # One thread starts a slab up to this size: it would take longer to fetch from other caches.
+    OWN_SLAB = 8 << 20
+
+
+ctypedef void (*Slabs)(const Sparse*, Py_ssize_t, Py_ssize_t, wide*, const void*) noexcept nogil
+
+cdef struct Sparse:
+    Scatter scatter
+    Slabs reduce
+    Py_ssize_t outer, tasks
+    bint is_started  # ``dst`` holds the base or the fill
+    wide* cells
+    Py_ssize_t cells_size  # for a task
+
+
+cdef inline void add_in_place(
+    number* dst, const uint32_t* positions, const number* values, Py_ssize_t count, Py_ssize_t inner
+) noexcept nogil:
+    cdef Py_ssize_t i, j
+    cdef unsigned char* flags = <unsigned char*>dst
+    for j in range(count):
+        prefetch(dst + positions[min(j + SUMS_AHEAD, count - 1)] * inner, 0)
+        for i in range(inner):
+            if kind_of(values) == BOOL:
+                flags[positions[j] * inner + i] = (
+                    flags[positions[j] * inner + i] | (<const unsigned char*>values)[j * inner + i]
+                ) != 0
+            else:
+                add_item(dst + positions[j] * inner + i, values + j * inner + i)
+
+
+cdef inline void add_item(number* total, const number* term) noexcept nogil:
+    """Integers wrap, which C promises only of unsigned ones."""
+    cdef unsigned long long a = 0, b = 0
+    if kind_of(term) == FLOAT64:
+        (<double*>total)[0] += (<const double*>term)[0]
+        return
+    memcpy(&a, total, sizeof(number))
+    memcpy(&b, term, sizeof(number))
+    a += b
+    memcpy(total, &a, sizeof(number))
+
+
+cdef inline uint32_t first_entry(
+    char* row, Py_ssize_t row_bytes, const uint32_t* positions, uint32_t entry
+) noexcept nogil:
+    """Of those with this entry's destination. It leaves the answer in that ``row``, where a value
+    cannot be mistaken for one: it would have to name an earlier entry with the same position."""
+    cdef uint32_t first
+    if row_bytes < 4:
+        first = (<const uint16_t*>row)[0]
+    else:
+        memcpy(&first, row, 4)
+    first = min(first, entry)
+    first += (entry - first) * (positions[first] != positions[entry])  # with no branch
+    if row_bytes < 4:
+        (<uint16_t*>row)[0] = first
+    else:
+        memcpy(row, &first, 4)
+    return first
+
+
+cdef inline void reduce_in_cells(
+    const Scatter* self, number* dst, const number* values, wide* cells, Py_ssize_t inner,
+    Update update,
+) noexcept nogil:
+    cdef const uint32_t* positions = <const uint32_t*>self.index
+    cdef wide terms[BATCH + 16]
+    cdef number stage[BATCH]
+    cdef uint32_t owners[BATCH]
+    cdef int kind = kind_of(values)
+    cdef Py_ssize_t j, n, part, first, count = self.count, batch = BATCH // inner
+    cdef Py_ssize_t row = inner * sizeof(number), step = inner * cell_size(update)
+    cdef Py_ssize_t parts = ceil_div(count, batch), at = values - <const number*>self.values
+    cdef number* target
+    for part in range(parts):
+        first = part * batch
+        n = min(batch, count - first)
+        for j in range(n):
+            prefetch(dst + positions[min(first + j + SUMS_AHEAD, count - 1)] * inner, 0)
+            target = dst + positions[first + j] * inner
+            memcpy(stage + j * inner, target, row)
+            owners[j] = first_entry(<char*>target, row, positions, first + j)
+        if update == ADD_REAL:
+            widen(cells + first * step, stage, n * inner, kind, 0, False)
+        else:
+            clear_cells(cells + first * step, n * inner, update)
+        if update == KEEP_LARGEST:
+            load_keys(self, terms, at + first * inner, n * inner, 0)
+        else:
+            widen(terms, values + first * inner, n * inner, kind, AHEAD, False)
+        for j in range(n):
+            update_row(cells + owners[j] * step, terms + j * inner, inner, update)
+    if update != ADD_REAL:
+        finish_cells(cells, count * inner, self.reduction, fill_of(self))
+    for part in range(parts - 1, -1, -1):
+        first = part * batch
+        n = min(batch, count - first)
+        narrow(stage, cells + first * inner, n * inner, kind, 0)
+        for j in range(n - 1, -1, -1):
+            prefetch(dst + positions[max(first + j - SUMS_AHEAD, 0)] * inner, 0)
+            memcpy(dst + positions[first + j] * inner, stage + j * inner, row)
+
+
+cdef inline bint needs_cells(const Scatter* self, int kind) noexcept nogil:
+    return is_float(kind) and (kind != FLOAT64 or self.reduction != SUM)
+
+
+cdef inline void reduce_slab(
+    const Scatter* self, number* dst, const number* values, wide* cells, Py_ssize_t inner
+) noexcept nogil:
+    if not needs_cells(self, kind_of(values)):
+        add_in_place(dst, <const uint32_t*>self.index, values, self.count, inner)
+    elif self.reduction == SUM:
+        reduce_in_cells(self, dst, values, cells, inner, ADD_REAL)
+    elif self.reduction == MEAN:
+        reduce_in_cells(self, dst, values, cells, inner, ADD_AND_COUNT)
+    else:
+        reduce_in_cells(self, dst, values, cells, inner, KEEP_LARGEST)
+
+
+cdef void start_items(
+    const Scatter* self, const void* unused, Py_ssize_t first, Py_ssize_t stop
+) noexcept nogil:
+    cdef Py_ssize_t size = item_size(self.kind)
+    start_bytes(self, first * size, (stop - first) * size, AHEAD)
+
+
+cdef void reduce_slabs(
+    const Sparse* plan, Py_ssize_t start, Py_ssize_t stop, wide* cells, const number* values
+) noexcept nogil:
+    cdef Scatter self = plan.scatter
+    cdef Py_ssize_t outer, inner = self.inner
+    cdef number* dst
+    for outer in range(start, stop):
+        dst = <number*>self.dst + outer * self.length * inner
+        if not plan.is_started:
+            start_items(&self, NULL, outer * self.length * inner, (outer + 1) * self.length * inner)
+        if inner == 1:
+            reduce_slab(&self, dst, values + outer * self.count, cells, 1)
+        else:
+            reduce_slab(&self, dst, values + outer * self.count * inner, cells, inner)
+
+
+cdef void run_task(const Sparse* plan, Py_ssize_t task, int thread) noexcept nogil:
+    plan.reduce(
+        plan, share(plan.outer, task, plan.tasks), share(plan.outer, task + 1, plan.tasks),
+        plan.cells + task * plan.cells_size, plan.scatter.values,
+    )
+
+
+def suits(Py_ssize_t length, Py_ssize_t count, Py_ssize_t row, Py_ssize_t real_size):
+    """For ``count`` rows of reals. One must have room for the number of an entry."""
+    cdef bint has_room = row * real_size != 2 or count <= 1 << 16
+    return has_room and row <= SHORT_ROW and SPARSE * count < length < 1LL << 32
+
+
+def scatter(const number[:, :, ::1] values, start, positions, dst, reduction):
+    """``positions`` is 1-D."""
+    cdef Sparse plan
+    cdef Scatter* self = &plan.scatter
+    open_scatter(self, values, start, positions, dst, reduction, False, False)
+    plan.reduce, plan.outer = <Slabs>reduce_slabs[number], values.shape[0]
+    plan.tasks, plan.cells_size = min(plan.outer, self.threads), 0
+    if needs_cells(self, self.kind):
+        plan.cells_size = round_up(self.count * self.inner * (1 + (self.reduction == MEAN)), 8) + 8
+    memory = new_doubles(plan.tasks * plan.cells_size + 8)
+    plan.cells = <wide*>align_to_line(address(memory))
+    cdef Py_ssize_t slab = self.length * self.inner
+    plan.is_started = self.base == self.dst
+    if not plan.is_started and slab * sizeof(number) > OWN_SLAB:
+        share_out(<Work>start_items, self, NULL, plan.outer * slab, self.threads)
+        plan.is_started = True
+    with nogil:
+        launch_tasks(<Task>run_task, &plan, plan.tasks, self.threads)
