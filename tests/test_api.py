@@ -38,7 +38,7 @@ logcumsumexp_grad(out_grad, x, axis, *, exclusive=False, reverse=False, offsets=
 linear_recurrence(a, b, axis, *, initial=None, reverse=False, out=None)
 linear_recurrence_grad(out_grad, a, h, axis, *, initial=None, reverse=False, \
 needs=(True, True, True), out=None)
-segment_sum(x, index, num_segments, *, axis=0, out=None)
+segment_sum(x, index, num_segments, *, axis=0, dtype=None, out=None)
 segment_sum_grad(out_grad, index, *, axis=0, out=None)
 segment_mean(x, index, num_segments, *, axis=0, out=None)
 segment_mean_grad(out_grad, index, *, axis=0, out=None)

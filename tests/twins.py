@@ -274,10 +274,10 @@ def take_along_axis_grad(out_grad, index, x_shape, axis=-1):
     return index_select_grad(out_grad, positions, math.prod(_shape(x_shape))).reshape(x_shape)
 
 
-def segment_sum(x, index, num_segments, *, axis=0):
+def segment_sum(x, index, num_segments, *, axis=0, dtype=None):
     shape = list(np.shape(x))
     shape[axis] = num_segments
-    return index_select_grad(x, index, shape, axis=axis)
+    return index_select_grad(_summand(x, dtype), index, shape, axis=axis)
 
 
 def segment_sum_grad(out_grad, index, *, axis=0):

@@ -31,6 +31,7 @@ cdef enum:
     SPARSE = 8  # destinations to an entry, from which a table costs more
     # One thread starts a slab up to this size: it would take longer to fetch from other caches.
     OWN_SLAB = 8 << 20
+    FAR_AHEAD = 64  # entries by which to prefetch in a larger one
 
 
 ctypedef void (*Slabs)(const Sparse*, Py_ssize_t, Py_ssize_t, wide*, const void*) noexcept nogil
@@ -72,23 +73,19 @@ cdef inline void add_item(number* total, const number* term) noexcept nogil:
     memcpy(total, &a, sizeof(number))
 
 
-cdef inline uint32_t first_entry(
-    char* row, Py_ssize_t row_bytes, const uint32_t* positions, uint32_t entry
-) noexcept nogil:
-    """Of those with this entry's destination. It leaves the answer in that ``row``, where a value
-    cannot be mistaken for one: it would have to name an earlier entry with the same position."""
-    cdef uint32_t first
+cdef inline uint32_t read_mark(const void* row, Py_ssize_t row_bytes) noexcept nogil:
+    cdef uint32_t entry
     if row_bytes < 4:
-        first = (<const uint16_t*>row)[0]
-    else:
-        memcpy(&first, row, 4)
-    first = min(first, entry)
-    first += (entry - first) * (positions[first] != positions[entry])  # with no branch
+        return (<const uint16_t*>row)[0]
+    memcpy(&entry, row, 4)
+    return entry
+
+
+cdef inline void write_mark(void* row, Py_ssize_t row_bytes, uint32_t entry) noexcept nogil:
     if row_bytes < 4:
-        (<uint16_t*>row)[0] = first
+        (<uint16_t*>row)[0] = entry
     else:
-        memcpy(row, &first, 4)
-    return first
+        memcpy(row, &entry, 4)
 
 
 cdef inline void reduce_in_cells(
@@ -98,20 +95,32 @@ cdef inline void reduce_in_cells(
     cdef const uint32_t* positions = <const uint32_t*>self.index
     cdef wide terms[BATCH + 16]
     cdef number stage[BATCH]
+    cdef uint32_t repeats[BATCH]
     cdef uint32_t owners[BATCH]
+    cdef uint32_t position, owner
     cdef int kind = kind_of(values)
-    cdef Py_ssize_t j, n, part, first, count = self.count, batch = BATCH // inner
+    cdef Py_ssize_t j, n, repeated, part, first, count = self.count, batch = BATCH // inner
     cdef Py_ssize_t row = inner * sizeof(number), step = inner * cell_size(update)
     cdef Py_ssize_t parts = ceil_div(count, batch), at = values - <const number*>self.values
+    cdef bint is_far = self.length * row > OWN_SLAB
     cdef number* target
     for part in range(parts):
         first = part * batch
         n = min(batch, count - first)
+        repeated = 0
         for j in range(n):
-            prefetch(dst + positions[min(first + j + SUMS_AHEAD, count - 1)] * inner, 0)
-            target = dst + positions[first + j] * inner
+            if is_far:
+                prefetch(dst + positions[min(first + j + FAR_AHEAD, count - 1)] * inner, 0)
+            position = positions[first + j]
+            target = dst + position * inner
             memcpy(stage + j * inner, target, row)
-            owners[j] = first_entry(<char*>target, row, positions, first + j)
+            # No value passes for a mark: it would have to name an earlier entry of this position.
+            owner = read_mark(target, row)
+            if owner < first + j and positions[owner] == position:
+                repeats[repeated], owners[repeated] = j, owner
+                repeated += 1
+            else:
+                write_mark(target, row, first + j)
         if update == ADD_REAL:
             widen(cells + first * step, stage, n * inner, kind, 0, False)
         else:
@@ -120,8 +129,9 @@ cdef inline void reduce_in_cells(
             load_keys(self, terms, at + first * inner, n * inner, 0)
         else:
             widen(terms, values + first * inner, n * inner, kind, AHEAD, False)
-        for j in range(n):
-            update_row(cells + owners[j] * step, terms + j * inner, inner, update)
+        update_row(cells + first * step, terms, n * inner, update)
+        for j in range(repeated):
+            update_row(cells + owners[j] * step, terms + repeats[j] * inner, inner, update)
     if update != ADD_REAL:
         finish_cells(cells, count * inner, self.reduction, fill_of(self))
     for part in range(parts - 1, -1, -1):
@@ -129,7 +139,8 @@ cdef inline void reduce_in_cells(
         n = min(batch, count - first)
         narrow(stage, cells + first * inner, n * inner, kind, 0)
         for j in range(n - 1, -1, -1):
-            prefetch(dst + positions[max(first + j - SUMS_AHEAD, 0)] * inner, 0)
+            if is_far:
+                prefetch(dst + positions[max(first + j - FAR_AHEAD, 0)] * inner, 0)
             memcpy(dst + positions[first + j] * inner, stage + j * inner, row)
 
 

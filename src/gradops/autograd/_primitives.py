@@ -1,6 +1,7 @@
 """Makes a primitive of each operation that has a rule."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 import autograd.builtins
@@ -40,6 +41,17 @@ def _fit(grad: Any, value: Any) -> Any:
     return grad if grad.dtype == dtype or dtype.kind in "biu" else grad.astype(dtype)
 
 
+def _widened(g: Any, inputs: Sequence[Any]) -> Any:
+    """To hold the values of these too, or a wider input's gradient could overflow on the way."""
+    if _is_sequence(g) or any(map(_is_sequence, inputs)):
+        return g
+    others = {np.asarray(each).dtype for each in inputs} - {g.dtype}
+    if not any(each.kind not in "biu" and each.itemsize >= g.dtype.itemsize for each in others):
+        return g
+    # NumPy finds no common type for the two half types, unless each meets float32 first.
+    return g.astype(reduce(np.promote_types, (g.dtype, *others), np.dtype(np.float32)))
+
+
 def _define(name: str, rule: Rule) -> Callable[..., Any]:
     parameters = list(signature(name).parameters)
 
@@ -56,9 +68,8 @@ def _define(name: str, rule: Rule) -> Callable[..., Any]:
         saved = rule.save(arguments, result) | {"needs": [each in traced for each in rule.inputs]}
 
         def vjp(g: Any) -> list[Any]:
-            grads = dict(
-                zip(rule.inputs, rule.backward(apply, _fit(g, result), saved), strict=True)
-            )
+            g = _widened(_fit(g, result), [getval(arguments[each]) for each in traced])
+            grads = dict(zip(rule.inputs, rule.backward(apply, g, saved), strict=True))
             return [_fit(grads[each], arguments[each]) for each in traced]
 
         return vjp

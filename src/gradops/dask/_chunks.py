@@ -1,5 +1,7 @@
 """What the workers run: a scan of one chunk, and the carries between chunks."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,15 +9,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 import gradops
+from gradops._ext import caller
 
 Chunk = NDArray[Any]
 Carries = list[Chunk | None]
 Total = tuple[Chunk | None, bool]  # with whether it continues the segment of the chunk before
 
 
+@contextmanager
+def _as_in_kernels() -> Iterator[None]:
+    """NumPy's arithmetic, in the default floating-point mode and without warnings."""
+    changed_mode = caller.enter()
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    finally:
+        caller.leave(changed_mode)
+
+
 def _cast(chunk: Chunk, dtype: np.dtype[Any]) -> Chunk:
     """As gradops casts: to the half types by way of float32."""
-    with np.errstate(all="ignore"):
+    with _as_in_kernels():
         if chunk.dtype != dtype and dtype.name in ("float16", "bfloat16"):
             chunk = chunk.astype(np.float32, copy=False)
         return chunk.astype(dtype, copy=False)
@@ -66,7 +80,7 @@ class ChunkScan:
         sums = self._wide_sums(chunk, self.exclusive)
         if (carry := carries[place]) is not None:
             along = np.moveaxis(sums, self.axis, 0)[:: -1 if self.reverse else 1]
-            with np.errstate(all="ignore"):
+            with _as_in_kernels():
                 along[: self.reach] += np.moveaxis(carry, self.axis, 0)
         return _cast(sums, self.dtype)
 
@@ -76,7 +90,7 @@ def chain(earlier: Carries, totals: list[Total]) -> Carries:
     carries, carry = [], earlier[-1]
     for total, continues in totals:
         if total is not None:
-            with np.errstate(all="ignore"):
+            with _as_in_kernels():
                 carry = carry + total if continues and carry is not None else total
         carries.append(carry)
     return carries

@@ -9,6 +9,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 from dask.base import tokenize
+from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph
 from numpy.typing import ArrayLike, DTypeLike
 
@@ -20,11 +21,18 @@ from gradops.dask._chunks import ChunkScan, chain
 _GROUP = 4
 
 
+def _name_in_graph(x: Any) -> Any:
+    return next(flatten(x.__dask_keys__()))[0]
+
+
 def _scan(x: Any, scan: ChunkScan, offsets: Any) -> Any:
     token = tokenize(x, scan, offsets)
-    result, total, totals, carries = (
-        f"{s}-{token}" for s in ("cumsum", "total", "totals", "carry")
-    )
+    total, totals, carries = (f"{s}-{token}" for s in ("total", "totals", "carry"))
+    # Only its form and its keys are used. Dask has two kinds of array, and its protocol for
+    # collections is the one way to give either a graph.
+    meta = np.empty((0,) * x.ndim, scan.dtype)
+    form = x.map_blocks(np.empty_like, name=f"cumsum-{token}", dtype=scan.dtype, meta=meta)
+    source, result = _name_in_graph(x), _name_in_graph(form)
     axis = scan.axis
     bounds = pairwise(accumulate(x.chunks[axis], initial=0))
     scans = [scan if offsets is None else scan.within(offsets, *each) for each in bounds]
@@ -33,23 +41,43 @@ def _scan(x: Any, scan: ChunkScan, offsets: Any) -> Any:
     for lane in np.ndindex(*x.numblocks[:axis], *x.numblocks[axis + 1 :]):
         first, *others = places = [(*lane[:axis], step, *lane[axis:]) for step in steps]
         latest: Any = [None]
-        tasks[result, *first] = (scans[first[axis]].finish, (x.name, *first), latest, 0)
+        tasks[result, *first] = (scans[first[axis]].finish, (source, *first), latest, 0)
         for start in range(0, len(others), _GROUP):
             group = others[start : start + _GROUP]
             before = places[start : start + len(group)]
-            tasks |= {(total, *at): (scans[at[axis]].total, (x.name, *at)) for at in before}
+            tasks |= {(total, *at): (scans[at[axis]].total, (source, *at)) for at in before}
             tasks[totals, *group[0]] = (list, [(total, *at) for at in before])
             tasks[carries, *group[0]] = (chain, latest, (totals, *group[0]))
             latest = (carries, *group[0])
             for i, at in enumerate(group):
-                tasks[result, *at] = (scans[at[axis]].finish, (x.name, *at), latest, i)
+                tasks[result, *at] = (scans[at[axis]].finish, (source, *at), latest, i)
     graph = HighLevelGraph.from_collections(result, tasks, dependencies=[x])
-    return da.Array(graph, result, x.chunks, meta=np.empty((0,) * x.ndim, scan.dtype))
+    rebuild, arguments = form.__dask_postpersist__()
+    return rebuild(graph, *arguments)
 
 
 def _sample(x: Any) -> Any:
     """An array of the type, dtype and rank of the chunks, for gradops to check a call on."""
     return np.zeros_like(da.utils.meta_from_array(x), x.dtype, shape=(1,) * x.ndim)
+
+
+def _reshape_by_rows(x: Any, shape: tuple[int, ...]) -> Any:
+    """To or from one axis, for the arrays of Dask's query planning, which have no ``reshape``."""
+    if not (x.ndim and shape):
+        return x[0] if x.ndim else x[None]
+    full = max(x.shape, shape, key=len)
+    row = math.prod(full[1:])
+    (rows,) = da.core.normalize_chunks("auto", full[:1], dtype=np.dtype(f"V{row * x.dtype.itemsize}"))
+    flat, whole = (tuple(n * row for n in rows),), (rows, *[(n,) for n in full[1:]])
+    before, after = (flat, whole) if x.ndim == 1 else (whole, flat)
+    return x.rechunk(before).map_blocks(
+        np.reshape,
+        (-1, *shape[1:]),
+        chunks=after,
+        drop_axis=list(range(1, x.ndim)),
+        new_axis=list(range(1, len(shape))) or None,
+        meta=np.empty((0,) * len(shape), x.dtype),
+    )
 
 
 def _reshape(x: Any, shape: tuple[int, ...]) -> Any:
@@ -58,6 +86,8 @@ def _reshape(x: Any, shape: tuple[int, ...]) -> Any:
         return x
     if not x.size:
         return da.from_array(np.empty(shape, x.dtype), chunks=-1)
+    if not hasattr(x, "reshape"):
+        return _reshape_by_rows(x, shape)
     for axis, lengths in enumerate(x.chunks):
         if 0 in lengths:
             x = x.blocks[(slice(None),) * axis + (np.flatnonzero(lengths).tolist(),)]

@@ -14,18 +14,29 @@ _EXPECTED_DTYPES = f"expected one of {', '.join(map(str, NUMPY_DTYPES))}"
 _INTEGERS = (int, torch.SymInt, np.integer, np.ndarray, torch.Tensor)
 
 
-def _refuse_transforms(op: str, name: str, tensor: torch.Tensor) -> None:
+def _unsupported(op: str, name: str) -> NotImplementedError:
+    return NotImplementedError(
+        f"{op}: {name} carries a tangent or is inside a torch.func transform, which "
+        "gradops.torch does not support; use reverse mode, through torch.autograd"
+    )
+
+
+def refuse_tangent(op: str, name: str, value: Any) -> None:
     """PyTorch would take a custom operator's forward-mode derivative to be zero, silently.
 
-    The tangent of an outer ``torch.func.jvp`` cannot be seen from within another transform, so
-    every transform is refused.
+    A tensor that is being compiled shows no tangent, so there it is enough that forward mode is on.
     """
-    is_wrapped = not torch.compiler.is_compiling() and torch.func.debug_unwrap(tensor) is not tensor
-    if is_wrapped or forward_ad.unpack_dual(tensor).tangent is not None:
-        raise NotImplementedError(
-            f"{op}: {name} carries a tangent or is inside a torch.func transform, which "
-            "gradops.torch does not support; use reverse mode, through torch.autograd"
-        )
+    if torch.compiler.is_compiling() and forward_ad._current_level >= 0:
+        raise _unsupported(op, name)
+    for each in value if isinstance(value, list) else [value]:
+        if isinstance(each, torch.Tensor) and forward_ad.unpack_dual(each).tangent is not None:
+            raise _unsupported(op, name)
+
+
+def _refuse_transforms(op: str, name: str, tensor: torch.Tensor) -> None:
+    if not torch.compiler.is_compiling() and torch.func.debug_unwrap(tensor) is not tensor:
+        raise _unsupported(op, name)
+    refuse_tangent(op, name, tensor)
 
 
 def _copy_to_tensor(name: str, value: Any) -> torch.Tensor:

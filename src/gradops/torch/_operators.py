@@ -1,5 +1,6 @@
 """Registers each operation that has a rule as the custom operator ``torch.ops.gradops.<name>``."""
 
+from functools import reduce
 from typing import Any
 
 import torch
@@ -7,8 +8,10 @@ import torch
 from gradops._adapters.functions import Arguments, run, signature
 from gradops._adapters.rules import RULES, Rule
 from gradops.torch import _fakes
-from gradops.torch._arguments import convert
+from gradops.torch._arguments import convert, refuse_tangent
 from gradops.torch._tensors import from_numpy, to_numpy
+
+_LIBRARY = torch.library.Library("gradops", "FRAGMENT")  # type: ignore[no-untyped-call]
 
 
 def _fit(grad: Any, is_complex: Any) -> Any:
@@ -22,6 +25,18 @@ def _is_complex(value: Any) -> Any:
     if isinstance(value, list):
         return [each.is_complex() for each in value]
     return value is not None and value.is_complex()
+
+
+def _guard_forward_mode(name: str, parameters: list[str]) -> None:
+    """In the operator itself, which is all that an exported or traced graph keeps of a call."""
+    differentiate = torch.library.get_kernel(f"gradops::{name}", "AutogradCPU")
+
+    def guarded(keys: Any, *args: Any) -> Any:
+        for parameter, value in zip(parameters, args, strict=True):
+            refuse_tangent(name, parameter, value)
+        return differentiate.call_boxed(keys, *args)
+
+    _LIBRARY.impl(name, guarded, "AutogradCPU", with_keyset=True)  # type: ignore[no-untyped-call]
 
 
 def _register(name: str, rule: Rule) -> dict[str, str]:
@@ -39,6 +54,11 @@ def _register(name: str, rule: Rule) -> dict[str, str]:
         arguments = dict(zip(parameters, inputs, strict=True))
         saved = rule.save(arguments, output)
         ctx.is_complex = [_is_complex(arguments[each]) for each in rule.inputs]
+        ctx.dtypes = [
+            value.dtype
+            for value in map(arguments.get, rule.inputs)
+            if isinstance(value, torch.Tensor) and value.requires_grad
+        ]
         ctx.tensor_names = [key for key in saved if isinstance(saved[key], torch.Tensor)]
         ctx.save_for_backward(*[saved.pop(key) for key in ctx.tensor_names])
         ctx.options = saved
@@ -46,6 +66,8 @@ def _register(name: str, rule: Rule) -> dict[str, str]:
     def backward(ctx: Any, g: Any) -> tuple[Any, ...]:
         needed = dict(zip(parameters, ctx.needs_input_grad, strict=True))
         saved = ctx.options | dict(zip(ctx.tensor_names, ctx.saved_tensors, strict=True))
+        if isinstance(g, torch.Tensor):  # or a wider input's gradient could overflow on the way
+            g = g.to(reduce(torch.promote_types, ctx.dtypes, g.dtype))
         grads = rule.backward(apply, g, saved | {"needs": [needed[each] for each in rule.inputs]})
         found = {
             each: _fit(grad, is_complex)
@@ -60,6 +82,7 @@ def _register(name: str, rule: Rule) -> dict[str, str]:
     )
     operator.register_fake(fake)
     operator.register_autograd(backward, setup_context=setup_context)
+    _guard_forward_mode(name, parameters)
     arguments = getattr(torch.ops.gradops, name).default._schema.arguments
     return {argument.name: str(argument.type) for argument in arguments}
 
