@@ -82,26 +82,40 @@ def _deal(cases):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    """PoCL takes long to build a kernel, so the OpenCL variants share out each test's cases."""
+    """PoCL takes long to build a kernel, so the OpenCL variants share out each test's cases.
+
+    Each case runs twice: on the device as it is, and on one of the variants that limit it.
+    """
     if config.getoption("--exhaustive"):
         return
     tests = defaultdict(lambda: defaultdict(list))
     for item in items:
         backend = item.callspec.params.get("backend") if hasattr(item, "callspec") else None
         if backend and not backend.on_cpu:
-            tests[item.function][item.name.replace(backend.name, "", 1)].append(item)
+            tests[item.function, backend.main][item.name.replace(backend.name, "", 1)].append(item)
     dropped = set()
     for cases in tests.values():
         dropped.update(*cases.values())
         dropped.difference_update(_deal(list(cases.values())))
+    config.hook.pytest_deselected(items=list(dropped))
     items[:] = [item for item in items if item not in dropped]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    try:
+        return (yield)
+    except gradops.DeviceError as error:
+        if "llvmpipe ends loops" in str(error):  # drivers/test_faults.py tests this refusal
+            pytest.skip("the call is too long for llvmpipe")
+        raise
 
 
 @pytest.fixture
 def backend(request):
     with request.param.enter():
-        wide = any(request.node.callspec.params.get("dtype") is d for d in NEED_FLOAT64)
-        if wide and not request.param.has_float64:
+        dtype = request.node.callspec.params.get("dtype")
+        if dtype is not None and np.dtype(dtype) in NEED_FLOAT64 and not request.param.has_float64:
             pytest.skip("the device has no float64")
         yield request.param
     gradops.set_num_threads(None)

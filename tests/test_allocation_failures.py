@@ -5,17 +5,19 @@ import itertools
 import sys
 import time
 from functools import partial
+from unittest import mock
 
 import fresh_python
 import numpy as np
 import pytest
 import shaped
-from arrays import assert_same_bits, blank, lay_out, poisoned
+from arrays import assert_same_bits, blank, exact, factors, lay_out, poisoned
 from backends import BACKENDS, arrays_in, map_arrays
 from opencl import variants
 from samples import call
 
 import gradops
+from gradops._core import windows
 
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="caps the address space")
 HUGE = 1 << 44
@@ -131,6 +133,35 @@ def test_scratch_on_the_host(shape):
     fresh_python.run(starve_the_host, shape, MALLOC_MMAP_THRESHOLD_="32768")
 
 
+def broadcast_gradients(length):
+    """Their sums are made a window at a time, along the axis or along the rows."""
+    for shape, a_shape, initial_shape in [
+        ((4, length, 8), (length, 8), (8,)),
+        ((4, length, 8), (), ()),
+        ((length, 4, 8), (length, 4, 1), (length, 1)),
+    ]:
+        x = exact(shape)
+        yield (x, factors(a_shape), x, 1), {"initial": exact(initial_shape)}
+
+
+def assert_windows_write_nothing(backend, length, shortages):
+    with mock.patch.object(windows, "SPARE_BYTES", 32 * length):
+        for args, options in broadcast_gradients(length):
+            name = "linear_recurrence_grad"
+            assert count_refusals(backend, name, args, backend.put(options), "c", shortages())
+
+
+def starve_windows():
+    steps = partial(itertools.count, 0, 32 << 10)
+    assert_windows_write_nothing(BACKENDS[0], 30_001, lambda: map(memory_cap, steps()))
+
+
+@needs_linux
+@pytest.mark.uninstrumented
+def test_scratch_of_windows_on_the_host():
+    fresh_python.run(starve_windows, MALLOC_MMAP_THRESHOLD_="32768")
+
+
 def test_scratch_on_opencl(monkeypatch):
     queue = variants.best_device().queue
     from gradops._opencl.memory import pool_for
@@ -154,3 +185,4 @@ def test_scratch_on_opencl(monkeypatch):
     backend = next(each for each in BACKENDS if each.resident)
     with backend.enter():
         assert_refusals_write_nothing(backend, (2, 2100, 5), lambda: map(only, itertools.count()))
+        assert_windows_write_nothing(backend, 2101, lambda: map(only, itertools.count()))

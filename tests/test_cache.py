@@ -128,3 +128,20 @@ def test_the_cache_hides_nothing_from_address_sanitizer(count):
         assert forbidden(-1, 0, size - 1, size, size + 63) == [1, 0, 0, 1, 1]
         del result
         assert forbidden(0) == [1]
+
+
+@pytest.mark.uninstrumented
+@pytest.mark.skipif(not os.path.exists("/sys/kernel/mm/transparent_hugepage"), reason="none here")
+@pytest.mark.parametrize("setting", ["0", "1"])
+def test_huge_pages_follow_numpys_setting_and_do_not_pad_a_result(setting):
+    code = f"""
+        import re, gradops, numpy as np
+        def advised():
+            text = open("/proc/self/smaps").read()
+            maps = re.findall(r"(?ms)^Size: +(\\d+).*?^VmFlags:(.*?)$", text)
+            return sum(int(size) for size, flags in maps if "hg" in flags.split())
+        before = advised()
+        result = gradops.expand(np.uint8(1), ({2 * MIB},))
+        print((advised() - before) // 1024)
+    """
+    assert output_of(code, NUMPY_MADVISE_HUGEPAGE=setting) == [str(2 * int(setting))]

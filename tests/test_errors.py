@@ -425,3 +425,20 @@ def test_a_refusal_leaves_the_device_usable(backend):
         with pytest.raises(IndexError):
             backend.run("index_select", X, np.array([9]))
         assert_same_bits(backend.run("index_select", X, INDEX), X[INDEX])
+
+
+@pytest.mark.parametrize(
+    ("name", "args", "options", "shown"),
+    [
+        ("index_select", (np.ones(3), 0, [1]), {}, "index_select(x, index, axis=0, out=None)"),
+        ("index_select", (np.ones(3), [1]), {"dim": 0}, "index_select(x, index, axis=0, out=None)"),
+        ("index_add", (np.ones(3), 0, [1], [1]), {}, "index_add(x, index, value, axis=0, out="),
+        ("take_along_axis", (np.ones(3), 0, np.array([1])), {}, "take_along_axis(x, index, axis="),
+        ("sum_grad", (np.ones(3), 1), {}, "sum_grad(out_grad, x_shape, axis=None"),
+        ("mean_grad", (np.ones(3), -1), {}, "mean_grad(out_grad, x_shape, axis=None"),
+    ],
+)
+def test_another_librarys_order_of_arguments_shows_the_right_call(name, args, options, shown):
+    with pytest.raises((TypeError, ValueError), match=f"^{name}: ") as caught:
+        getattr(gradops, name)(*args, **options)
+    assert f"the call is {shown}" in str(caught.value)

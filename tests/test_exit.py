@@ -5,7 +5,9 @@ from fresh_python import start
 from opencl import variants
 
 PRELUDE = """
-import sys, threading
+import atexit, sys, threading
+at_the_very_end = []
+atexit.register(lambda: [each() for each in at_the_very_end])  # after the handler of gradops
 import gradops, numpy as np
 x = np.ones(1 << 22, np.float32)
 if sys.argv[1] == "opencl":
@@ -14,29 +16,47 @@ gradops.cumsum(x)
 gradops.synchronize()
 """
 IN_FLIGHT = """
-x = gradops.expand(x, (x.queue.device.max_compute_units, -1))  # so that even a GPU falls behind
-results = [gradops.cumsum(x, 1, out=x) for _ in range(20)]
-print(results[-1].events[-1].command_execution_status > 0)
+import pyopencl as cl
+gate = cl.UserEvent(x.context)
+x.add_event(gate)
+opener = threading.Timer(0.5, gate.set_status, [cl.command_execution_status.COMPLETE])
+opener.daemon = True  # so that only gradops waits
+opener.start()
+results = [gradops.cumsum(x) for _ in range(3)]
+at_the_very_end.append(lambda: print(results[-1].events[-1].command_execution_status == 0))
 """
 IN_A_DAEMON_THREAD = """
 def work():
     while True:
-        gradops.cumsum(x)
+        gradops.to_host(gradops.cumsum(x))
         working.set()
 
 working = threading.Event()
 threading.Thread(target=work, daemon=True).start()
 print(working.wait())
 """
+JOINED_AT_EXIT = IN_A_DAEMON_THREAD + "at_the_very_end.append(threading.enumerate()[-1].join)\n"
+IN_A_CYCLE = """
+results = [gradops.cumsum(x) for _ in range(3)]
+results.append(results)
+gradops.kept = sys.kept = results  # so that they outlive the globals of gradops' modules
+print(True)
+"""
 
 
 @pytest.mark.parametrize(
     ("device", "code"),
-    [("opencl", IN_FLIGHT), ("cpu", IN_A_DAEMON_THREAD)],
-    ids=["in-flight", "daemon-thread"],
+    [
+        pytest.param("cpu", IN_A_DAEMON_THREAD, id="cpu-daemon-thread"),
+        pytest.param("opencl", IN_A_DAEMON_THREAD, id="opencl-daemon-thread"),
+        pytest.param("opencl", JOINED_AT_EXIT, id="opencl-joined-at-exit"),
+        pytest.param("opencl", IN_FLIGHT, id="opencl-in-flight"),
+        pytest.param("opencl", IN_A_CYCLE, id="opencl-live-results"),
+    ],
 )
 def test_exit(device, code):
     if device == "opencl":
         variants.best_device()
     process = start("-c", f"{PRELUDE}{code}sys.exit(7)", device)
-    assert (process.returncode, process.stdout, process.stderr) == (7, "True\n", "")
+    said = [line for line in process.stderr.splitlines() if not line.startswith("MESA: warning")]
+    assert (process.returncode, process.stdout, said) == (7, "True\n", [])

@@ -1,6 +1,7 @@
 """CPU calls finish in a forked child, whatever OpenMP did in the parent."""
 
 import os
+import sys
 import textwrap
 
 import pytest
@@ -84,3 +85,29 @@ def test_first_import_in_a_child_of_another_user_of_openmp():
         assert "gradops" not in sys.modules
         in_child(large_call)
     """)
+
+
+@pytest.mark.skipif(not HAS_OPENMP or sys.platform != "linux", reason="needs OpenMP and Linux")
+@pytest.mark.parametrize(
+    ("preloaded", "threads"),
+    [("pass", "3"), ("import gradops", "3"), ("large_call()", "1")],
+    ids=["nothing", "gradops", "a-team"],
+)
+def test_a_worker_of_a_fork_server_has_threads_unless_the_server_had(tmp_path, preloaded, threads):
+    (tmp_path / "work.py").write_text(f"""{PRELUDE}
+def count_threads():
+    import gradops
+    large_call()
+    in_child(large_call)
+    return gradops.get_num_threads()
+{preloaded}
+""")
+    code = """
+        import multiprocessing, work
+        context = multiprocessing.get_context("forkserver")
+        context.set_forkserver_preload(["work"])
+        with context.Pool(1) as pool:
+            print(pool.apply_async(work.count_threads).get(timeout=50))
+    """
+    path = os.pathsep.join([str(tmp_path), *sys.path])
+    assert output_of(code, PYTHONPATH=path) == [threads]

@@ -1,9 +1,9 @@
 """Memory stays flat over 10^5 mixed calls, half of which fail."""
 
-import contextlib
 import gc
 import sys
 from functools import partial
+from inspect import signature
 
 import fresh_python
 import numpy as np
@@ -20,13 +20,13 @@ CALLS = 100_000
 
 
 def mixed_calls(backend):
-    """Pairs of a function and the errors that it may raise."""
+    """Pairs of a function and the errors, if any, of which it must raise one."""
 
     def bound(name, args, options):
         return partial(getattr(gradops, name), *backend.put(args), **backend.put(options))
 
     def out_of_range(x):
-        return np.full_like(x, 1000) if x.dtype.kind in "iu" else x[..., None, None]
+        return np.full_like(x, 1000) if x.dtype.kind in "iu" else x
 
     for name in samples.OPERATIONS:
         for args, options in samples.calls(name)[:2]:
@@ -35,11 +35,10 @@ def mixed_calls(backend):
                 out = map_arrays(lambda x, dtype=dtype: poisoned(x.shape, dtype), want)
                 yield bound(name, args, options | {"out": out}), errors
             yield bound(name, args, options), ()
-            spoiled = (args[0], *map_arrays(out_of_range, args[1:]))
-            yield (
-                bound(name, spoiled, options | {"axis": 9} if len(args) < 2 else options),
-                Exception,
-            )
+            if "index" in signature(getattr(twins, name)).parameters:  # these fail after a kernel
+                yield bound(name, map_arrays(out_of_range, args), options), IndexError
+            out = map_arrays(lambda x: poisoned((*x.shape, 2), x.dtype), want)
+            yield bound(name, args, options | {"out": out}), ValueError
     yield bound("expand", *call(exact(1), (1 << 16,))), ()  # large enough for the host's cache
     yield bound("expand", *call(exact(1), (1 << 50,))), MemoryError
 
@@ -52,8 +51,11 @@ def stay_flat(backend_name):
 
         def usage_after(rounds):
             for job, errors in jobs * rounds:
-                with contextlib.suppress(errors):
+                try:
                     job()
+                except errors:
+                    continue
+                assert not errors, job
             gradops.synchronize()
             gradops.empty_cache()
             gc.collect()

@@ -1,8 +1,10 @@
 """How many threads gradops uses, and calling it from threads of one's own."""
 
 import os
+import platform
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -152,6 +154,7 @@ def test_congestion_suspends_threads_unless_a_count_was_set():
             assert parallel.threads_for(1 << 30) == 3
     finally:
         parallel.pause_threads(0)
+    time.sleep(0.3)  # until the callers of earlier tests are forgotten
     assert parallel.threads_for(1 << 30) == gradops.get_num_threads()
 
 
@@ -243,3 +246,55 @@ def test_the_gil_is_released():
             assert not gave_up.is_set(), name
     finally:
         sys.setswitchinterval(interval)
+
+
+@needs_linux
+@needs_openmp
+@pytest.mark.uninstrumented
+@pytest.mark.parametrize(("spare_mib", "stack"), [(2, "8M"), (30, "8M"), (100, "64M"), (100, "16K")])
+def test_threads_that_cannot_start_are_done_without(spare_mib, stack):
+    code = f"""
+        import mmap, resource, gradops, numpy as np
+        x, out = np.ones((2, 1 << 22), np.float32)
+        mapped = int(open("/proc/self/statm").read().split()[0]) * mmap.PAGESIZE
+        resource.setrlimit(resource.RLIMIT_AS, (mapped + ({spare_mib} << 20),) * 2)
+        gradops.set_num_threads(32)
+        print(gradops.cumsum(x, out=out)[-1] == gradops.sum(x) == x.size)
+    """
+    assert output_of(code, OMP_STACKSIZE=stack) == ["True"]
+
+
+@needs_linux
+@pytest.mark.uninstrumented
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the least stack is large enough")
+def test_a_thread_whose_stack_is_too_small_is_told_so():
+    code = """
+        import threading, gradops, numpy as np
+        from concurrent.futures import ThreadPoolExecutor
+        for size in (64 << 10, 128 << 10):
+            threading.stack_size(size)
+            error = ThreadPoolExecutor(1).submit(gradops.cumsum, np.ones((500, 500)).T).exception()
+            print(type(error).__name__, "stack_size" in str(error))
+    """
+    assert output_of(code) == ["MemoryError", "True", "NoneType", "False"]
+
+
+@needs_openmp
+def test_callers_at_once_share_the_cores():
+    cores, stop, x = gradops.get_num_threads(), threading.Event(), np.ones(1 << 22)
+
+    def keep_busy():
+        while not stop.is_set():
+            gradops.sum(x)
+
+    def share():
+        parallel.pause_threads(0)  # which would give one thread too
+        return parallel.threads_for(1 << 30)
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(keep_busy)
+        shared = any(time.sleep(0.001) or share() == max(1, cores // 2) for _ in range(10_000))
+        stop.set()
+    assert shared
+    time.sleep(0.3)
+    assert share() == cores

@@ -98,3 +98,11 @@ def test_unsupported_derivatives_raise_instead_of_being_zero():
         autograd.make_jvp(ops.cumsum)(x)(x)
     with pytest.raises(NotImplementedError, match="with respect to fill_value"):
         autograd.jacobian(lambda a: ops.masked_select(x, x > 0, size=4, fill_value=a))(1.0)
+
+
+@pytest.mark.parametrize(("dtype", "want"), [("float32", 85320), ("bfloat16", 85504)])
+def test_a_gradient_is_summed_in_its_own_inputs_dtype(dtype, want):
+    def loss(a):
+        return ops.sum(ops.linear_recurrence(a, np.ones(80, np.float16), 0))
+
+    assert_same_bits(autograd.grad(loss)(np.ones((), dtype)), np.array(want, dtype))

@@ -2,8 +2,10 @@
 
 import dask
 import dask.array as da
+import fresh_python
 import numpy as np
 import pytest
+import xarray
 from arrays import DTYPES, assert_same_bits, exact
 from dask.core import get_deps
 from dask.order import order
@@ -157,6 +159,29 @@ def test_different_scans_of_one_array_do_not_share_tasks():
 def test_errors_come_before_anything_is_computed(call, error, words):
     with pytest.raises(error, match=words):
         call(da.ones((2, 3)))
+
+
+def scan_with_query_planning():
+    assert da.array_expr_enabled()
+    with dask.config.set(scheduler="synchronous"):
+        for flags in SCAN_FLAGS:
+            test_any_chunking("cumsum", flags)
+            test_flattening_and_its_gradient(flags)
+        test_different_scans_of_one_array_do_not_share_tasks()
+        twice = ops.cumsum(ops.cumsum(da.ones(9, chunks=2)[1:] + 1))
+        assert_same_bits(twice.compute(), np.cumsum(np.cumsum(np.full(8, 2.0))))
+
+
+def test_query_planning():
+    fresh_python.run(scan_with_query_planning, DASK_ARRAY__QUERY_PLANNING="True")
+
+
+def test_the_plain_functions_refuse_a_dask_array_even_within_xarray():
+    x = da.ones(4, chunks=2)
+    for lazy in (x, [x, x], xarray.DataArray(x)):
+        with pytest.raises(TypeError, match=r"dask\.array.*\.compute\(\)"):
+            gradops.sum(lazy)
+    assert gradops.sum(xarray.DataArray(x).compute()) == 4
 
 
 def test_two_worker_processes():

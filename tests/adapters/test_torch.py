@@ -313,6 +313,40 @@ def test_unsupported_derivatives_raise_instead_of_being_zero(derivative):
         derivative(torch.ones(3))
 
 
+class Scan(torch.nn.Module):
+    def forward(self, x):
+        return ops.cumsum(2 * x) + x
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
+@pytest.mark.parametrize(
+    "capture",
+    [
+        lambda x: torch.export.export(Scan(), (x,)).module(),
+        lambda x: torch.jit.trace(Scan(), x),
+        lambda x: torch.compile(Scan(), backend="aot_eager"),
+        lambda x: lambda x: torch.ops.gradops.stack([x, x], 0),
+    ],
+    ids=["export", "trace", "compile", "bare"],
+)
+def test_forward_mode_through_a_captured_graph_raises(capture):
+    x = torch.ones(3)
+    function = capture(x)
+    before = function(x)
+    with pytest.raises(RuntimeError, match="tangent"), forward_ad.dual_level():
+        function(forward_ad.make_dual(x, x))
+    with pytest.raises(RuntimeError, match="tangent"):
+        torch.func.jvp(function, (x,), (x,))
+    assert torch.equal(function(x), before)
+
+
+def test_a_gradient_is_summed_in_its_own_inputs_dtype():
+    a, x = torch.tensor(1.0, requires_grad=True), torch.zeros(70_000, requires_grad=True)
+    ops.linear_recurrence(a, torch.ones(80, dtype=torch.float16), 0).sum().backward()
+    ops.cumsum(x, dtype=torch.float16).sum().backward()
+    assert (a.grad.item(), a.grad.dtype, x.grad[0].item()) == (85320, torch.float32, 70_000)
+
+
 @pytest.mark.parametrize("modules", ["torch, gradops", "gradops, torch"])
 def test_either_order_of_imports_and_data_loader_workers(modules):
     code = f"""

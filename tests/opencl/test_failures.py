@@ -1,9 +1,11 @@
 """Whatever is wrong with OpenCL, the error is prompt and says what to do, and the CPU works."""
 
 import os
+import sys
 
 import numpy as np
 import pytest
+from arrays import assert_same_bits, cancelling
 from fresh_python import output_of
 
 import gradops
@@ -59,6 +61,38 @@ print(*gradops.expand(x, (2,)).get())
     assert output_of(REFUSED + code) == ["True"] * 4 + ["3", "1", "2"]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's view of libraries")
+@pytest.mark.parametrize("first_import", ["import gradops", ""], ids=["in-parent", "in-child"])
+@pytest.mark.parametrize(
+    ("parent", "child", "answer"),
+    [("use()", "", "refused"), ("", "", "3.0"), ("", "use()", "3.0")],
+    ids=["parent", "nobody", "child"],
+)
+def test_a_fork_where_pyopencl_was_used_directly(queue, first_import, parent, child, answer):
+    code = f"""
+import os, signal
+import numpy as np, pyopencl as cl, pyopencl.array
+{first_import}
+
+def use():
+    cl.array.to_device(cl.CommandQueue(cl.create_some_context(False)), np.ones(3, "f4")).get()
+
+{parent}
+if (child := os.fork()) == 0:
+    signal.alarm(50)  # A hung child must not outlive the test.
+    {child}
+    import gradops
+    try:
+        with gradops.device("opencl"):
+            print(gradops.sum(np.float32([1, 2])), flush=True)
+    except gradops.DeviceError as error:
+        print("refused" * ("spawn" in str(error)), flush=True)
+    os._exit(0)
+assert os.waitpid(child, 0)[1] == 0
+"""
+    assert output_of(code) == [answer]
+
+
 def test_a_failed_build_shows_its_log_and_is_tried_again(cl, queue, monkeypatch):
     from gradops._opencl import programs
 
@@ -81,6 +115,7 @@ def test_kernels_that_need_smaller_work_groups_than_the_device_allows(cl, queue,
     x = gradops.to_device(np.ones(3000, np.float32), cl.CommandQueue(queue.context))
     assert gradops.cumsum(x, out=x).get().tolist() == list(range(1, 3001))
 
-    from gradops._opencl.runtime import runtime_for
-
-    assert runtime_for(x.queue).limits.group == 64
+    # The order of a sum follows the size of work-groups, which must be as on any other queue.
+    terms = cancelling(20_000)
+    sums = [gradops.sum(gradops.to_device(terms, each)).get() for each in (x.queue, queue)]
+    assert_same_bits(*sums)

@@ -1,10 +1,12 @@
 """A repeated call on device arrays reissues recorded commands, and nobody can tell."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import samples
 import twins
-from arrays import assert_same_bits, exact
+from arrays import assert_same_bits, exact, poisoned
 from backends import BACKENDS, arrays_in, map_arrays
 
 import gradops
@@ -31,16 +33,19 @@ def plans(queue, monkeypatch):
 @pytest.mark.parametrize("with_out", [False, True], ids=["new", "out"])
 @pytest.mark.parametrize("name", samples.OPERATIONS)
 def test_other_values_in_the_same_layouts(plans, name, with_out):
+    def vary(x, turn):
+        """Indices and masks too, which a replay must read afresh."""
+        return np.asarray(x * 2**turn if x.dtype.kind == "f" else np.roll(x, turn))
+
     # `check` leaves options on the host, from where they would be uploaded every time.
     args, options = next(call for call in samples.calls(name) if not arrays_in(call[1]))
-    for scale in (1, 2, 4):
-        scaled = map_arrays(
-            lambda x, k=scale: np.asarray(x * k) if x.dtype.kind == "f" else x, args
-        )
-        want = getattr(twins, name)(*scaled, **options)
-        out = {"out": map_arrays(np.zeros_like, want)} if with_out else {}
-        RESIDENT.check(name, *scaled, **options, **out)
-    assert plans.count(name) == 1
+    for turn in range(3):
+        plans.clear()
+        varied = map_arrays(partial(vary, turn=turn), args)
+        want = getattr(twins, name)(*varied, **options)
+        out = {"out": map_arrays(lambda x: poisoned(x.shape, x.dtype), want)} if with_out else {}
+        RESIDENT.check(name, *varied, **options, **out)
+        assert (name in plans) == (turn == 0)
 
 
 def test_a_python_float_is_part_of_the_call(plans):
