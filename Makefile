@@ -12,11 +12,13 @@ PYTEST := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q -n auto
 SPHINX := $(BIN)/python -m sphinx --fail-on-warning --fresh-env --quiet
 # The lower bounds in pyproject.toml.
 OLDEST := numpy==2.0.0 ml_dtypes==0.5.0 pyopencl==2025.1
+# Add `gpu` where there is one.
+DRIVER_NAMES ?= rusticl pocl-3 pocl-7 intel
 SOURCES := setup.py pyproject.toml $(shell find src cl -type f \
 	\( -name '*.py' -o -name '*.py[ix]' -o -name '*.pxd' -o -name '*.h' -o -name '*.cl' \))
 
 .PHONY: demo lint docs dist bench clean test test-adapters test-peers test-huge test-dist \
-	test-sanitizers test-oclgrind test-bad-calls test-x86 test-arm
+	test-sanitizers test-oclgrind test-bad-calls test-x86 test-arm test-drivers test-kernels
 .PRECIOUS: $(VENV)/has-%
 
 demo: $(VENV)/built $(VENV)/has-examples
@@ -31,6 +33,17 @@ test: $(VENV)/built $(VENV)/has-test
 
 test-adapters: $(VENV)/built $(VENV)/has-test $(VENV)/has-adapters
 	$(PYTEST) tests/adapters/test_*.py $(ARGS)
+
+test-drivers: $(DRIVER_NAMES:%=test-opencl-on-%) test-kernels
+
+test-opencl-on-%: $(VENV)/built $(VENV)/has-test
+	.ci/with-driver $* env $(PYTEST) -k opencl --require-opencl $(ARGS)
+
+# Each takes one process, so -j helps.
+test-kernels: $(DRIVER_NAMES:%=test-kernels-on-%)
+
+test-kernels-on-%: $(VENV)/built $(VENV)/has-test
+	.ci/with-driver $* $(BIN)/python -m pytest -q tests/drivers/test_*.py --require-opencl
 
 test-peers: $(VENV)/built $(VENV)/has-test $(VENV)/has-peers
 	$(BIN)/python -m pytest -q tests/peers/test_*.py $(ARGS)

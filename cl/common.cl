@@ -45,10 +45,11 @@ typedef int flag_t;
 #define WORD_OF(pack, k) (pack).word[(k) * sizeof((pack).item[0]) / 4]
 #define SHIFT_OF(pack, k) ((uint)((k) * sizeof((pack).item[0]) % 4 * 8))
 #define ITEM(pack, k) (IN_WORDS(pack) ? WORD_OF(pack, k) >> SHIFT_OF(pack, k) : (pack).item[k])
-// The pack must have started as zeros.
+// The pack must have been set to zeros: not by an initialiser, which can crash Rusticl.
 #define SET_ITEM(type, pack, k, value)                                           \
     do {                                                                         \
-        union { uint word; type item; } single = {0};                            \
+        union { uint word; type item; } single;                                  \
+        single.word = 0;                                                         \
         single.item = value;                                                     \
         if (IN_WORDS(pack)) WORD_OF(pack, k) |= single.word << SHIFT_OF(pack, k); \
         else (pack).item[k] = single.item;                                       \

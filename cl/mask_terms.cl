@@ -15,7 +15,8 @@ INLINE terms_t load_terms(global const source_t *values, global const uchar *mas
         rank += popcount(load_flags(mask, walk, position - bit, ranked + done));
     rank += true_before(flags, bit);
 
-    terms_t terms = {(pack_t)0};
+    terms_t terms;
+    terms.bits = (pack_t)0;
     index_t next = rank * PARTS + (offset & (PARTS - 1));
     UNROLLED for (int k = 0; k < PACK; k++) {
         const bool selected = flags >> bit >> k / PARTS & 1;

@@ -29,7 +29,8 @@ typedef PACK_OF(source_t, source_run_t) run_t;
 
 INLINE run_t load_run(global const source_t *first, index_t stride, int count) {
     if (RAGGED && count && count < RUN) {
-        run_t run = {(source_run_t)0};
+        run_t run;
+        run.bits = (source_run_t)0;
         UNROLLED for (int k = 0; k < RUN - 1; k++)
             SET_ITEM(source_t, run, k, k < count ? first[k] : 0);
         return run;
@@ -38,7 +39,8 @@ INLINE run_t load_run(global const source_t *first, index_t stride, int count) {
 }
 
 INLINE void store_run(global result_t *first, index_t stride, int count, const result_t *results) {
-    PACK_OF(result_t, result_run_t) run = {(result_run_t)0};
+    PACK_OF(result_t, result_run_t) run;
+    run.bits = (result_run_t)0;
     UNROLLED for (int k = 0; k < RUN; k++) SET_ITEM(result_t, run, IN_MEMORY(k), results[k]);
     if (RAGGED && count < RUN) store_items(first, 1, count, results);
     else if (count) *(global result_run_t *)(first - IN_MEMORY(0)) = run.bits;

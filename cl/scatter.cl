@@ -22,7 +22,8 @@ typedef struct {
 
 INLINE items_t repeated(long bits) {
     const union { long bits; result_t item; } one = {bits};
-    items_t items = {(pack_t)0};
+    items_t items;
+    items.bits = (pack_t)0;
     UNROLLED for (int k = 0; k < PACK; k++) SET_ITEM(result_t, items, k, one.item);
     return items;
 }
@@ -110,7 +111,8 @@ KERNEL scatter_short(ARRAY(const pack_t, base), ARRAY(const pack_t, values), ARR
         while (add_batches(jobs)) load_batches(jobs, order, packs, width);
 
         UNROLLED for (int j = 0; j < JOBS; j++) {
-            items_t results = {(pack_t)0};
+            items_t results;
+            results.bits = (pack_t)0;
             UNROLLED for (int k = 0; k < PACK; k++)
                 SET_ITEM(result_t, results, k, close_tally(jobs[j].sums[k], DIVIDES, sizes[j]));
             if (adds[j]) dst[jobs[j].target] = results.bits;

@@ -74,6 +74,11 @@ def _fits_device(x):
     return x.dtype in DTYPES and x.flags.aligned and whole_items
 
 
+def _uncast(name, args, options):
+    """Those that reach a device in their own dtype. The others are cast on the host."""
+    return args[:2] if name == "index_add" else args[1:] if "dtype" in options else args
+
+
 def _sum_of_magnitudes(name, args, options):
     """A sum of products has errors on the scale of its twin's result for absolute values."""
 
@@ -148,7 +153,8 @@ class Backend:
         placed = self.put({} if out is None else {"out": out})
         call = partial(getattr(gradops, name), *self.put(args), **options, **placed)
 
-        wide = any(x.dtype.newbyteorder("=") in NEED_FLOAT64 for x in arrays_in([args, want]))
+        sent = args if self.resident else _uncast(name, args, options)
+        wide = any(x.dtype.newbyteorder("=") in NEED_FLOAT64 for x in arrays_in([sent, want]))
         if wide and not self.has_float64:
             with pytest.raises(gradops.DeviceError, match="float64"):
                 call()

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import twins
 from arrays import (
+    INEXACT,
     LAYOUTS,
     ONE_PER_ITEM_SIZE,
     OUT_LAYOUTS,
@@ -51,6 +52,11 @@ def test_a_view_that_no_memory_could_hold(backend):
     assert_same_bits(gradops.masked_select(x, mask), x[[5, 77]].ravel())
 
 
+def terms(shape, dtype, axis=0):
+    """Whose sums show their order, where it could matter."""
+    return cancelling(shape, dtype, axis=axis) if dtype in INEXACT else exact(shape, dtype, seed=1)
+
+
 def crowded_index(count, length):
     """Few destinations, most of them hit several times, the first and the last among them."""
     chosen = np.r_[0, length - 1, random_index(count // 3, length) % length]
@@ -61,7 +67,7 @@ def crowded_index(count, length):
 @pytest.mark.parametrize(("outer", "inner"), [(1, 1), (3, 1), (2, 3), (1, 16)])
 def test_few_terms_among_many_slots(backend, dtype, outer, inner):
     index = crowded_index(700, 6000)
-    x, values = exact((outer, 6000, inner), dtype), cancelling((outer, 700, inner), dtype, axis=1)
+    x, values = exact((outer, 6000, inner), dtype), terms((outer, 700, inner), dtype, axis=1)
     backend.check("index_add", x, index, values, axis=1)
     backend.check("segment_sum", values, index, 6000, axis=1, dtype=dtype)
     want = twins.index_add(x, index, values, axis=1)
@@ -89,7 +95,7 @@ def test_values_whose_bits_are_the_numbers_of_entries(backend, dtype, count):
 def test_adding_into_a_view_in_place(backend, dtype, layout):
     for axis, index in [(0, [69, 0, 69, -1]), (1, [[3], [3]]), (2, 5)]:
         x = lay_out(exact((70, 33, 17), dtype), layout)
-        values = cancelling(twins.index_select(x, index, axis=axis).shape, dtype)
+        values = terms(twins.index_select(x, index, axis=axis).shape, dtype)
         want, held = twins.index_add(x, index, values, axis=axis), backend.put(x)
         assert gradops.index_add(held, index, values, axis=axis, out=held) is held
         backend.compare("index_add", backend.get(held), want, (x, index, values), {"axis": axis})

@@ -27,7 +27,7 @@ def calls():
     yield "index_select", (transposed(14), np.array([1, 0, 1]))
 
 
-@pytest.mark.parametrize(("name", "args"), calls(), ids=[name for name, _ in calls()])
+@pytest.mark.parametrize(("name", "args"), list(calls()), ids=[name for name, _ in calls()])
 def test_the_result_within_the_least_limit(queue, name, args, monkeypatch):
     from gradops._opencl.commands import Commands
 
