@@ -105,7 +105,7 @@ def _stack_of_one(random: Random) -> Pair:
 
 def _select(by_rows: bool, density: float, random: Random) -> Pair:
     x = _laid_out(random, "Fortran", 65536, 256)
-    mask = random.random((1 if by_rows else 256, 65536)).T < density
+    mask = density > random.random((1 if by_rows else 256, 65536)).T
     at = mask[:, 0] if by_rows else mask
     return partial(gradops.masked_select, x, mask), lambda: x[at].ravel()
 
@@ -153,12 +153,16 @@ CASES = [
     ),
     Cliff("take_along_axis of one in each row of a Fortran (16384, 1024)", _take),
     *(
-        Cliff(f"index_add of 32 rows into a {layout} array, in place", partial(_add_in_place, layout))
+        Cliff(
+            f"index_add of 32 rows into a {layout} array, in place", partial(_add_in_place, layout)
+        )
         for layout in ("strided", "Fortran")
     ),
     Cliff("unstack into the 4,000 columns of one array", _unstack),
     *(
-        Cliff(f"{name} of 10^4 {dtype} into 10^{power}", partial(_few_terms, name, 10**power, dtype))
+        Cliff(
+            f"{name} of 10^4 {dtype} into 10^{power}", partial(_few_terms, name, 10**power, dtype)
+        )
         for name in ("index_add", "segment_sum")
         for power in (5, 6)
         for dtype in ("float32", "float64")
@@ -167,7 +171,9 @@ CASES = [
     Cliff("masked_select_grad of 32 rows into 1 GiB", partial(_few_rows, True)),
     Cliff("stack of one uint8 array", _stack_of_one),
     *(
-        Cliff(f"masked_select of {share:.1%} of the {what} of a Fortran array", partial(_select, *how))
+        Cliff(
+            f"masked_select of {share:.1%} of the {what} of a Fortran array", partial(_select, *how)
+        )
         for what in ("rows", "elements")
         for share in (0.001, 0.1)
         for how in [(what == "rows", share)]

@@ -5,6 +5,12 @@
 // AXES     the rank of a walk_t
 // APART    whether walks come in buffers, since they would not fit among the arguments
 // UNROLL   whether to unroll: on a GPU that keeps arrays in registers, elsewhere it slows the build
+//
+// Kernels keep clear of these faults of drivers, which `make test-drivers` shows:
+// - Rusticl misplaces the fields of a struct with padding, in an array or where one is 16 bits.
+// - It gets `<` and `>` wrong between an int and a long that it knows to be a constant.
+// - It can crash on the initialiser of a union whose first member is not its largest.
+// - PoCL 7 loses a conditional store after the last barrier of a loop that lanes can `continue`.
 
 #pragma OPENCL FP_CONTRACT OFF
 
@@ -22,12 +28,7 @@
 #define GROUP_ID ((index_t)get_group_id(0))
 #define SYNC() barrier(CLK_LOCAL_MEM_FENCE)
 
-// Rusticl misplaces the fields of a struct with padding, above all in an array. Hence this in
-// place of bool, and fields that are wider than their values need.
-typedef int flag_t;
-
-// Rusticl gets `<` and `>` wrong between an int and a long that it knows to be a constant, so such
-// a long is narrowed first.
+typedef int flag_t;  // a bool that needs no padding
 
 // An array argument is a buffer and an offset in bytes. OPEN joins the two.
 #define ARRAY(type, name) global uchar *name##_buffer, long name##_offset
@@ -45,7 +46,7 @@ typedef int flag_t;
 #define WORD_OF(pack, k) (pack).word[(k) * sizeof((pack).item[0]) / 4]
 #define SHIFT_OF(pack, k) ((uint)((k) * sizeof((pack).item[0]) % 4 * 8))
 #define ITEM(pack, k) (IN_WORDS(pack) ? WORD_OF(pack, k) >> SHIFT_OF(pack, k) : (pack).item[k])
-// The pack must have been set to zeros: not by an initialiser, which can crash Rusticl.
+// The pack must have been set to zeros.
 #define SET_ITEM(type, pack, k, value)                                           \
     do {                                                                         \
         union { uint word; type item; } single;                                  \

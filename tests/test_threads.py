@@ -251,7 +251,9 @@ def test_the_gil_is_released():
 @needs_linux
 @needs_openmp
 @pytest.mark.uninstrumented
-@pytest.mark.parametrize(("spare_mib", "stack"), [(2, "8M"), (30, "8M"), (100, "64M"), (100, "16K")])
+@pytest.mark.parametrize(
+    ("spare_mib", "stack"), [(2, "8M"), (30, "8M"), (100, "64M"), (100, "16K")]
+)
 def test_threads_that_cannot_start_are_done_without(spare_mib, stack):
     code = f"""
         import mmap, resource, gradops, numpy as np

@@ -110,6 +110,14 @@ def test_a_sub_buffer_overlaps_its_parent(cl, queue):
         assert gradops.to_host(out).tolist() == list(range(count))[::-1]
 
 
+@pytest.mark.parametrize("cut", [lambda b: b.get_sub_region(0, 4096), lambda b: b[0:4096]])
+def test_a_sub_buffer_outlives_its_result(cl, queue, cut):
+    one = gradops.to_device(np.float32(1))
+    part = cl.array.Array(queue, (1024,), np.float32, data=cut(gradops.expand(one, (2048,)).data))
+    gradops.expand(gradops.to_device(np.float32(2)), (2048,)).finish()
+    assert (part.get() == 1).all()
+
+
 def test_memory_of_the_host_at_an_odd_address(cl, queue):
     memory = exact(70_001)
     flags = cl.mem_flags.READ_ONLY | cl.mem_flags.USE_HOST_PTR

@@ -84,6 +84,25 @@ def test_a_call_waits_for_events_without_blocking(cl, queue, own_queue, gated):
         assert_same_bits(out.with_queue(other).get(), -X if gated == "x" else X)
 
 
+def test_an_out_is_not_written_while_an_earlier_call_reads_it(cl, queue, own_queue):
+    """That call is held up by its own `out`. The writer is on its queue, or on another."""
+    if queue.device.name.startswith("llvmpipe"):
+        pytest.skip("every call there has finished when it returns")
+    for writer in (own_queue, queue, queue):
+        x, copy = cl.array.to_device(own_queue, X), cl.array.to_device(own_queue, 0 * X)
+        other, gate = cl.array.to_device(writer, -X), cl.UserEvent(queue.context)
+        copy.add_event(gate)
+        try:
+            gradops.expand(x, X.shape, out=copy)
+            gradops.expand(other, X.shape, out=x.with_queue(writer))
+            writer.flush()
+            time.sleep(0.05)
+        finally:
+            gate.set_status(cl.command_execution_status.COMPLETE)
+        assert_same_bits(copy.get(), X)
+        assert_same_bits(x.get(), -X)
+
+
 def test_a_chain_of_calls_keeps_its_order(cl, own_queue):
     """Each operation here takes several launches."""
     x, index, mask = exact(70_000), random_index(70_000, 70_000), random_mask(70_000)

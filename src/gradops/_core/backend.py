@@ -111,7 +111,7 @@ class Backend(Protocol[A, S]):
 
     @property
     def can_fail_late(self) -> bool:
-        """Whether a primitive may raise after it has written, so that it must not get an ``out``."""
+        """Whether a primitive may raise after it has written, and so must not get an ``out``."""
 
     @property
     def wide(self) -> DType:
@@ -264,6 +264,9 @@ class RemoteBackend(Protocol):
 
     It also takes, at any strides, the pieces of ``join``.
     """
+
+    def await_readers(self, out: Any) -> None:
+        """Makes the commands to come follow the earlier calls that may still be reading ``out``."""
 
     def download(self, src: Any) -> HostArray:
         """A copy of a packed array."""

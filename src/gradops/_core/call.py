@@ -2,13 +2,13 @@
 
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from gradops._core import dtypes, inputs, overlap
-from gradops._core.backend import Array, Backend, DType, HostArray, Shape
+from gradops._core.backend import Array, Backend, DType, HostArray, RemoteBackend, Shape
 from gradops._core.checks import check_addressable, check_same_shape, check_sequence
 from gradops._core.context import current_device
 
@@ -219,6 +219,7 @@ class Call:
         array: Any
         if id(out) in self._resident:
             array = self._resident[id(out)]
+            cast(RemoteBackend, self.backend).await_readers(array)
         elif not isinstance(out, np.ndarray):
             raise TypeError(
                 f"{self.op}: {name} is {type(out).__name__}, expected a NumPy or PyOpenCL array"

@@ -53,7 +53,8 @@ def _refuse_richer(op: str, name: str, value: Any) -> None:
 
 def _convert(op: str, name: str, value: Any) -> HostArray:
     try:
-        return np.asanyarray(value)
+        converted: HostArray = np.asanyarray(value)
+        return converted
     except ValueError as error:
         raise ValueError(f"{op}: {name} is not an array: {error}") from error
     except (TypeError, RuntimeError) as error:

@@ -72,7 +72,9 @@ def pull_back_in_windows(
             leaving = dsts[2] if is_last else passed[turn % 2]
             terms, own_h, own_a, *own = _cut((grad, h, a, *dsts[:2]), axis, start, stop)
             own_how = Recurrence(own_a, previous, axis, reverse)
-            pull_back(rehearses, terms, own_h, own_how, Gradients(own[0], own[1], leaving), entering)
+            pull_back(
+                rehearses, terms, own_h, own_how, Gradients(own[0], own[1], leaving), entering
+            )
             entering = leaving
 
     # No window may fail for want of memory once another has been written.

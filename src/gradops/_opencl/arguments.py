@@ -11,6 +11,7 @@ from gradops._core.backend import DType, Shape
 from gradops._opencl import fork
 from gradops._opencl.array import MAX_ALIGNMENT, View, base_address, unless_packed
 from gradops._opencl.backend import OpenCLBackend
+from gradops._opencl.readers import note_reader
 from gradops._opencl.recording import recorder
 from gradops._opencl.runtime import queue_for, runtime_for
 
@@ -65,6 +66,8 @@ def adopt(op: str, arrays: Sequence[Any]) -> tuple[OpenCLBackend, list[View]]:
         )
         if not runtime.limits.float64:
             backend.check_dtype(dtype)
+        if buffer is not None:
+            note_reader(buffer, runtime.commands)
         views.append(View(buffer, shape, int(array.size), dtype, start, address, strides))
         if events := array.events[:]:
             backend.wait_for += events

@@ -26,6 +26,7 @@ from gradops._opencl import (
 from gradops._opencl.array import View
 from gradops._opencl.ending import in_driver
 from gradops._opencl.programs import GroupTooLargeError
+from gradops._opencl.readers import note_reader
 from gradops._opencl.stream import Stream, supersede_events
 
 P = ParamSpec("P")
@@ -146,6 +147,13 @@ class OpenCLBackend(Stream):
         if not row.size:
             return tuple([self.export(row) for _ in range(count)])
         return tuple(self.publish(row, range(0, count * step, step)))
+
+    def await_readers(self, out: View) -> None:
+        own = self.runtime.commands
+        readers = set() if out.buffer is None else note_reader(out.buffer, own)
+        for reader in list(readers):
+            if reader is not own or not own.in_order:
+                self.wait_for.append(reader.mark())
 
     def commit(self, out: Any) -> None:
         if self.last is not None and not isinstance(out, np.ndarray):

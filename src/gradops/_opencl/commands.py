@@ -65,6 +65,13 @@ class Commands:
                     if (queue := event.command_queue) != self._queue:
                         queue.flush()
 
+    def mark(self) -> cl.Event:
+        """An event that follows all the commands so far, and that any queue may wait for."""
+        with self._lock:
+            marker = cl.enqueue_marker(self._queue)
+            self._queue.flush()
+        return marker
+
     def take(self, size: int) -> cl.Buffer:
         """A buffer that returns to the pool. The queue must be in order."""
         return self.pool.take(self.allocate, size)

@@ -41,6 +41,21 @@ class Lease:
             self.pool.keep(self.bin, self.buffer)
 
 
+class _LeasedBuffer(cl.Buffer):
+    """A sub-buffer would outlive the lease unseen, so a buffer that has had one is never reused."""
+
+    __slots__ = ()
+    gradops_lease: Lease
+
+    def get_sub_region(self, *arguments: Any, **options: Any) -> cl.Buffer:
+        self.gradops_lease.reusable = False
+        return super().get_sub_region(*arguments, **options)
+
+    def __getitem__(self, region: slice) -> cl.Buffer:
+        self.gradops_lease.reusable = False
+        return super().__getitem__(region)
+
+
 class Pool:
     def __init__(self, device: cl.Device) -> None:
         default = device.global_mem_size // DEFAULT_SHARE
@@ -61,6 +76,7 @@ class Pool:
     def lease(self, bin: Bin, buffer: cl.Buffer) -> cl.Buffer:
         """A handle that gives the buffer back by itself."""
         handle: Any = cl.Buffer.from_int_ptr(buffer.int_ptr)
+        handle.__class__ = _LeasedBuffer  # PyOpenCL has no way to make one directly
         handle.gradops_lease = Lease(self, bin, buffer)
         return handle  # type: ignore[no-any-return]
 

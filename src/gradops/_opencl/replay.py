@@ -19,6 +19,7 @@ from gradops._core.backend import DType, Shape
 from gradops._opencl import fork
 from gradops._opencl.ending import in_driver
 from gradops._opencl.memory import Bin
+from gradops._opencl.readers import note_reader
 from gradops._opencl.recording import Recorder, Step, Take, recorder, reissue
 from gradops._opencl.runtime import Runtime, runtime_for
 from gradops._opencl.stream import supersede_events
@@ -167,6 +168,8 @@ def call(op: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, 
         if not usual or array.allocator is not None:
             return op(*arguments, **options)
         if array.queue is not queue and array.queue != queue:
+            return op(*arguments, **options)
+        if len(note_reader(buffer, runtime.commands)) > 1:
             return op(*arguments, **options)
         slots.append(buffer)
         after += array.events

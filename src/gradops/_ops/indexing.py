@@ -76,7 +76,7 @@ def is_unpacked_on_host(x: Array) -> bool:
     return isinstance(x, np.ndarray) and not _HOST.is_packed(x)
 
 
-def gather_on_host(call: Call, x: Array, positions: Any, dst: Array) -> None:
+def gather_on_host(call: Call, x: Any, positions: Any, dst: Array) -> None:
     """Takes what is wanted of a view where it lies, so that the rest is neither packed nor sent."""
     if not call.backend.is_remote:
         call.backend.gather(x, positions, dst, None)

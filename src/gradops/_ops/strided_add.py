@@ -35,7 +35,7 @@ def _offsets(x: Array, axis: int, positions: HostArray, unit: int) -> HostArray:
 def _add_to_copies(host: Call, x: HostArray, axis: int, positions: HostArray, values: Any) -> None:
     """For elements that lie on no grid of their own size, such as a field of packed records."""
     rows, slots = np.unique(positions, return_inverse=True)
-    at = (*[slice(None)] * axis, rows)
+    at: Any = (*[slice(None)] * axis, rows)
     copies = host.packed(x[at])
     target = copies.reshape((len(values), len(rows), -1))
     host.backend.scatter(target, slots.astype(positions.dtype), values, target, "sum", None)

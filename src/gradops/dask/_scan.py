@@ -67,7 +67,9 @@ def _reshape_by_rows(x: Any, shape: tuple[int, ...]) -> Any:
         return x[0] if x.ndim else x[None]
     full = max(x.shape, shape, key=len)
     row = math.prod(full[1:])
-    (rows,) = da.core.normalize_chunks("auto", full[:1], dtype=np.dtype(f"V{row * x.dtype.itemsize}"))
+    (rows,) = da.core.normalize_chunks(
+        "auto", full[:1], dtype=np.dtype(f"V{row * x.dtype.itemsize}")
+    )
     flat, whole = (tuple(n * row for n in rows),), (rows, *[(n,) for n in full[1:]])
     before, after = (flat, whole) if x.ndim == 1 else (whole, flat)
     return x.rechunk(before).map_blocks(

@@ -11,7 +11,7 @@ from gradops.torch import _fakes
 from gradops.torch._arguments import convert, refuse_tangent
 from gradops.torch._tensors import from_numpy, to_numpy
 
-_LIBRARY = torch.library.Library("gradops", "FRAGMENT")  # type: ignore[no-untyped-call]
+_LIBRARY = torch.library.Library("gradops", "FRAGMENT")
 
 
 def _fit(grad: Any, is_complex: Any) -> Any:
@@ -36,7 +36,7 @@ def _guard_forward_mode(name: str, parameters: list[str]) -> None:
             refuse_tangent(name, parameter, value)
         return differentiate.call_boxed(keys, *args)
 
-    _LIBRARY.impl(name, guarded, "AutogradCPU", with_keyset=True)  # type: ignore[no-untyped-call]
+    _LIBRARY.impl(name, guarded, "AutogradCPU", with_keyset=True)
 
 
 def _register(name: str, rule: Rule) -> dict[str, str]:
