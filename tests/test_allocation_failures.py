@@ -45,7 +45,7 @@ def impossible_calls():
     for name in ("cumprod_grad", "logcumsumexp_grad", "linear_recurrence"):
         yield name, call(x, x, 0)
     yield "linear_recurrence_grad", call(x, one, x, 0)
-    yield "unstack", call(np.empty((HUGE, 0)))
+    yield "unstack", call(np.empty((HUGE, 0), np.float32))
     yield "stack", call([x, x])
     yield "unstack_grad", call([None], x_shape=(1, HUGE), dtype="float32")
     yield "index_add", call(x, index, one)

@@ -42,7 +42,7 @@ def tiny(shape, dtype="float32", seed=0):
 @pytest.mark.parametrize(("mode", "data"), [("flush-to-zero", tiny), ("round-up", cancelling)])
 def test_every_operation(backend, mode, data):
     jobs = shaped.calls((2, 20_000, 3) if backend.on_cpu else (3, 19, 5), data=data)
-    jobs.append(("cumsum", (data(50, "float64"),), {"dtype": "float32"}))  # NumPy casts here
+    jobs.append(("cumsum", (data(50, "float64").tolist(),), {"dtype": "float32"}))  # NumPy casts
     device = gradops.current_device()
 
     def run_all(bits):

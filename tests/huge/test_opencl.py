@@ -82,3 +82,10 @@ def test_index_add_has_the_bits_of_the_cpu_on_cancelling_values(shape, skewed):
     value = repeated(cancelling((7 * 1021, inner)).ravel(), outer, count, inner)
     x = rng.standard_normal((outer, length, inner), np.float32)
     assert_as_on_the_cpu("index_add", (x, slots.repeat(7), value), {"axis": 1})
+
+
+@pytest.mark.parametrize(("dtype", "size"), [("u1", 2**31), ("u1", SIZE), ("f4", 2**30 + 3)])
+def test_a_fill_of_two_gibibytes_or_more(dtype, size):
+    """With nothing to select, the whole result is filled."""
+    args, options = call(np.ones(0, dtype), np.ones(0, bool), size=size, fill_value=7)
+    assert_as_on_the_cpu("masked_select", args, options)

@@ -15,6 +15,8 @@ def test_windows_share_their_scratch(queue, monkeypatch, shape, a_shape):
     monkeypatch.setattr("gradops._core.windows.SPARE_BYTES", 0)
     b, a, *outs = [gradops.to_device(np.ones(each, np.float32)) for each in (shape, a_shape) * 2]
     gradops.empty_cache()
+    # On llvmpipe no kernel writes to an `out` until it is known to have finished.
+    staged = a.nbytes + b.nbytes if queue.device.name.startswith("llvmpipe") else 0
     for _ in range(3):  # recorded, and then replayed
         gradops.linear_recurrence_grad(b, a, b, 1, out=(outs[1], outs[0], None))
-        assert 0 < pool_for(queue.device).held < b.nbytes // 10
+        assert 0 < pool_for(queue.device).held - staged < b.nbytes // 10

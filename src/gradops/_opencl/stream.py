@@ -18,6 +18,7 @@ from gradops._opencl.plan import Launch, Walk
 from gradops._opencl.programs import Kernel
 from gradops._opencl.runtime import Runtime
 
+LONGEST_FILL = 1 << 30  # bytes; NVIDIA's driver never finishes a fill of 2 GiB
 _NEED_FLOAT64 = (dtypes.FLOAT64, np.dtype(np.complex128))
 
 
@@ -39,6 +40,7 @@ class Stream:
     """Each command waits for the one before, and the first for the events of the arguments."""
 
     __slots__ = (
+        "_watch",
         "allocator",
         "awaited",
         "can_fail_late",
@@ -62,6 +64,7 @@ class Stream:
         self.awaited: dict[int, cl.Event] = {}  # the events of the arguments, by id
         self.wait_for: list[cl.Event] = []
         self.last: cl.Event | None = None
+        self._watch: View | None = None
 
     def check_dtype(self, dtype: DType) -> None:
         if not self.limits.float64 and dtype in _NEED_FLOAT64:
@@ -95,8 +98,7 @@ class Stream:
         kernel, walks_apart = self.kernel(launch, len(arrays))
         group = launch.group or self.limits.group
         arguments: list[Any] = []
-        if watch := self.can_fail_late and self.scratch((), dtypes.INT64):
-            self.repeat(watch, loop_limit.NEW_WATCH)
+        if watch := self.can_fail_late and self._loop_watch():
             arguments += watch.buffer, watch.start
         for array in arrays:
             arguments += (None, 0) if array is None else (array.buffer, array.start)
@@ -109,7 +111,9 @@ class Stream:
     def repeat(self, dst: View, value: HostArray) -> None:
         """Set every element of the packed ``dst``."""
         size, pattern = dst.size * dst.dtype.itemsize, _as_buffer(value)
-        self._issued(self.commands.fill(dst.buffer, dst.start, size, pattern, self.wait_for))
+        for done in range(0, size, LONGEST_FILL):
+            part = dst.start + done, min(LONGEST_FILL, size - done)
+            self._issued(self.commands.fill(dst.buffer, *part, pattern, self.wait_for))
 
     def upload(self, src: HostArray, dst: View) -> None:
         """Both are packed. The host's array has been read when this returns."""
@@ -139,6 +143,12 @@ class Stream:
             make(buffer, shape, dtype, start, strides, view.size, events[:], self.allocator)
             for start in starts
         ]
+
+    def _loop_watch(self) -> View:
+        if self._watch is None:
+            self._watch = self.scratch((), dtypes.INT64)
+            self.repeat(self._watch, loop_limit.NEW_WATCH)
+        return self._watch
 
     def _in_buffer(self, scalar: Any) -> Any:
         if not isinstance(scalar, Walk):
