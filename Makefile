@@ -62,7 +62,9 @@ test-sanitizers: $(VENV)/has-build $(VENV)/has-test
 # Oclgrind cannot run the annotations that its own compiler leaves where it inlines.
 test-oclgrind: $(VENV)/built $(VENV)/has-test
 	PYOPENCL_NO_CACHE=1 oclgrind --data-races --build-options -fno-inline \
-		$(BIN)/python -m pytest -q tests/oclgrind/test_*.py $(ARGS)
+		$(BIN)/python -m pytest -q tests/oclgrind/test_kernels.py $(ARGS)
+	PYOPENCL_NO_CACHE=1 oclgrind --uninitialized --build-options '-fno-inline -cl-opt-disable' \
+		$(BIN)/python -m pytest -q tests/oclgrind/test_uninitialized.py
 
 test-bad-calls: $(VENV)/built $(VENV)/has-test
 	GRADOPS_TEST_BAD_CALLS=1000000 $(PYTEST) tests/test_bad_arguments.py --exhaustive $(ARGS)

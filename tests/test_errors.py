@@ -430,9 +430,9 @@ def test_a_refusal_leaves_the_device_usable(backend):
 @pytest.mark.parametrize(
     ("name", "args", "options", "shown"),
     [
-        ("index_select", (np.ones(3), 0, [1]), {}, "index_select(x, index, axis=0, out=None)"),
-        ("index_select", (np.ones(3), [1]), {"dim": 0}, "index_select(x, index, axis=0, out=None)"),
-        ("index_add", (np.ones(3), 0, [1], [1]), {}, "index_add(x, index, value, axis=0, out="),
+        ("index_select", (np.ones(3), 0, [1]), {}, "index_select(x, index, *, axis=0, out=None)"),
+        ("index_select", (np.ones(3), [1]), {"dim": 0}, "index_select(x, index, *, axis=0"),
+        ("index_add", (np.ones(3), 0, [1], [1]), {}, "index_add(x, index, value, *, axis=0"),
         ("take_along_axis", (np.ones(3), 0, np.array([1])), {}, "take_along_axis(x, index, axis="),
         ("sum_grad", (np.ones(3), 1), {}, "sum_grad(out_grad, x_shape, axis=None"),
         ("mean_grad", (np.ones(3), -1), {}, "mean_grad(out_grad, x_shape, axis=None"),

@@ -36,6 +36,19 @@ threading.Thread(target=work, daemon=True).start()
 print(working.wait())
 """
 JOINED_AT_EXIT = IN_A_DAEMON_THREAD + "at_the_very_end.append(threading.enumerate()[-1].join)\n"
+INTERRUPTED = """
+import signal
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+for turn in range(300):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 1e-3 + turn * 1e-6)
+        while True:
+            with gradops._opencl.ending.in_driver:  # as in every call
+                pass
+    except KeyboardInterrupt:
+        pass
+print(True)
+"""
 IN_A_CYCLE = """
 results = [gradops.cumsum(x) for _ in range(3)]
 results.append(results)
@@ -50,6 +63,7 @@ print(True)
         pytest.param("cpu", IN_A_DAEMON_THREAD, id="cpu-daemon-thread"),
         pytest.param("opencl", IN_A_DAEMON_THREAD, id="opencl-daemon-thread"),
         pytest.param("opencl", JOINED_AT_EXIT, id="opencl-joined-at-exit"),
+        pytest.param("opencl", INTERRUPTED, id="opencl-interrupted"),
         pytest.param("opencl", IN_FLIGHT, id="opencl-in-flight"),
         pytest.param("opencl", IN_A_CYCLE, id="opencl-live-results"),
     ],

@@ -50,6 +50,12 @@ def test_a_view_that_no_memory_could_hold(backend):
     assert_same_bits(gradops.index_select(x, index, axis=1), x[:, index].copy())
     assert_same_bits(gradops.take_along_axis(x, index[None], 1), x[:, index].copy())
     assert_same_bits(gradops.masked_select(x, mask), x[[5, 77]].ravel())
+    mask[::3] = True
+    assert_same_bits(gradops.masked_select(x, mask, size=10), x[0, :10])
+    assert gradops.masked_select(x, False).size == 0
+    rows = np.array([7, 2, 7])
+    assert_same_bits(gradops.segment_mean_grad(x, rows), x[rows] / np.float32([[2], [1], [2]]))
+    assert_same_bits(gradops.segment_max_grad(x, x[:2], rows[:2]), x[rows[:2]])
 
 
 def terms(shape, dtype, axis=0):
@@ -93,12 +99,20 @@ def test_values_whose_bits_are_the_numbers_of_entries(backend, dtype, count):
 @pytest.mark.dtypes(["int8", "bfloat16", "float32", "complex64"])
 @pytest.mark.parametrize("layout", OUT_LAYOUTS)
 def test_adding_into_a_view_in_place(backend, dtype, layout):
-    for axis, index in [(0, [69, 0, 69, -1]), (1, [[3], [3]]), (2, 5)]:
+    for axis, index in [(0, [69, 0, 69, -1]), (1, [[3], [3]]), (2, 5), (1, np.zeros(0, int))]:
         x = lay_out(exact((70, 33, 17), dtype), layout)
         values = terms(twins.index_select(x, index, axis=axis).shape, dtype)
         want, held = twins.index_add(x, index, values, axis=axis), backend.put(x)
         assert gradops.index_add(held, index, values, axis=axis, out=held) is held
         backend.compare("index_add", backend.get(held), want, (x, index, values), {"axis": axis})
+
+
+@pytest.mark.front_end
+def test_adding_rows_of_an_array_to_itself(backend):
+    memory = exact(80 * 5)
+    want = twins.index_add(memory.reshape(80, 5), [1, 0], memory[:10].reshape(2, 5))
+    _, x, values = backend.share(memory, memory.reshape(80, 5), memory[:10].reshape(2, 5))
+    assert_same_bits(backend.get(gradops.index_add(x, [1, 0], values, out=x)), want)
 
 
 @pytest.mark.front_end
@@ -128,6 +142,10 @@ def test_results_that_start_as_untouched_pages(backend, dtype, monkeypatch):
         backend.check("segment_sum", grad, index, 100_000, axis=1)
         backend.check("take_along_axis_grad", grad, random_index(grad.shape, 100_000), shape, 1)
         backend.check("masked_select_grad", any_bits(4 * inner, dtype), mask, shape)
+        if dtype.kind in "fV":
+            backend.check("segment_mean", grad, index, 100_000, axis=1)
+            for fill in (0, -0.0, 2):
+                backend.check("segment_min", grad, index, 100_000, axis=1, fill_value=fill)
         with pytest.raises(ValueError, match="mask selects"):
             gradops.masked_select_grad(grad.ravel(), mask, shape)
 
@@ -138,6 +156,11 @@ def test_results_that_start_as_untouched_pages(backend, dtype, monkeypatch):
 def test_masks_on_views(backend, layout, density, monkeypatch):
     monkeypatch.setattr(sparse_mask, "_WINDOW_BYTES", 1 << 16)
     x = lay_out(any_bits((300, 10, 16)), layout)
+    long_rows = lay_out(any_bits((2, 3, 20_000)), layout)
+    for out in (None, blank((9,), "float32", "strided")):
+        mask = random_mask(long_rows.shape, density)
+        backend.check("masked_select", long_rows, mask, size=9, out=out)
+        backend.check("masked_select", long_rows, mask)
     for shape in [x.shape, (300, 1, 1), (10, 16), (300, 1, 16), (16,), ()]:
         mask = lay_out(random_mask(shape, density), layout)
         backend.check("masked_select", x, mask)
@@ -176,9 +199,13 @@ def test_many_columns_are_not_compared_in_pairs(backend, monkeypatch):
     monkeypatch.setattr(np, "shares_memory", lambda *x: compared.append(x) or shares_memory(*x))
     x, order = exact((300, 4)), np.random.default_rng(0).permutation(400)[:300]
     whole = blank((4, 400), x.dtype)
-    gradops.unstack(x, out=[whole[:, k] for k in order])
-    assert_same_bits(whole[:, order], x.T)
+    columns = [whole[:: -1 if k % 2 else 1, k] for k in order]
+    gradops.unstack(x, out=columns)
+    assert_same_bits(np.array(columns), x)
     assert len(compared) < 2 * len(x)
+    columns[200] = whole[1, order[7] :][:4]
+    with pytest.raises(ValueError, match=r"out\[200\].*overlap"):
+        gradops.unstack(x, out=columns)
 
 
 @pytest.mark.front_end

@@ -22,6 +22,17 @@ class FileVariable:
         return np.ma.masked_array(self._values)
 
 
+class Dataset:
+    def __init__(self, values):
+        self._values = values
+
+    def __len__(self):
+        return len(self._values)
+
+    def __getitem__(self, place):
+        return self._values[place]
+
+
 class Lazy(FileVariable):
     def compute(self):
         raise AssertionError("it was computed")
@@ -44,6 +55,8 @@ WRAPPERS = {
     "masked": (np.ma.masked_array, r"MaskedArray.*\.filled\(\)"),
     "list-of-masked": (lambda x: [np.ma.masked_array(x)], "an entry of .*MaskedArray"),
     "nested": (lambda x: (deque([x, np.ma.masked_array(x)]),), "an entry of .*MaskedArray"),
+    "dataset": (lambda x: Dataset([np.ma.masked_array(x)]), "an entry of .*MaskedArray"),
+    "among-lists": (lambda x: [[1.0], np.ma.masked_array([2.0])], "an entry of .*MaskedArray"),
     "masked-constant": (lambda x: [1.0, np.ma.masked], "MaskedArray"),
     "file-variable": (FileVariable, "FileVariable.*MaskedArray"),
     "list-of-file-variables": (lambda x: [FileVariable(x)], "FileVariable.*MaskedArray"),
@@ -81,5 +94,11 @@ def test_a_list_that_holds_itself():
 
 def test_plain_data_in_other_containers_still_works():
     x = exact((4, 3))
-    for held in (pd.DataFrame(x), [pd.Series(row) for row in x], deque(x), [list(r) for r in x]):
+    for held in (
+        pd.DataFrame(x),
+        [pd.Series(row) for row in x],
+        deque(x),
+        Dataset(x),
+        [list(r) for r in x],
+    ):
         assert_same_bits(gradops.cumsum(held, 0), np.cumsum(x, 0))

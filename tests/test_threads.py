@@ -254,7 +254,8 @@ def test_the_gil_is_released():
 @pytest.mark.parametrize(
     ("spare_mib", "stack"), [(2, "8M"), (30, "8M"), (100, "64M"), (100, "16K")]
 )
-def test_threads_that_cannot_start_are_done_without(spare_mib, stack):
+@pytest.mark.parametrize("variable", ["OMP_STACKSIZE", "GOMP_STACKSIZE"])
+def test_threads_that_cannot_start_are_done_without(variable, spare_mib, stack):
     code = f"""
         import mmap, resource, gradops, numpy as np
         x, out = np.ones((2, 1 << 22), np.float32)
@@ -263,7 +264,7 @@ def test_threads_that_cannot_start_are_done_without(spare_mib, stack):
         gradops.set_num_threads(32)
         print(gradops.cumsum(x, out=out)[-1] == gradops.sum(x) == x.size)
     """
-    assert output_of(code, OMP_STACKSIZE=stack) == ["True"]
+    assert output_of(code, **{variable: stack}) == ["True"]
 
 
 @needs_linux

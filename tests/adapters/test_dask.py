@@ -149,6 +149,8 @@ def test_different_scans_of_one_array_do_not_share_tasks():
         (lambda x: ops.cumsum(x, dtype=int), TypeError, "same_kind"),
         (lambda x: ops.cumsum(x.astype(object)), TypeError, "dtype object"),
         (lambda x: ops.cumsum(da.ma.masked_less(x, 0)), TypeError, "MaskedArray"),
+        (lambda x: ops.cumsum([np.ma.ones(2)] * 2), TypeError, "MaskedArray"),
+        (lambda x: ops.cumsum([x[0], np.ma.ones(3)]), TypeError, "MaskedArray"),
         (lambda x: ops.cumsum(x, 1, offsets=[0, 2]), ValueError, "cumsum: offsets"),
         (lambda x: ops.cumsum(x[0][x[0] > 0], offsets=[0, 3]), ValueError, "unknown lengths"),
         (lambda x: ops.cumsum_grad(x, None), ValueError, "x_shape is needed"),

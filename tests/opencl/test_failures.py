@@ -75,7 +75,8 @@ import numpy as np, pyopencl as cl, pyopencl.array
 {first_import}
 
 def use():
-    cl.array.to_device(cl.CommandQueue(cl.create_some_context(False)), np.ones(3, "f4")).get()
+    context = cl.create_some_context(False)
+    cl.array.to_device(cl.CommandQueue(context), np.ones(3, "f4")).get()
 
 {parent}
 if (child := os.fork()) == 0:

@@ -103,6 +103,18 @@ def test_an_out_is_not_written_while_an_earlier_call_reads_it(cl, queue, own_que
         assert_same_bits(x.get(), -X)
 
 
+@pytest.mark.filterwarnings("error")
+def test_queues_that_have_ended_are_not_kept_by_an_array_that_they_read(cl, queue):
+    x = gradops.to_device(X)
+    for _ in range(100):
+        with cl.CommandQueue(queue.context) as brief:
+            gradops.expand(x.with_queue(brief), X.shape)
+    assert len(x.data.gradops_readers) < 40
+    gradops.expand(-X, X.shape, out=x)
+    gradops.synchronize()
+    assert len(x.data.gradops_readers) == 1
+
+
 def test_a_chain_of_calls_keeps_its_order(cl, own_queue):
     """Each operation here takes several launches."""
     x, index, mask = exact(70_000), random_index(70_000, 70_000), random_mask(70_000)

@@ -167,6 +167,15 @@ class Call:
             return self.empty(shape, dtype, is_result=True)
         return self._destination(out, self._check_out("out", out, shape, dtype), in_place)
 
+    def apart_from(self, x: Array, small: Array) -> Array:
+        """The input ``small``, or a copy if it would keep ``x`` from being written in place."""
+        if not small.size or not overlap.may_overlap(small, x):
+            return small
+        copy = self.empty(small.shape, dtypes.NATIVE[small.dtype])
+        self.copy(small, copy)
+        self._inputs = [each for each in self._inputs if each is not small]
+        return copy
+
     def strided_in_place(self, out: Any, x: Array) -> Array | None:
         """A destination for a primitive that takes any strides: ``out``, if that is the unpacked
         input ``x`` and no other input overlaps it."""

@@ -1,8 +1,9 @@
 """Turning what a caller holds on the host into a NumPy array."""
 
 import sys
-from array import ArrayType
-from collections.abc import Sequence
+from collections.abc import Mapping
+from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from gradops._core.checks import MAX_RANK
 
 PYTHON_VALUES = (int, list, tuple, range)
 _PLAIN = frozenset({bool, int, float, complex, np.ndarray, *(dtype.type for dtype in dtypes.KIND)})
-_FLAT = (str, bytes, bytearray, memoryview, range, ArrayType)  # sequences that hold no objects
+_NESTING = frozenset({list, tuple})
 # What gives the plain values of an array that NumPy would read wrongly, or at great cost.
 _WAYS_OUT = {
     "compute": ".compute()",
@@ -61,19 +62,46 @@ def _convert(op: str, name: str, value: Any) -> HostArray:
         raise TypeError(f"{op}: {name} cannot be read as an array: {error}") from error
 
 
+def _is_read_as_sequence(value: Any) -> bool:
+    """By NumPy, which asks for no more than two methods, but prefers memory that it can read."""
+    kind = type(value)
+    if not (hasattr(kind, "__len__") and hasattr(kind, "__getitem__")):
+        return False
+    if isinstance(value, str | range | Mapping) or hasattr(value, "__array_interface__"):
+        return False
+    with suppress(TypeError), memoryview(value):
+        return False
+    return True
+
+
+def _holds_only_plain(level: Any) -> bool:
+    """A level of nesting at a time, which spares a call for each row."""
+    first, depth = level, 0
+    while type(first) in _NESTING and first and depth <= MAX_RANK:
+        first, depth = first[0], depth + 1
+    if depth > MAX_RANK:
+        return False
+    for _ in range(depth - 1):
+        if not _NESTING.issuperset(map(type, level)):
+            return False
+        level = list(chain.from_iterable(level))
+    return _PLAIN.issuperset(map(type, level))
+
+
 def _plain(op: str, name: str, value: Any, depth: int) -> Any:
     """``value``, with each object within it that stands for an array checked and converted."""
     if type(value) in _PLAIN:
         return value
-    if type(value) is not list and type(value) is not tuple:
+    if type(value) not in _NESTING:
         _refuse_richer(op, name, value)
         if hasattr(value, "__array__"):
             converted = _convert(op, name, value)
             _refuse_richer(op, f"the array of {name}, a {_type_name(value)},", converted)
             return converted
-        if not isinstance(value, Sequence) or isinstance(value, _FLAT):
+        if not _is_read_as_sequence(value):
             return value
-    if _PLAIN.issuperset(map(type, value)):
+        value = list(value)
+    if _holds_only_plain(value):
         return value
     if depth == MAX_RANK:
         raise ValueError(f"{op}: {name} lies in sequences nested more than {MAX_RANK} deep")

@@ -2,19 +2,18 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from types import SimpleNamespace
 from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
-from numpy.lib.stride_tricks import as_strided
 
 from gradops._core.backend import Array, DeviceArray, HostArray
 
 # NumPy takes a null address for a missing one.
 _DEVICE_BASE_ADDRESS = 4096
 _HOST = -1  # no allocation on a device has this number
+_FEW = 16
 
 
 def _bounds(array: Array) -> tuple[int, int, int]:
@@ -85,31 +84,33 @@ def _clusters(spans: list[_Span]) -> Iterator[list[_Span]]:
         yield cluster
 
 
-def _interleave(cluster: list[_Span], arrays: Sequence[Array]) -> bool:
-    """Whether they are distinct slices of an array that does not overlap itself, as columns are."""
-    if len({(each.shape, each.strides, each.dtype.itemsize) for each in arrays}) > 1:
-        return False
-    gaps = [later.start - earlier.start for earlier, later in pairwise(cluster)]
-    if not all(gaps):
-        return False
-    first, step = _footprint(arrays[0]), math.gcd(*gaps)
-    items = first.view(f"V{first.itemsize}").squeeze()
-    whole = as_strided(items, (sum(gaps) // step + 1, *items.shape), (step, *items.strides))
-    return not overlaps_itself(whole)
+def _suspects(cluster: list[_Span], arrays: list[HostArray]) -> Iterator[int]:
+    """The places of those that may share a byte with an earlier one. Where there are too many for
+    comparing pairs, each marks its elements on a map."""
+    if len(cluster) <= _FEW:
+        yield from range(1, len(cluster))
+        return
+    low, high = cluster[0].start, max(span.end for span in cluster)
+    steps = (step for each in arrays for step in (each.itemsize, *each.strides))
+    unit = math.gcd(*steps, *[span.start - low for span in cluster])
+    taken = np.zeros((high - low) // unit, bool)
+    for place, (span, each) in enumerate(zip(cluster, arrays, strict=True)):
+        shape = (*each.squeeze().shape, each.itemsize // unit)
+        strides = (*[abs(step) // unit for step in each.squeeze().strides], 1)
+        marks = np.ndarray(shape, bool, taken, (span.start - low) // unit, strides)
+        if marks.any():
+            yield place
+        marks[...] = True
 
 
 def find_overlap(arrays: Sequence[Array]) -> tuple[int, int] | None:
     """The positions of two arrays that share a byte, if any do."""
     spans = [_Span(*_bounds(each), i) for i, each in enumerate(arrays) if each.size]
     for cluster in _clusters(spans):
-        if _interleave(cluster, [arrays[span.position] for span in cluster]):
-            continue
-        reaching: list[_Span] = []
-        for span in cluster:
-            reaching = [earlier for earlier in reaching if earlier.end > span.start]
-            for earlier in reaching:
-                low, high = sorted((earlier.position, span.position))
-                if np.shares_memory(_footprint(arrays[low]), _footprint(arrays[high])):
+        footprints = [_footprint(arrays[span.position]) for span in cluster]
+        for place in _suspects(cluster, footprints):
+            for earlier in range(place):
+                if np.shares_memory(footprints[earlier], footprints[place]):
+                    low, high = sorted((cluster[earlier].position, cluster[place].position))
                     return low, high
-            reaching.append(span)
     return None

@@ -6,9 +6,8 @@ from typing import Any
 
 
 def right_call(name: str, signature: inspect.Signature) -> str:
-    parameters = signature.parameters.values()
-    spelled = [p.name if p.default is p.empty else f"{p.name}={p.default!r}" for p in parameters]
-    return f"the call is {name}({', '.join(spelled)})"
+    bare = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
+    return f"the call is {name}{inspect.Signature(bare)}"
 
 
 def explain(
@@ -21,7 +20,7 @@ def explain(
     except TypeError as mismatch:
         error.args = (f"{name}: {mismatch}; {right_call(name, signature)}",)
         return
-    if not isinstance(given.get("x_shape", ()), tuple | list | None):
+    if "shape" in str(error) and not isinstance(given.get("x_shape", ()), tuple | list | None):
         remark = ", where x_shape is the shape of the forward's input"
     elif type(given.get("index")) is int and not isinstance(given.get("axis"), int | None):
         remark = ", with the index before the axis"

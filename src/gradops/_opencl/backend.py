@@ -26,7 +26,7 @@ from gradops._opencl import (
 from gradops._opencl.array import View
 from gradops._opencl.ending import in_driver
 from gradops._opencl.programs import GroupTooLargeError
-from gradops._opencl.readers import note_reader
+from gradops._opencl.readers import ends_of_reads
 from gradops._opencl.stream import Stream, supersede_events
 
 P = ParamSpec("P")
@@ -149,11 +149,8 @@ class OpenCLBackend(Stream):
         return tuple(self.publish(row, range(0, count * step, step)))
 
     def await_readers(self, out: View) -> None:
-        own = self.runtime.commands
-        readers = set() if out.buffer is None else note_reader(out.buffer, own)
-        for reader in list(readers):
-            if reader is not own or not own.in_order:
-                self.wait_for.append(reader.mark())
+        if out.buffer is not None:
+            self.wait_for += ends_of_reads(out.buffer, self.runtime.commands)
 
     def commit(self, out: Any) -> None:
         if self.last is not None and not isinstance(out, np.ndarray):

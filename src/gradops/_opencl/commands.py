@@ -11,7 +11,7 @@ import pyopencl as cl
 from pyopencl.tools import ImmediateAllocator
 
 from gradops._core.backend import HostArray, Shape
-from gradops._opencl.memory import pool_for
+from gradops._opencl.memory import OwnBuffer, pool_for
 
 Events = list[cl.Event]
 
@@ -34,7 +34,8 @@ class Commands:
     crashes when threads launch and transfer on one queue at once."""
 
     def __init__(self, queue: cl.CommandQueue) -> None:
-        self._queue = queue
+        # A handle of its own, since the caller's warns once its `with` block has ended.
+        self._queue = queue = cl.CommandQueue.from_int_ptr(queue.int_ptr)
         self.pool = pool_for(queue.device)
         self._mailboxes: list[HostArray] = []
         self._last_runs: dict[int, Run] = {}  # by the id of the kernel that still has its arguments
@@ -45,14 +46,18 @@ class Commands:
         # Drivers allocate lazily. This makes them fail here, and not in some later launch. It does
         # so by a command that leaves the contents undefined, which must precede every write.
         aside = None if self.in_order else self._side_queue
-        immediate = ImmediateAllocator(aside or queue)
+        flags: Any = cl.mem_flags.READ_WRITE
+        if queue.device.type & cl.device_type.CPU:  # PoCL 7 would still wait, and then crash
+            flags |= cl.mem_flags.ALLOC_HOST_PTR
+        immediate = ImmediateAllocator(aside or queue, flags)
 
         def allocate(size: int) -> cl.Buffer:
             with lock:
                 buffer = immediate(size)
                 if aside:
                     aside.finish()
-                return buffer
+            buffer.__class__ = OwnBuffer
+            return buffer
 
         self.allocate = allocate
 
@@ -67,10 +72,16 @@ class Commands:
 
     def mark(self) -> cl.Event:
         """An event that follows all the commands so far, and that any queue may wait for."""
-        with self._lock:
-            marker = cl.enqueue_marker(self._queue)
-            self._queue.flush()
+        marker = cl.enqueue_marker(self._queue)  # without the lock: garbage collection calls this
+        self._queue.flush()
         return marker
+
+    def finish(self) -> None:
+        self._queue.finish()
+
+    def has_finished_kernels(self) -> bool:
+        latest = self._latest
+        return self.in_order and (latest is None or latest.command_execution_status <= 0)
 
     def take(self, size: int) -> cl.Buffer:
         """A buffer that returns to the pool. The queue must be in order."""

@@ -13,21 +13,22 @@ class _Gate:
     """Surrounds whatever enters the driver without the GIL."""
 
     def __init__(self) -> None:
-        self._inside: list[None] = []  # a count that needs no lock
+        self._inside: list[int] = []  # threads; a list needs no lock
         self._closed_by: int | None = None
 
     def __enter__(self) -> None:
-        self._inside.append(None)
-        if self._closed_by is not None and self._closed_by != threading.get_ident():
-            self._inside.pop()
+        self._inside.append(thread := threading.get_ident())
+        if self._closed_by is not None and self._closed_by != thread:
+            self._inside.remove(thread)
             raise SystemExit  # only daemon threads are left by now, and this ends one quietly
 
     def __exit__(self, *_: object) -> None:
-        self._inside.pop()
+        self._inside.remove(threading.get_ident())
 
     def close(self) -> None:
         self._closed_by = threading.get_ident()
-        while self._inside:
+        # A KeyboardInterrupt can have left this thread on the list.
+        while set(self._inside) - {self._closed_by}:
             time.sleep(_POLL_SECONDS)
 
 

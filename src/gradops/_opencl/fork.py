@@ -25,16 +25,23 @@ def _has_driver(libraries: dict[str, range]) -> bool:
 
 
 def _note_fork() -> None:
-    global inherited
-    inherited = "gradops._opencl.runtime" in sys.modules or _has_driver(process.mapped_code())
+    global inherited, _libraries_at_fork
+    inherited = "gradops._opencl.runtime" in sys.modules
+    _libraries_at_fork = {} if inherited else process.mapped_code()
 
 
-def _forked_before_import() -> bool:
-    """A driver that came with the fork lies where the parent has it."""
+def _libraries_before_import() -> dict[str, range]:
+    """Those that came with a fork lie where the parent has them, unless it has ended."""
     if not process.is_forked():
-        return False
-    shared = process.mapped_code().items() & process.mapped_code(os.getppid()).items()
-    return _has_driver(dict(shared))
+        return {}
+    own = process.mapped_code()
+    return dict(own.items() & process.mapped_code(os.getppid()).items()) or own
+
+
+def look_for_driver() -> None:
+    """Before the first use of OpenCL. It takes too long for every fork."""
+    global inherited
+    inherited = inherited or _has_driver(_libraries_at_fork)
 
 
 def refuse_inherited(op: str) -> None:
@@ -45,6 +52,7 @@ def refuse_inherited(op: str) -> None:
         )
 
 
-inherited = _forked_before_import()
+inherited = False
+_libraries_at_fork = _libraries_before_import()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_note_fork)

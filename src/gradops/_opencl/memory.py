@@ -41,19 +41,22 @@ class Lease:
             self.pool.keep(self.bin, self.buffer)
 
 
-class _LeasedBuffer(cl.Buffer):
-    """A sub-buffer would outlive the lease unseen, so a buffer that has had one is never reused."""
+class OwnBuffer(cl.Buffer):
+    """One that gradops allocated. PyOpenCL's handles can only be made so by assigning the class."""
 
     __slots__ = ()
-    gradops_lease: Lease
 
     def get_sub_region(self, *arguments: Any, **options: Any) -> cl.Buffer:
-        self.gradops_lease.reusable = False
+        if lease := getattr(self, "gradops_lease", None):
+            lease.reusable = False  # the sub-buffer could outlive it unseen
         return super().get_sub_region(*arguments, **options)
 
     def __getitem__(self, region: slice) -> cl.Buffer:
-        self.gradops_lease.reusable = False
-        return super().__getitem__(region)
+        """PyOpenCL's would pass on ALLOC_HOST_PTR, which no sub-buffer may be given."""
+        start, stop, step = region.indices(self.size)
+        return (
+            self.get_sub_region(start, stop - start) if step == 1 else super().__getitem__(region)
+        )
 
 
 class Pool:
@@ -76,7 +79,7 @@ class Pool:
     def lease(self, bin: Bin, buffer: cl.Buffer) -> cl.Buffer:
         """A handle that gives the buffer back by itself."""
         handle: Any = cl.Buffer.from_int_ptr(buffer.int_ptr)
-        handle.__class__ = _LeasedBuffer  # PyOpenCL has no way to make one directly
+        handle.__class__ = OwnBuffer
         handle.gradops_lease = Lease(self, bin, buffer)
         return handle  # type: ignore[no-any-return]
 

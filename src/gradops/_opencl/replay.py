@@ -169,7 +169,7 @@ def call(op: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, 
             return op(*arguments, **options)
         if array.queue is not queue and array.queue != queue:
             return op(*arguments, **options)
-        if len(note_reader(buffer, runtime.commands)) > 1:
+        if len(note_reader(buffer, runtime.commands)) > 1 and "out" in options:
             return op(*arguments, **options)
         slots.append(buffer)
         after += array.events

@@ -28,6 +28,7 @@ FEW_LANES = 1 << 12
 
 _FLOAT64_ALLOWED = os.environ.get("GRADOPS_OPENCL_FP64") != "0"
 _programs_for = lru_cache(maxsize=REMEMBERED_QUEUES)(Programs)
+fork.look_for_driver()
 
 
 def limits_of(device: cl.Device) -> Limits:
@@ -53,7 +54,7 @@ class Runtime:
         self.programs = _programs_for(queue.context, queue.device)
         self.kernels: dict[tuple[Program, str, int, bool], Kernel] = {}
         self.recordings: dict[Hashable, Any] = {}  # replay.py's
-        weakref.finalize(self, _mark_end, queue).atexit = False
+        weakref.finalize(self, _mark_end, self.commands).atexit = False
 
     def array(
         self,
@@ -84,7 +85,7 @@ class Runtime:
         )
 
 
-_live: weakref.WeakValueDictionary[cl.CommandQueue, Runtime] = weakref.WeakValueDictionary()
+_live: weakref.WeakValueDictionary[int, Runtime] = weakref.WeakValueDictionary()
 _ends: list[cl.Event] = []  # of the work on queues that are no longer remembered
 _lock = threading.RLock()  # garbage collection can end a runtime at any point
 
@@ -93,15 +94,14 @@ _lock = threading.RLock()  # garbage collection can end a runtime at any point
 def runtime_for(queue: cl.CommandQueue) -> Runtime:
     """Never a second one while the first is in use: each has its own lock on the queue."""
     with _lock:
-        return _live.get(queue) or _live.setdefault(queue, Runtime(queue))
+        return _live.get(queue.int_ptr) or _live.setdefault(queue.int_ptr, Runtime(queue))
 
 
-def _mark_end(queue: cl.CommandQueue) -> None:
+def _mark_end(commands: Commands) -> None:
     if not fork.inherited:
         with _lock:
             _ends[:] = [end for end in _ends if end.command_execution_status > 0]
-            _ends.append(cl.enqueue_marker(queue))
-            queue.flush()
+            _ends.append(commands.mark())
 
 
 @lru_cache(maxsize=REMEMBERED_QUEUES)
@@ -117,6 +117,6 @@ def finish_all() -> None:
         runtimes, ends = list(_live.values()), _ends[:]
     with in_driver:
         for runtime in runtimes:
-            runtime.queue.finish()
+            runtime.commands.finish()
         for end in ends:
             end.wait()

@@ -16,7 +16,7 @@ from gradops._core.checks import (
 from gradops._core.operation import operation
 from gradops._ext import small
 from gradops._ops.indexing import Indexing, gather, scatter_add, scatter_into_zeros
-from gradops._ops.strided_add import add_into_view, is_few
+from gradops._ops.strided_add import add_into_view, is_few, is_view
 
 _BOTH = (True, True)
 
@@ -86,9 +86,11 @@ def index_add(
     indexing = Indexing(call, index, array.shape, axis)
     values = call.array("value", value, dtype)
     check_same_shape(call.op, "value", values.shape, indexing.taken_shape)
-    if is_few(array, values) and (view := call.strided_in_place(out, array)) is not None:
-        add_into_view(call, view, indexing, values)
-        return call.finish(view)
+    if out is not None and is_few(array, values):
+        values = call.apart_from(array, values)
+        if is_view(array, values) and (view := call.strided_in_place(out, array)) is not None:
+            add_into_view(call, view, indexing, values)
+            return call.finish(view)
     dst = call.result(out, array.shape, dtype, array)
     scatter_add(call, array, indexing, values, dst)
     return call.finish(dst)

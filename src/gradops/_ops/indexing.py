@@ -6,7 +6,7 @@ from typing import Any, cast
 import numpy as np
 
 from gradops._core import dtypes, inputs
-from gradops._core.backend import Array, DType, RemoteBackend, Shape
+from gradops._core.backend import Array, DType, HostArray, RemoteBackend, Shape
 from gradops._core.call import Call, zero
 from gradops._core.checks import check_axis
 from gradops._core.layout import fold, window
@@ -76,15 +76,25 @@ def is_unpacked_on_host(x: Array) -> bool:
     return isinstance(x, np.ndarray) and not _HOST.is_packed(x)
 
 
+def on_host(call: Call, positions: Array) -> HostArray:
+    if isinstance(positions, np.ndarray):
+        return positions
+    return cast(RemoteBackend, call.backend).download(positions)
+
+
+def renumber(call: Call, positions: Array) -> tuple[HostArray, Array]:
+    """The distinct positions, and for each entry its place among them, as positions too."""
+    rows, places = np.unique(on_host(call, positions), return_inverse=True)
+    return rows, call.backend.resolve_index(call.packed(places), len(rows), False)[0]
+
+
 def gather_on_host(call: Call, x: Any, positions: Any, dst: Array) -> None:
     """Takes what is wanted of a view where it lies, so that the rest is neither packed nor sent."""
     if not call.backend.is_remote:
         call.backend.gather(x, positions, dst, None)
         return
-    if not isinstance(positions, np.ndarray):
-        positions = cast(RemoteBackend, call.backend).download(positions)
     taken = _HOST.empty(dst.shape, dst.dtype)
-    _HOST.gather(x, positions, taken, None)
+    _HOST.gather(x, on_host(call, positions), taken, None)
     call.copy(taken, dst)
 
 
@@ -159,15 +169,18 @@ def scatter_add(call: Call, x: Array | None, indexing: Indexing, value: Array, d
     call.backend.scatter(base, positions, values, target, "sum", None)
 
 
+def leaves_pages_untouched(indexing: Indexing, dtype: DType) -> bool:
+    outer, count, inner = indexing.taken_folded
+    rows, row = (outer * count, inner) if indexing.shares_rows else (outer * count * inner, 1)
+    return stays_untouched(math.prod(indexing.folded) * dtype.itemsize, rows, row * dtype.itemsize)
+
+
 def scatter_into_zeros(
     call: Call, indexing: Indexing, value: Array, shape: Shape, dtype: DType, out: Any
 ) -> Any:
     """What an operation returns that adds ``value`` into zeros of this shape."""
-    outer, count, inner = indexing.taken_folded
-    rows, row = (outer * count, inner) if indexing.shares_rows else (value.size, 1)
-    is_new = out is None and not call.backend.is_remote
     dst: Array
-    if is_new and stays_untouched(math.prod(shape) * dtype.itemsize, rows, row * dtype.itemsize):
+    if out is None and not call.backend.is_remote and leaves_pages_untouched(indexing, dtype):
         dst = call.zeros(shape, dtype)
         scatter_add(call, dst, indexing, value, dst)
     else:

@@ -107,14 +107,23 @@ def masked_select(
     length = None if size is None else check_count(call.op, "size", size)
     padding = call.scalar("fill_value", fill_value, dtype)
     is_view = is_unpacked_on_host(array) and array.size == math.prod(shape)
-    if is_view and (slices := sparse_mask.few_slices(flags, shape)):
+    slices = sparse_mask.few_slices(flags, shape) if is_view else None
+    if slices and (length is None or math.prod(slices.shape) <= length):
         dst = call.result(out, (math.prod(slices.shape) if length is None else length,), dtype)
         sparse_mask.select_slices(call, array, slices, dst, padding)
         return call.finish(dst)
-    if is_view and array.shape == shape and out is length is None and not call.backend.is_remote:
-        selected = sparse_mask.select_in_windows(call, array, flags, masked_select)
-        if selected is not None:
+    if is_view:
+        view = array.reshape(shape)
+        selected = sparse_mask.select_in_windows(
+            call.op, view, flags, length, padding, masked_select
+        )
+        if selected is not None and out is None:
             return selected
+        if selected is not None:
+            dst = call.result(out, selected.shape, dtype)
+            if dst.size:
+                call.copy(selected, dst)
+            return call.finish(dst)
     array = unbroadcast(array)
     selection, x_shape = _select(call, flags, shape, array.shape, array.size * dtype.itemsize)
     if length is None:

@@ -1,16 +1,37 @@
 """Reductions over the slices that an index puts in the same segment."""
 
-from typing import Any
+from typing import Any, cast
 
 from numpy.typing import ArrayLike, DTypeLike
 
 from gradops._core import dtypes
-from gradops._core.backend import Reduction
+from gradops._core.backend import Array, HostArray, Reduction, Shape
 from gradops._core.call import Call
 from gradops._core.checks import check_axis, check_count, check_rank, check_same_shape
 from gradops._core.operation import operation
 from gradops._ext import small
-from gradops._ops.indexing import Indexing, gather, scatter_into_zeros
+from gradops._ops.indexing import (
+    Indexing,
+    gather,
+    gather_on_host,
+    is_unpacked_on_host,
+    leaves_pages_untouched,
+    renumber,
+    scatter_into_zeros,
+)
+
+
+def _reduce_few(
+    call: Call, reduction: Reduction, x: Array, indexing: Indexing, shape: Shape, zero: HostArray
+) -> HostArray:
+    """Only the segments that have entries are reduced and written."""
+    (outer, _, inner), dst = indexing.folded, call.zeros(shape, zero.dtype)
+    rows, places = renumber(call, cast(Array, indexing.positions()))
+    values = call.packed(x).reshape(indexing.taken_folded)
+    results = call.empty((outer, len(rows), inner), dst.dtype)
+    call.backend.scatter(None, places, values, results, reduction, zero)
+    dst.reshape(indexing.folded)[:, rows] = results
+    return dst
 
 
 def _reduce(
@@ -35,6 +56,9 @@ def _reduce(
         result = dtypes.SUM_DTYPE[dtype] if wanted is None else wanted
         return scatter_into_zeros(call, indexing, array, shape, result, out)
     fill = call.scalar("fill_value", fill_value, dtype)
+    is_new = out is None and not call.backend.is_remote and array.size
+    if is_new and not any(fill.tobytes()) and leaves_pages_untouched(indexing, dtype):
+        return _reduce_few(call, reduction, array, indexing, shape, fill)
     dst = call.result(out, shape, dtype)
     positions = indexing.positions()
     if array.size:
@@ -69,7 +93,12 @@ def _reduce_grad(
         return call.finish(dst)
     positions, taken = indexing.positions(), indexing.taken_folded
     if dst.size:
-        grad = call.packed(grad).reshape(indexing.folded)
+        if positions is not None and is_unpacked_on_host(grad) and dst.size < grad.size:
+            rows, positions = renumber(call, positions)
+            view, grad = grad, call.empty((taken[0], len(rows), taken[2]), dst.dtype)
+            gather_on_host(call, view, rows, grad)
+        else:
+            grad = call.packed(grad).reshape(indexing.folded)
         values = None if values is None else call.packed(values).reshape(taken)
         call.backend.scatter_grad(grad, positions, values, dst.reshape(taken), reduction)
     return call.finish(dst)

@@ -1,7 +1,7 @@
 """Masks on the host, with no packed copy of a large view and no writing of many zeros."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from gradops._core.backend import Array, HostArray, Shape
 from gradops._core.call import Call
 from gradops._core.layout import pad_rank, unbroadcast, window
 from gradops._core.pages import stays_untouched
+from gradops._cpu.device import CPU
 from gradops._ops.indexing import gather_on_host
 
 # Slices, or single elements, to each that is selected, from which looking them up beats packing.
@@ -51,32 +52,50 @@ def few_slices(mask: Array, shape: Shape) -> Slices | None:
 
 
 def select_slices(call: Call, x: Array, slices: Slices, dst: Array, padding: HostArray) -> None:
-    """``dst`` may have any length."""
-    count = math.prod(slices.shape)
-    taken = dst if count == dst.size else call.empty((count,), dst.dtype)
-    if count:
-        gather_on_host(call, x, slices.positions, taken.reshape(slices.shape))
-    if taken is not dst and dst.size:
-        call.backend.fill(dst, padding)
-        if kept := min(count, dst.size):
-            call.backend.copy(window(taken, 0, 0, kept), window(dst, 0, 0, kept))
+    """``dst`` has room for them all."""
+    if count := math.prod(slices.shape):
+        gather_on_host(call, x, slices.positions, window(dst, 0, 0, count).reshape(slices.shape))
+    if count < dst.size:
+        call.backend.fill(window(dst, 0, count, dst.size), padding)
+
+
+def _windows(x: HostArray) -> Iterator[tuple[Any, ...]]:
+    """Keys that cover it in C order."""
+    axis, size = 0, x.nbytes // len(x)
+    while size > _WINDOW_BYTES:
+        axis += 1
+        size //= x.shape[axis]
+    step = _WINDOW_BYTES // size
+    for place in np.ndindex(x.shape[:axis]):
+        for start in range(0, x.shape[axis], step):
+            yield (*place, slice(start, start + step))
 
 
 def select_in_windows(
-    call: Call, x: Any, mask: Any, select: Callable[..., HostArray]
+    op: str,
+    x: Any,
+    mask: Any,
+    length: int | None,
+    padding: HostArray,
+    select: Callable[..., HostArray],
 ) -> HostArray | None:
-    """Packs a few rows of ``x`` at a time, if it has many. ``select`` is the operation."""
-    if x.nbytes <= _WINDOW_BYTES or (step := _WINDOW_BYTES * len(x) // x.nbytes) < _WINDOW_ROWS:
+    """Packs a large ``x`` a part at a time, if that pays. ``select`` is the operation."""
+    if x.nbytes <= _WINDOW_BYTES or not isinstance(mask, np.ndarray):
         return None
-    flags = np.asarray(unbroadcast(mask))
+    flags, host = np.asarray(unbroadcast(mask)), Call(op, backend=CPU._backend(op))
     count = int(np.count_nonzero(flags)) * (x.size // flags.size)
-    dst, mask = call.empty((count,), dtypes.NATIVE[x.dtype]), np.broadcast_to(mask, x.shape)
-    done = 0
-    for start in range(0, len(x), step):
-        piece = select(x[start : start + step], mask[start : start + step])
-        np.asarray(dst)[done : done + piece.size] = piece
+    kept = count if length is None else min(count, length)
+    if kept * _FEW_SLICES > x.size and x.nbytes // len(x) * _WINDOW_ROWS > _WINDOW_BYTES:
+        return None
+    selected: Any = host.empty((count if length is None else length,), padding.dtype)
+    selected[kept:] = padding
+    done, mask, keys = 0, np.broadcast_to(mask, x.shape), _windows(x)
+    while done < kept:
+        key = next(keys)
+        piece = select(x[key], mask[key])[: kept - done]
+        selected[done : done + piece.size] = piece
         done += piece.size
-    return np.asarray(dst)
+    return np.asarray(selected)
 
 
 def spread_slices(call: Call, grad: Array, mask: Array, shape: Shape) -> HostArray | None:

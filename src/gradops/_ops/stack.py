@@ -28,7 +28,10 @@ _PIECE_BYTES = 128  # the object that stands for a piece, even an empty one
 def _unstack(
     op: str, name: str, x: ArrayLike, axis: int, num: int | None, out: Any
 ) -> tuple[Any, ...]:
-    if num is None and (quick := small.unstack(x, axis, out)) is not None:
+    is_implied = num is None or (
+        type(out) in (list, tuple) and type(num) is int and num == len(out)
+    )
+    if is_implied and (quick := small.unstack(x, axis, out)) is not None:
         return quick
     outs = out_entries(op, out)
     call = Call(op, x, *outs)

@@ -5,18 +5,20 @@ from typing import Any, cast
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from gradops._core.backend import Array, DeviceArray, HostArray, RemoteBackend
+from gradops._core.backend import Array, DeviceArray, HostArray
 from gradops._core.call import Call
 from gradops._cpu.device import CPU
-from gradops._ops.indexing import Indexing, is_unpacked_on_host
+from gradops._ops.indexing import Indexing, is_unpacked_on_host, on_host
 
 _COPIES_TO_A_TERM = 16  # elements that are copied out and back in the time of one scattered term
 
 
 def is_few(x: Array, values: Array) -> bool:
-    """A device array is then added to on its device, and a NumPy array on the host."""
-    if not 0 < values.size * _COPIES_TO_A_TERM <= x.size:
-        return False
+    return values.size * _COPIES_TO_A_TERM < x.size
+
+
+def is_view(x: Array, values: Array) -> bool:
+    """One that ``add_into_view`` takes: a device array on its device, a NumPy array on the host."""
     if isinstance(x, np.ndarray):
         return isinstance(values, np.ndarray) and is_unpacked_on_host(x)
     start, size = cast(DeviceArray, x).offset, x.dtype.itemsize
@@ -44,9 +46,10 @@ def _add_to_copies(host: Call, x: HostArray, axis: int, positions: HostArray, va
 
 def add_into_view(call: Call, x: Array, indexing: Indexing, values: Array) -> None:
     """The memory that ``x`` spans is taken as one long axis, and each term gets a place on it."""
-    positions: Any = indexing.positions()
-    if call.backend.is_remote:
-        positions = cast(RemoteBackend, call.backend).download(positions)
+    checked = indexing.positions()
+    if checked is None or not values.size:
+        return
+    positions = on_host(call, checked)
     if isinstance(x, np.ndarray):
         call = Call(call.op, backend=CPU._backend(call.op))
     terms, size = call.packed(values, x.dtype), x.dtype.itemsize

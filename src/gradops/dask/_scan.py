@@ -14,6 +14,7 @@ from dask.highlevelgraph import HighLevelGraph
 from numpy.typing import ArrayLike, DTypeLike
 
 import gradops
+from gradops._core.inputs import host_array
 from gradops.dask._chunks import ChunkScan, chain
 
 # Totals are gathered in groups before they join the chain. Given a plain chain, Dask orders all
@@ -54,6 +55,18 @@ def _scan(x: Any, scan: ChunkScan, offsets: Any) -> Any:
     graph = HighLevelGraph.from_collections(result, tasks, dependencies=[x])
     rebuild, arguments = form.__dask_postpersist__()
     return rebuild(graph, *arguments)
+
+
+def _as_lazy(op: str, name: str, x: Any) -> Any:
+    """Dask would read a list as NumPy does, and so drop the masks of its entries."""
+
+    def checked(entry: Any) -> Any:
+        if not isinstance(entry, list | tuple):
+            return entry if isinstance(entry, da.Array) else host_array(op, name, entry)
+        has_lazy = any(isinstance(each, da.Array) for each in entry)
+        return [checked(each) for each in entry] if has_lazy else host_array(op, name, entry)
+
+    return da.asanyarray(checked(x) if isinstance(x, list | tuple) else x)
 
 
 def _sample(x: Any) -> Any:
@@ -126,7 +139,7 @@ def cumsum(
 
     The result has the chunks of ``x``, unless ``axis=None`` flattens it.
     """
-    x = da.asanyarray(x)
+    x = _as_lazy("cumsum", "x", x)
     checked = gradops.cumsum(_sample(x), axis, dtype=dtype)
     return _along(gradops.cumsum, x, axis, exclusive, reverse, checked.dtype, offsets)
 
@@ -144,7 +157,7 @@ def cumsum_grad(
 
     The result has the chunks of ``out_grad``, unless ``x_shape`` reshapes it.
     """
-    grad = da.asanyarray(out_grad)
+    grad = _as_lazy("cumsum_grad", "out_grad", out_grad)
     flat = axis is None and x_shape is not None
     checked = gradops.cumsum_grad(_sample(grad), 0 if flat else axis)
     x_grad = _along(gradops.cumsum_grad, grad, axis, exclusive, not reverse, checked.dtype, offsets)

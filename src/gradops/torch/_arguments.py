@@ -8,6 +8,7 @@ import torch
 from torch.autograd import forward_ad
 
 import gradops
+from gradops._core.inputs import host_array
 from gradops.torch._tensors import NUMPY_DTYPES, from_numpy
 
 _EXPECTED_DTYPES = f"expected one of {', '.join(map(str, NUMPY_DTYPES))}"
@@ -39,12 +40,12 @@ def _refuse_transforms(op: str, name: str, tensor: torch.Tensor) -> None:
     refuse_tangent(op, name, tensor)
 
 
-def _copy_to_tensor(name: str, value: Any) -> torch.Tensor:
+def _copy_to_tensor(op: str, name: str, value: Any) -> torch.Tensor:
     """NumPy's reading, not PyTorch's, which would round a Python float to float32."""
     if torch.compiler.is_compiling():
         tensor = torch.as_tensor(np.asarray(value))
     else:
-        tensor = from_numpy(gradops.to_host(value))
+        tensor = from_numpy(gradops.to_host(host_array(op, name, value)))
     # gradops reads these Python values by what they are for, not by NumPy's dtype for them.
     if isinstance(value, int | list | tuple):
         if name in ("index", "mask") and not tensor.numel():
@@ -56,7 +57,7 @@ def _copy_to_tensor(name: str, value: Any) -> torch.Tensor:
 
 def _tensor(op: str, name: str, value: Any) -> torch.Tensor:
     if not isinstance(value, torch.Tensor):
-        return _copy_to_tensor(name, value)
+        return _copy_to_tensor(op, name, value)
     if value.device.type != "cpu":
         raise ValueError(f"{op}: {name} is on the device {value.device}, expected a CPU tensor")
     if value.layout != torch.strided:

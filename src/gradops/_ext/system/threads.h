@@ -26,7 +26,8 @@ static inline int has_enough_stack(void) {
 
 /* OMP_STACKSIZE is a number and a unit, by default K. 0 if it is not set. */
 static inline size_t openmp_stack(void) {
-    const char *const units = "BKMG", *const setting = getenv("OMP_STACKSIZE");
+    const char *const units = "BKMG", *setting = getenv("OMP_STACKSIZE");
+    if (!setting) setting = getenv("GOMP_STACKSIZE");
     if (!setting) return 0;
     char *end;
     const size_t count = strtoull(setting, &end, 10);
