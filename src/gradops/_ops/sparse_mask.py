@@ -101,7 +101,8 @@ def select_in_windows(
 def spread_slices(call: Call, grad: Array, mask: Array, shape: Shape) -> HostArray | None:
     """The gradient of a selection of so few slices that most of its pages stay untouched."""
     dtype, size = dtypes.NATIVE[grad.dtype], math.prod(shape) * grad.dtype.itemsize
-    if not stays_untouched(size, 1, grad.size * dtype.itemsize):
+    longest = math.prod(shape) // max(unbroadcast(mask).size, 1)  # that a selected slice can be
+    if not longest or not stays_untouched(size, grad.size // longest, longest * dtype.itemsize):
         return None
     slices = few_slices(mask, shape)
     if slices is None or math.prod(slices.shape) != grad.size:
