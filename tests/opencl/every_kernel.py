@@ -35,6 +35,7 @@ def _calls_of_long_axes():
     yield "masked_select", call(long[:8300], mask)
     yield "masked_select_grad", call(long[:8300][mask], mask, mask.shape)
     yield "cumsum", call(exact((8300, 8)), 0)
+    yield "cumsum", call(exact((90, 4, 3)), 1)  # a device without float64 has no other short scan
     yield "logcumsumexp", call(exact(9000), 0)
     yield "masked_select", call(exact((150, 64)), random_mask((150, 1)))
     yield "stack", call([long[:2100], x[:, 0]])
