@@ -175,7 +175,8 @@ def scan_with_query_planning():
 
 
 def test_query_planning():
-    fresh_python.run(scan_with_query_planning, DASK_ARRAY__QUERY_PLANNING="True")
+    # conftest.py is not read there. With CI set, Hypothesis is seeded and has no deadline too.
+    fresh_python.run(scan_with_query_planning, DASK_ARRAY__QUERY_PLANNING="True", CI="1")
 
 
 def test_the_plain_functions_refuse_a_dask_array_even_within_xarray():
