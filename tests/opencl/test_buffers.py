@@ -151,3 +151,12 @@ def test_shared_virtual_memory_is_refused(cl, queue):
     allocator = cl.tools.SVMAllocator(queue.context, queue=queue)
     with pytest.raises(TypeError, match=r"cumsum.*shared virtual memory"):
         gradops.cumsum(cl.array.empty(queue, 4, np.float32, allocator=allocator))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "bfloat16", "complex64"])
+def test_a_fill_that_reaches_too_far_for_the_driver(queue, dtype, monkeypatch):
+    """huge/test_opencl.py has the real size."""
+    monkeypatch.setattr("gradops._opencl.stream.FILL_LIMIT", 64)
+    nothing = gradops.to_device(np.ones(0, dtype))
+    got = gradops.masked_select(nothing, np.ones(0, bool), size=1001, fill_value=7)
+    assert_same_bits(gradops.to_host(got), np.full(1001, 7, dtype))

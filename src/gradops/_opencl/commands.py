@@ -44,18 +44,18 @@ class Commands:
         out_of_order = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
         self.in_order = not queue.properties & out_of_order
         # Drivers allocate lazily. This makes them fail here, and not in some later launch. It does
-        # so by a command that leaves the contents undefined, which must precede every write.
-        aside = None if self.in_order else self._side_queue
+        # so by a command that leaves the contents undefined, which must precede every write. On
+        # NVIDIA, one that is queued behind a user event also makes the process hang as it ends.
+        aside = cl.CommandQueue(queue.context, queue.device)
         flags: Any = cl.mem_flags.READ_WRITE
         if queue.device.type & cl.device_type.CPU:  # PoCL 7 would still wait, and then crash
             flags |= cl.mem_flags.ALLOC_HOST_PTR
-        immediate = ImmediateAllocator(aside or queue, flags)
+        immediate = ImmediateAllocator(aside, flags)
 
         def allocate(size: int) -> cl.Buffer:
             with lock:
                 buffer = immediate(size)
-                if aside:
-                    aside.finish()
+                aside.finish()
             buffer.__class__ = OwnBuffer
             return buffer
 

@@ -18,7 +18,7 @@ from gradops._opencl.plan import Launch, Walk
 from gradops._opencl.programs import Kernel
 from gradops._opencl.runtime import Runtime
 
-LONGEST_FILL = 1 << 30  # bytes; NVIDIA's driver never finishes a fill of 2 GiB
+FILL_LIMIT = 1 << 31  # bytes into a buffer, from which NVIDIA's own fill hangs or faults
 _NEED_FLOAT64 = (dtypes.FLOAT64, np.dtype(np.complex128))
 
 
@@ -111,9 +111,14 @@ class Stream:
     def repeat(self, dst: View, value: HostArray) -> None:
         """Set every element of the packed ``dst``."""
         size, pattern = dst.size * dst.dtype.itemsize, _as_buffer(value)
-        for done in range(0, size, LONGEST_FILL):
-            part = dst.start + done, min(LONGEST_FILL, size - done)
-            self._issued(self.commands.fill(dst.buffer, *part, pattern, self.wait_for))
+        if dst.offset + size < FILL_LIMIT:
+            self._issued(self.commands.fill(dst.buffer, dst.start, size, pattern, self.wait_for))
+            return
+        from gradops._opencl.copy import copy  # which imports this module
+
+        one = self.scratch((), dst.dtype)
+        self.repeat(one, value)
+        copy(self, one, dst)
 
     def upload(self, src: HostArray, dst: View) -> None:
         """Both are packed. The host's array has been read when this returns."""
