@@ -94,7 +94,7 @@ class Commands:
             self._last_runs.pop(id(kernel), None)
             kernel.set_args(*arguments)
             event = cl.enqueue_nd_range_kernel(self._queue, kernel, lanes, group, None, after)
-        self._latest = event
+            self._latest = event
         return event
 
     def relaunch(self, run: Run, slots: list[cl.Buffer], after: Events) -> cl.Event:
@@ -110,7 +110,7 @@ class Commands:
                 kernel.set_args(*arguments)
                 self._last_runs[id(kernel)] = run
             event = cl.enqueue_nd_range_kernel(self._queue, kernel, lanes, group, None, after)
-        self._latest = event
+            self._latest = event
         return event
 
     def fill(
