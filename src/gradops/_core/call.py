@@ -179,7 +179,7 @@ class Call:
     def strided_in_place(self, out: Any, x: Array) -> Array | None:
         """A destination for a primitive that takes any strides: ``out``, if that is the unpacked
         input ``x`` and no other input overlaps it."""
-        if out is None or self.backend.is_packed(x) or self.backend.can_fail_late:
+        if self.backend.is_packed(x) or self.backend.can_fail_late:
             return None
         array = self._check_out("out", out, x.shape, dtypes.NATIVE[x.dtype])
         if array.strides != x.strides or not overlap.coincide(array, x):

@@ -13,7 +13,7 @@ from gradops._core.backend import Array, DeviceArray, HostArray
 # NumPy takes a null address for a missing one.
 _DEVICE_BASE_ADDRESS = 4096
 _HOST = -1  # no allocation on a device has this number
-_FEW = 16
+_FEW = 16  # arrays, up to which comparing pairs is quicker than marking a map
 
 
 def _bounds(array: Array) -> tuple[int, int, int]:

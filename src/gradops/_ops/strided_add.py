@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import as_strided
 from gradops._core.backend import Array, DeviceArray, HostArray
 from gradops._core.call import Call
 from gradops._cpu.device import CPU
-from gradops._ops.indexing import Indexing, is_unpacked_on_host, on_host
+from gradops._ops.indexing import Indexing, is_unpacked_on_host, on_host, renumber
 
 _COPIES_TO_A_TERM = 16  # elements that are copied out and back in the time of one scattered term
 
@@ -36,11 +36,11 @@ def _offsets(x: Array, axis: int, positions: HostArray, unit: int) -> HostArray:
 
 def _add_to_copies(host: Call, x: HostArray, axis: int, positions: HostArray, values: Any) -> None:
     """For elements that lie on no grid of their own size, such as a field of packed records."""
-    rows, slots = np.unique(positions, return_inverse=True)
+    rows, places = renumber(host, positions)
     at: Any = (*[slice(None)] * axis, rows)
     copies = host.packed(x[at])
     target = copies.reshape((len(values), len(rows), -1))
-    host.backend.scatter(target, slots.astype(positions.dtype), values, target, "sum", None)
+    host.backend.scatter(target, places, values, target, "sum", None)
     x[at] = copies
 
 
