@@ -43,13 +43,13 @@ test-opencl-on-%: $(VENV)/built $(VENV)/has-test
 test-kernels: $(DRIVER_NAMES:%=test-kernels-on-%)
 
 test-kernels-on-%: $(VENV)/built $(VENV)/has-test
-	.ci/with-driver $* $(BIN)/python -m pytest -q tests/drivers/test_*.py --require-opencl
+	.ci/with-driver $* $(BIN)/python -m pytest -q tests/slow/drivers/test_*.py --require-opencl
 
 test-peers: $(VENV)/built $(VENV)/has-test $(VENV)/has-peers
-	$(BIN)/python -m pytest -q tests/peers/test_*.py $(ARGS)
+	$(BIN)/python -m pytest -q tests/slow/peers/test_*.py $(ARGS)
 
 test-huge: $(VENV)/built $(VENV)/has-test
-	$(BIN)/python -m pytest -q tests/huge/test_*.py $(ARGS)
+	$(BIN)/python -m pytest -q tests/slow/huge/test_*.py $(ARGS)
 
 # Python itself is not instrumented, so the runtime is preloaded, and Python's own leaks are ignored.
 test-sanitizers: $(VENV)/has-build $(VENV)/has-test
@@ -62,20 +62,20 @@ test-sanitizers: $(VENV)/has-build $(VENV)/has-test
 # Oclgrind cannot run the annotations that its own compiler leaves where it inlines.
 test-oclgrind: $(VENV)/built $(VENV)/has-test
 	PYOPENCL_NO_CACHE=1 oclgrind --data-races --build-options -fno-inline \
-		$(BIN)/python -m pytest -q tests/oclgrind/test_kernels.py $(ARGS)
+		$(BIN)/python -m pytest -q tests/slow/oclgrind/test_kernels.py $(ARGS)
 	PYOPENCL_NO_CACHE=1 oclgrind --uninitialized --build-options '-fno-inline -cl-opt-disable' \
-		$(BIN)/python -m pytest -q tests/oclgrind/test_uninitialized.py
+		$(BIN)/python -m pytest -q tests/slow/oclgrind/test_uninitialized.py
 
 test-bad-calls: $(VENV)/built $(VENV)/has-test
-	GRADOPS_TEST_BAD_CALLS=1000000 $(PYTEST) tests/test_bad_arguments.py --exhaustive $(ARGS)
+	GRADOPS_TEST_BAD_CALLS=1000000 $(PYTEST) tests/contracts/test_bad_arguments.py --exhaustive $(ARGS)
 
 test-x86: $(VENV)/built $(VENV)/has-test dist
 	$(UNPACK) build/x86_64/site dist/*.whl
-	$(PYTEST) tests/processors/test_*.py -k x86_64 $(ARGS)
+	$(PYTEST) tests/slow/processors/test_*.py -k x86_64 $(ARGS)
 
 test-arm: $(VENV)/built $(VENV)/has-test $(VENV)/has-dist
 	PYTHON=$(BIN)/python .ci/build-arm build/aarch64
-	$(PYTEST) tests/processors/test_*.py -k aarch64 $(ARGS)
+	$(PYTEST) tests/slow/processors/test_*.py -k aarch64 $(ARGS)
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .

@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 
 import numpy as np
 import pytest
-from arrays import DTYPES, NEED_FLOAT64
-from backends import BACKENDS
 from hypothesis import HealthCheck, settings
-from opencl import variants
+from support import variants
+from support.arrays import DTYPES, NEED_FLOAT64
+from support.backends import BACKENDS
 
 import gradops
 
@@ -41,6 +41,7 @@ def pytest_configure(config):
         "cpu_only: run `backend` at each SIMD level, and not on OpenCL",
         "front_end: run `backend` once for each kind of device and argument",
         "uninstrumented: measures or caps memory, so it cannot run under a sanitizer",
+        "opencl: is in gpu/, so that `-k opencl` selects it whatever its name",
         "dtypes(list): limit `dtype` to these",
     ):
         config.addinivalue_line("markers", marker)
@@ -106,7 +107,7 @@ def pytest_runtest_call():
     try:
         return (yield)
     except gradops.DeviceError as error:
-        if "llvmpipe ends loops" in str(error):  # drivers/test_faults.py tests this refusal
+        if "llvmpipe ends loops" in str(error):  # slow/drivers/test_faults.py tests this
             pytest.skip("the call is too long for llvmpipe")
         raise
 

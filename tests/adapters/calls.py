@@ -1,10 +1,10 @@
 """What the tests of the autodiff adapters share."""
 
 import numpy as np
-import samples
-from arrays import INEXACT
-from backends import arrays_in, map_arrays
 from lifelines.datasets import load_rossi
+from support import samples
+from support.arrays import INEXACT
+from support.backends import arrays_in, map_arrays
 
 import gradops
 

@@ -4,8 +4,8 @@ import autograd
 import autograd.numpy as anp
 import numpy as np
 import pytest
-from arrays import DTYPES, FLOATS, assert_same_bits
 from autograd.test_util import check_grads
+from support.arrays import DTYPES, FLOATS, assert_same_bits
 
 import gradops.autograd as ops
 from adapters.calls import FORWARD, LINEAR, NONLINEAR, assert_fits_cox_model, calls, smooth_calls

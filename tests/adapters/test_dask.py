@@ -2,18 +2,18 @@
 
 import dask
 import dask.array as da
-import fresh_python
 import numpy as np
 import pytest
 import xarray
-from arrays import DTYPES, assert_same_bits, exact
 from dask.core import get_deps
 from dask.order import order
 from distributed import Client, LocalCluster
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes
-from samples import SCAN_FLAGS
+from support import fresh_python
+from support.arrays import DTYPES, assert_same_bits, exact
+from support.samples import SCAN_FLAGS
 
 import gradops
 import gradops.dask as ops

@@ -5,7 +5,7 @@ import pickle
 from importlib import import_module
 
 import pytest
-from fresh_python import error_of
+from support.fresh_python import error_of
 
 import gradops
 from adapters.calls import FORWARD

@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from arrays import DTYPES, assert_same_bits
-from fresh_python import output_of
+from support.arrays import DTYPES, assert_same_bits
+from support.fresh_python import output_of
 from torch.autograd import forward_ad, functional, gradcheck, gradgradcheck
 from torch.utils._python_dispatch import TorchDispatchMode
 

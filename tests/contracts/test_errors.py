@@ -1,0 +1,444 @@
+"""Bad input: the exact exception, a message that says what is wrong, and nothing written."""
+
+import re
+from functools import partial
+
+import numpy as np
+import pytest
+from numpy.exceptions import AxisError
+from numpy.lib.stride_tricks import as_strided
+from support import twins
+from support.arrays import assert_same_bits, exact, poisoned, random_index
+from support.backends import arrays_in, map_arrays
+from support.samples import OPERATIONS
+
+import gradops
+
+pytestmark = pytest.mark.front_end
+
+SHAPE = (3, 5)
+X, ROW, ROWS = exact(SHAPE), exact(5), exact((2, 5))
+INDEX, MASK = np.array([2, 0]), np.arange(15).reshape(SHAPE) < 11
+
+# A valid call of each operation, its data first. Each fault below changes some arguments.
+VALID = {
+    "cumsum": {"x": X, "axis": 0},
+    "cumsum_grad": {"out_grad": X, "axis": 0},
+    "unstack": {"x": X},
+    "unstack_grad": {"out_grads": [ROW, None, ROW]},
+    "stack": {"xs": [ROW, ROW, ROW]},
+    "stack_grad": {"out_grad": X},
+    "index_add": {"x": X, "index": INDEX, "value": ROWS},
+    "index_add_grad": {"out_grad": X, "index": INDEX},
+    "index_select": {"x": X, "index": INDEX},
+    "index_select_grad": {"out_grad": ROWS, "index": INDEX, "x_shape": SHAPE},
+    "mean_all": {"x": X},
+    "mean_all_grad": {"out_grad": exact(1), "x_shape": SHAPE},
+    "mean": {"x": X, "axis": 0},
+    "mean_grad": {"out_grad": ROW, "x_shape": SHAPE, "axis": 0},
+    "sum": {"x": X, "axis": 0},
+    "sum_grad": {"out_grad": ROW, "x_shape": SHAPE, "axis": 0},
+    "expand": {"x": ROW, "shape": SHAPE},
+    "expand_grad": {"out_grad": X, "x_shape": (5,)},
+    "masked_select": {"x": X, "mask": MASK},
+    "masked_select_grad": {"out_grad": exact(11), "mask": MASK, "x_shape": SHAPE},
+    "cumprod": {"x": X, "axis": 0},
+    "cumprod_grad": {"out_grad": X, "x": X, "axis": 0},
+    "logcumsumexp": {"x": X, "axis": 0},
+    "logcumsumexp_grad": {"out_grad": X, "x": X, "axis": 0},
+    "linear_recurrence": {"b": X, "a": ROW, "axis": 0, "initial": ROW},
+    "linear_recurrence_grad": {"out_grad": X, "a": ROW, "h": X, "axis": 0, "initial": ROW},
+    "segment_sum": {"x": ROWS, "index": INDEX, "num_segments": 3},
+    "segment_sum_grad": {"out_grad": X, "index": INDEX},
+    "segment_mean": {"x": ROWS, "index": INDEX, "num_segments": 3},
+    "segment_mean_grad": {"out_grad": X, "index": INDEX},
+    "segment_max": {"x": ROWS, "index": INDEX, "num_segments": 3},
+    "segment_max_grad": {"out_grad": X, "x": ROWS, "index": INDEX},
+    "segment_min": {"x": ROWS, "index": INDEX, "num_segments": 3},
+    "segment_min_grad": {"out_grad": X, "x": ROWS, "index": INDEX},
+    "take_along_axis": {"x": X, "index": INDEX[:, None], "axis": 0},
+    "take_along_axis_grad": {
+        "out_grad": ROWS,
+        "index": INDEX[:, None],
+        "x_shape": SHAPE,
+        "axis": 0,
+    },
+}
+
+INDEXING = "index_add index_add_grad index_select index_select_grad"
+REDUCING = "sum mean sum_grad mean_grad"
+MASKING = "masked_select masked_select_grad"
+SCAN_GRADS = "cumprod_grad logcumsumexp_grad"
+SCANS = f"cumsum cumsum_grad cumprod logcumsumexp {SCAN_GRADS}"
+RECURRING = "linear_recurrence linear_recurrence_grad"
+EXTREMES, EXTREME_GRADS = "segment_max segment_min", "segment_max_grad segment_min_grad"
+SEGMENTS = f"segment_sum segment_mean {EXTREMES}"
+SEGMENTING = f"{SEGMENTS} segment_sum_grad segment_mean_grad {EXTREME_GRADS}"
+TAKING = "take_along_axis take_along_axis_grad"
+REAL_X = f"cumprod logcumsumexp {SCAN_GRADS} segment_mean {EXTREMES} {EXTREME_GRADS}"
+REAL_GRADS = f"{SCAN_GRADS} linear_recurrence_grad segment_mean_grad {EXTREME_GRADS}"
+WITH_AXIS = (
+    f"{SCANS} unstack unstack_grad stack stack_grad {INDEXING} {REDUCING} {RECURRING} "
+    f"{SEGMENTING} {TAKING}"
+)
+WITH_X_SHAPE = (
+    "index_select_grad mean_all_grad mean_grad sum_grad expand_grad masked_select_grad "
+    "take_along_axis_grad"
+)
+INT8 = X.astype(np.int8)
+HUGE = 1 << 46
+
+# (operations, changed arguments, exception, what the message must contain)
+FAULTS = [
+    (WITH_AXIS, {"axis": 2}, AxisError, ["axis", "2"]),
+    (WITH_AXIS, {"axis": -3}, AxisError, ["axis", "-3"]),
+    (WITH_AXIS, {"axis": 2**70}, AxisError, ["axis"]),
+    (WITH_AXIS, {"axis": 0.0}, TypeError, ["axis"]),
+    (WITH_AXIS, {"axis": "0"}, TypeError, ["axis"]),
+    (f"unstack stack {INDEXING} {RECURRING} {SEGMENTING}", {"axis": None}, TypeError, ["axis"]),
+    ("cumsum unstack index_select", {"axis": (0, 1)}, TypeError, ["axis"]),
+    (REDUCING, {"axis": (0, 7)}, AxisError, ["axis", "7"]),
+    (REDUCING, {"axis": (0, -2)}, ValueError, ["axis"]),
+    ("cumsum", {"x": exact(()), "axis": 1}, AxisError, ["axis", "1"]),
+    ("unstack", {"x": exact(())}, AxisError, ["axis"]),
+    # Indices
+    (INDEXING, {"index": np.array([0, 3])}, IndexError, ["index", "3"]),
+    (INDEXING, {"index": np.array([0, -4])}, IndexError, ["index", "-4", "3"]),
+    (INDEXING, {"index": np.int8([0, -128])}, IndexError, ["-128"]),
+    (INDEXING, {"index": np.array([0, 2**32])}, IndexError, [str(2**32)]),
+    (INDEXING, {"index": np.array([0, -(2**63)])}, IndexError, [str(-(2**63))]),
+    (INDEXING, {"index": np.uint64([0, 2**64 - 1])}, IndexError, [str(2**64 - 1)]),
+    (INDEXING, {"index": np.uint32([0, 2**32 - 1])}, IndexError, [str(2**32 - 1)]),
+    (INDEXING, {"index": [0, 2**70]}, IndexError, [str(2**70)]),
+    (INDEXING, {"index": [-1, 2**63]}, IndexError, [str(2**63)]),
+    (INDEXING, {"index": np.float32([0, 1])}, TypeError, ["index", "float32"]),
+    (INDEXING, {"index": np.array([True, False])}, TypeError, ["index", "bool"]),
+    (INDEXING, {"index": np.float32([])}, TypeError, ["index", "float32"]),
+    (INDEXING, {"index": np.ma.array(INDEX)}, TypeError, ["index"]),
+    ("index_add", {"value": ROW}, ValueError, ["value", "(5,)", "(2, 5)"]),
+    ("index_add", {"value": ROWS[:1]}, ValueError, ["value", "(1, 5)", "(2, 5)"]),
+    ("index_add", {"value": ROWS.reshape(5, 2)}, ValueError, ["value", "(5, 2)", "(2, 5)"]),
+    ("index_add", {"value": 1.0}, ValueError, ["value", "(2, 5)"]),
+    ("index_add", {"value": ROWS.astype("c8")}, TypeError, ["value", "complex64", "float32"]),
+    ("index_add", {"x": INT8}, TypeError, ["value", "float32", "int8"]),
+    ("index_add", {"x": INT8, "value": [[0.5] * 5] * 2}, TypeError, ["value", "int8"]),
+    ("index_add", {"x": INT8, "value": [[128] * 5] * 2}, ValueError, ["value", "128", "int8"]),
+    ("index_add", {"value": np.ma.array(ROWS)}, TypeError, ["value"]),
+    ("index_add_grad", {"needs": (True,)}, ValueError, ["needs"]),
+    ("index_select_grad", {"out_grad": X}, ValueError, ["out_grad", "(3, 5)", "(2, 5)"]),
+    (SEGMENTING, {"index": np.array([0, -1])}, IndexError, ["index -1", "[0, 3)"]),
+    (SEGMENTING, {"index": np.int8([3, 0])}, IndexError, ["index 3", "[0, 3)"]),
+    (SEGMENTING, {"index": [-1, 2**63]}, IndexError, ["index -1"]),
+    (SEGMENTING, {"index": INDEX[:, None]}, ValueError, ["index", "(2, 1)"]),
+    (f"{SEGMENTING} {TAKING}", {"index": np.float32([0, 1])}, TypeError, ["index", "float32"]),
+    (SEGMENTS, {"index": INDEX[:1]}, ValueError, ["index", "(1,)", "(2,)"]),
+    (SEGMENTS, {"num_segments": -1}, ValueError, ["num_segments", "-1"]),
+    (SEGMENTS, {"num_segments": 3.0}, TypeError, ["num_segments"]),
+    (SEGMENTS, {"x": exact(())}, AxisError, ["axis"]),
+    (SEGMENTS, {"x": ROWS[:, :0], "index": INDEX + 1}, IndexError, ["index 3"]),
+    (EXTREMES, {"fill_value": 1j}, TypeError, ["fill_value"]),
+    (EXTREMES, {"fill_value": [1, 2]}, ValueError, ["fill_value"]),
+    (EXTREME_GRADS, {"x": X}, ValueError, ["x", "(3, 5)", "(2, 5)"]),
+    (TAKING, {"index": np.array([[0], [3]])}, IndexError, ["index 3", "[-3, 3)"]),
+    (TAKING, {"index": np.array([[0], [-4]])}, IndexError, ["index -4"]),
+    (TAKING, {"index": INDEX}, ValueError, ["index", "(2,)", "2-D"]),
+    (TAKING, {"index": np.zeros((2, 4), int)}, ValueError, ["index", "(2, 4)", "(3, 5)"]),
+    (TAKING, {"axis": None}, ValueError, ["index", "(2, 1)", "1-D"]),
+    ("take_along_axis", {"x": X[:, :0], "index": [[3]]}, IndexError, ["index 3"]),
+    ("take_along_axis_grad", {"out_grad": X}, ValueError, ["out_grad", "(3, 5)", "(2, 5)"]),
+    # Offsets
+    (SCANS, {"offsets": np.array([1, 3])}, ValueError, ["offsets starts at 1"]),
+    (SCANS, {"offsets": np.array([0, 2])}, ValueError, ["offsets ends at 2", "3"]),
+    (SCANS, {"offsets": np.uint8([0, 4])}, ValueError, ["offsets ends at 4", "3"]),
+    (SCANS, {"offsets": np.array([0])}, ValueError, ["offsets ends at 0", "3"]),
+    (SCANS, {"offsets": np.int8([0, -1, 3])}, ValueError, ["offsets falls from 0 to -1"]),
+    (SCANS, {"offsets": np.array([0, 2, 1, 3])}, ValueError, ["falls from 2 to 1 at position 2"]),
+    (SCANS, {"offsets": np.array([0, 2**32 + 1, 3])}, ValueError, [str(2**32 + 1)]),
+    (SCANS, {"offsets": np.uint64([0, 2**63, 3])}, ValueError, [str(2**63)]),
+    (SCANS, {"offsets": [0, 2**70]}, ValueError, [str(2**70)]),
+    (SCANS, {"offsets": []}, ValueError, ["offsets is empty"]),
+    (SCANS, {"offsets": np.int32([])}, ValueError, ["offsets is empty"]),
+    (SCANS, {"offsets": np.array([[0, 3]])}, ValueError, ["offsets", "(1, 2)", "1-D"]),
+    (SCANS, {"offsets": 3}, ValueError, ["offsets", "()", "1-D"]),
+    (SCANS, {"offsets": [0.0, 3.0]}, TypeError, ["offsets", "float64"]),
+    ("cumsum cumprod", {"x": X[:0], "offsets": [0, 1]}, ValueError, ["offsets ends at 1"]),
+    # Recurrences
+    (RECURRING, {"a": ROWS}, ValueError, ["a of shape (2, 5)", "(3, 5)"]),
+    (RECURRING, {"a": X[None]}, ValueError, ["a of shape (1, 3, 5)", "(3, 5)"]),
+    (RECURRING, {"initial": X[:1]}, ValueError, ["initial of shape (1, 5)", "(5,)"]),
+    (RECURRING, {"a": INT8}, TypeError, ["a has dtype int8"]),
+    (RECURRING, {"a": 1j}, TypeError, ["a has dtype complex128"]),
+    (RECURRING, {"a": [1j]}, TypeError, ["complex128"]),
+    (RECURRING, {"initial": INT8[0]}, TypeError, ["initial", "int8"]),
+    ("linear_recurrence", {"b": INT8}, TypeError, ["b has dtype int8"]),
+    ("linear_recurrence", {"b": exact(())}, AxisError, ["axis"]),
+    ("linear_recurrence_grad", {"h": INT8}, TypeError, ["h has dtype int8"]),
+    ("linear_recurrence_grad", {"needs": (True, True)}, ValueError, ["needs", "2", "3"]),
+    (f"{SCAN_GRADS} linear_recurrence_grad", {"out_grad": ROWS}, ValueError, ["(2, 5)", "(3, 5)"]),
+    (SCAN_GRADS, {"axis": None}, ValueError, ["out_grad", "(3, 5)", "(15,)"]),
+    # Shapes
+    (WITH_X_SHAPE, {"x_shape": (-3, 5)}, ValueError, ["x_shape", "-3"]),
+    (WITH_X_SHAPE, {"x_shape": (3.0, 5)}, TypeError, ["x_shape"]),
+    (WITH_X_SHAPE, {"x_shape": None}, TypeError, ["x_shape"]),
+    ("cumsum_grad", {"x_shape": (5, 3)}, ValueError, ["x_shape", "(5, 3)", "(3, 5)"]),
+    ("cumsum_grad", {"out_grad": ROW, "axis": None}, ValueError, ["x_shape"]),
+    ("cumsum_grad", {"out_grad": ROW, "axis": None, "x_shape": (2, 3)}, ValueError, ["(5,)"]),
+    ("cumsum_grad", {"axis": None, "x_shape": SHAPE}, ValueError, ["out_grad", "(3, 5)"]),
+    ("unstack", {"num": 4}, ValueError, ["num", "4", "3"]),
+    ("stack", {"xs": []}, ValueError, ["xs"]),
+    ("stack", {"xs": [ROW, ROW, ROW[:1]]}, ValueError, ["xs", "(5,)", "(1,)"]),
+    ("stack", {"xs": [ROW, None, ROW]}, TypeError, ["xs"]),
+    ("stack", {"xs": 3}, TypeError, ["xs"]),
+    ("unstack_grad", {"out_grads": [ROW, None, X]}, ValueError, ["out_grads", "(5,)", "(3, 5)"]),
+    ("unstack_grad", {"out_grads": [None] * 3}, ValueError, ["x_shape", "dtype"]),
+    ("unstack_grad", {"out_grads": [None] * 3, "x_shape": SHAPE}, ValueError, ["dtype"]),
+    ("unstack_grad", {"out_grads": [None] * 3, "dtype": "f4"}, ValueError, ["x_shape"]),
+    ("unstack_grad", {"x_shape": (4, 5)}, ValueError, ["4", "3"]),
+    ("unstack_grad", {"x_shape": (3, 6)}, ValueError, ["6", "5"]),
+    ("mean_all_grad", {"out_grad": ROW}, ValueError, ["out_grad", "5"]),
+    ("mean_all_grad", {"out_grad": ROW[:0]}, ValueError, ["out_grad", "0"]),
+    ("sum_grad mean_grad", {"out_grad": ROW[None]}, ValueError, ["out_grad", "(1, 5)", "(5,)"]),
+    ("sum_grad mean_grad", {"keepdims": True}, ValueError, ["out_grad", "(1, 5)", "(5,)"]),
+    ("sum_grad mean_grad", {"out_grad": ROW[:1]}, ValueError, ["out_grad", "(1,)", "(5,)"]),
+    ("expand", {"shape": (3, 4)}, ValueError, ["(5,)", "(3, 4)"]),
+    ("expand", {"shape": (3, 1)}, ValueError, ["(5,)", "(3, 1)"]),
+    ("expand", {"shape": ()}, ValueError, ["(5,)", "()"]),
+    ("expand", {"shape": (-1, 5)}, ValueError, ["shape", "-1"]),
+    ("expand", {"shape": (3, -2)}, ValueError, ["shape", "-2"]),
+    ("expand", {"shape": (1,) * 70 + (5,)}, ValueError, ["shape"]),
+    ("expand_grad", {"x_shape": (3,)}, ValueError, ["(3,)", "(3, 5)"]),
+    ("expand_grad", {"x_shape": (1, 3, 5)}, ValueError, ["(1, 3, 5)", "(3, 5)"]),
+    # Masks
+    (MASKING, {"mask": MASK[:, 0]}, ValueError, ["mask", "(3,)", "(3, 5)"]),
+    (MASKING, {"mask": MASK.astype(np.int32)}, TypeError, ["mask", "int32"]),
+    (MASKING, {"mask": MASK.astype(np.float32)}, TypeError, ["mask", "float32"]),
+    (MASKING, {"mask": np.ma.array(MASK)}, TypeError, ["mask"]),
+    (MASKING, {"size": -1}, ValueError, ["size", "-1"]),
+    (MASKING, {"size": 11.0}, TypeError, ["size"]),
+    (
+        "masked_select",
+        {"x": INT8, "size": 20, "fill_value": 300},
+        ValueError,
+        ["fill_value", "300"],
+    ),
+    ("masked_select", {"x": INT8.view("u1"), "size": 20, "fill_value": -1}, ValueError, ["-1"]),
+    ("masked_select", {"x": INT8, "size": 20, "fill_value": 0.5}, TypeError, ["fill_value"]),
+    ("masked_select", {"size": 20, "fill_value": 1j}, TypeError, ["fill_value"]),
+    ("masked_select", {"size": 20, "fill_value": [1, 2]}, ValueError, ["fill_value"]),
+    ("masked_select_grad", {"out_grad": exact(10)}, ValueError, ["out_grad", "10", "11"]),
+    ("masked_select_grad", {"out_grad": exact(12)}, ValueError, ["out_grad", "12", "11"]),
+    ("masked_select_grad", {"out_grad": exact(0)}, ValueError, ["out_grad", "0", "11"]),
+    ("masked_select_grad", {"mask": np.array(False)}, ValueError, ["out_grad", "0", "11"]),
+    ("masked_select_grad", {"mask": MASK[:, :1]}, ValueError, ["out_grad", "15", "11"]),
+    ("masked_select_grad", {"out_grad": exact((11, 1))}, ValueError, ["out_grad", "(11, 1)"]),
+    ("masked_select_grad", {"size": 12}, ValueError, ["out_grad", "11", "12"]),
+    # dtypes
+    (REAL_X, {"x": INT8}, TypeError, ["x has dtype int8", "real floating"]),
+    (REAL_X, {"x": X.astype("c8")}, TypeError, ["x has dtype complex64"]),
+    (REAL_GRADS, {"out_grad": INT8}, TypeError, ["out_grad has dtype int8"]),
+    ("cumsum sum", {"dtype": np.int32}, TypeError, ["float32", "int32"]),
+    ("cumsum sum", {"x": INT8, "dtype": np.uint8}, TypeError, ["int8", "uint8"]),
+    ("cumsum sum", {"x": INT8, "dtype": bool}, TypeError, ["int8", "bool"]),
+    ("cumsum sum mean", {"x": X.astype("c8"), "dtype": "f4"}, TypeError, ["complex64", "float32"]),
+    ("cumsum sum mean unstack_grad", {"dtype": object}, TypeError, ["dtype", "object"]),
+    ("cumsum sum mean unstack_grad", {"dtype": "no such"}, TypeError, ["dtype"]),
+    ("mean", {"x": INT8, "dtype": np.int64}, TypeError, ["dtype", "int64"]),
+    ("mean_all_grad", {"out_grad": np.array([1])}, TypeError, ["out_grad", "int64"]),
+    ("mean_all_grad", {"out_grad": np.array([True])}, TypeError, ["out_grad", "bool"]),
+    ("mean_grad", {"out_grad": INT8[0]}, TypeError, ["out_grad", "int8"]),
+    ("cumsum sum unstack", {"x": [[1, 2], [3]]}, ValueError, ["x"]),
+]
+
+IMPOSSIBLE = [
+    ("expand", {"shape": (HUGE, 5)}),
+    ("expand", {"shape": (HUGE, HUGE, 5)}),
+    ("mean_all_grad", {"x_shape": (HUGE, 5)}),
+    ("mean_all_grad", {"x_shape": (2**70,)}),
+    ("sum_grad", {"x_shape": (HUGE, 5)}),
+    ("mean_grad", {"x_shape": (HUGE, 5)}),
+    ("index_select_grad", {"x_shape": (HUGE, 5)}),
+    ("take_along_axis_grad", {"x_shape": (HUGE, 5)}),
+    ("segment_sum", {"num_segments": HUGE}),
+    ("segment_max", {"num_segments": 2**70}),
+    ("masked_select", {"size": HUGE}),
+    ("masked_select_grad", {"x_shape": (HUGE, 5), "mask": np.array(False), "size": 11}),
+    ("unstack_grad", {"out_grads": [None], "x_shape": (1, HUGE), "dtype": "float32"}),
+    ("cumsum", {"x": np.broadcast_to(ROW, (HUGE, 5))}),
+]
+
+
+def assert_refused(backend, name, arguments, error, words):
+    """`arguments` are already where the back end takes them from."""
+    outs = arrays_in(arguments.get("out"))
+    before = [backend.get(out).copy() for out in outs]
+    with pytest.raises(error) as raised:
+        getattr(gradops, name)(**arguments)
+    message = str(raised.value)
+    assert raised.type is error
+    assert re.search(rf"\b{name}\b", message), message
+    assert all(word in message.replace(name, "", 1) for word in words), message
+    for out, original in zip(outs, before, strict=True):
+        assert backend.get(out).tobytes() == original.tobytes()
+
+
+def valid_out(name, make=poisoned):
+    return map_arrays(lambda x: make(x.shape, x.dtype), getattr(twins, name)(**VALID[name]))
+
+
+@pytest.mark.parametrize(
+    ("names", "changes", "error", "words"),
+    FAULTS,
+    ids=[f"{names.split()[0]}-{'-'.join(changes)}-" for names, changes, *_ in FAULTS],
+)
+def test_bad_argument(backend, names, changes, error, words):
+    for name in names.split():
+        arguments = VALID[name] | changes
+        assert_refused(backend, name, backend.put(arguments), error, words)
+        if "x" not in changes and "size" not in changes:
+            arguments["out"] = valid_out(name)
+            assert_refused(backend, name, backend.put(arguments), error, words)
+
+
+@pytest.mark.parametrize("kind", ["O", "U3", "S3", "M8[s]", "m8[s]", "V4", "f4,f4", "masked"])
+def test_data_of_another_kind(backend, kind):
+    def convert(x):
+        return np.ma.array(x) if kind == "masked" else np.zeros(x.shape, kind)
+
+    for name in OPERATIONS:
+        argument, data = next(iter(VALID[name].items()))
+        arguments = VALID[name] | {argument: map_arrays(convert, data), "out": valid_out(name)}
+        assert_refused(backend, name, backend.put(arguments), TypeError, [argument])
+
+
+@pytest.mark.skipif(np.dtype(np.longdouble).itemsize == 8, reason="long double is float64 here")
+def test_long_double(backend):
+    assert_refused(backend, "cumsum", {"x": X.astype(np.longdouble)}, TypeError, ["x"])
+
+
+@pytest.mark.parametrize(("name", "changes"), IMPOSSIBLE)
+def test_impossible_size(backend, name, changes):
+    with pytest.raises(MemoryError, match=rf"\b{name}\b.*\d"):
+        backend.run(name, **VALID[name] | changes)
+    assert backend.run("cumsum", np.arange(3)).tolist() == [0, 1, 3]
+
+
+@pytest.mark.parametrize("name", ["sum", "mean", "mean_all", "cumsum"])
+def test_an_impossibly_long_broadcast_view(backend, name):
+    with pytest.raises(MemoryError, match=name):
+        getattr(gradops, name)(np.broadcast_to(np.float32(1), (2**50,)))
+
+
+@pytest.mark.parametrize("position", [0, 77_777, -1])
+@pytest.mark.parametrize("name", INDEXING.split())
+def test_one_bad_index_among_many(backend, name, position):
+    index = random_index(300_001, 3)
+    index[position] = 123_456
+    rows = exact((len(index), 5))
+    changes = {"index_add": {"value": rows}, "index_select_grad": {"out_grad": rows}}
+    out = {"index_select": rows, "index_add_grad": (X, rows)}.get(name, X)
+    arguments = VALID[name] | changes.get(name, {}) | {"index": index}
+    arguments["out"] = map_arrays(lambda x: poisoned(x.shape, x.dtype), out)
+    assert_refused(backend, name, backend.put(arguments), IndexError, ["123456"])
+
+
+@pytest.mark.parametrize("shape", [(3, 0), (0, 2)], ids=str)
+def test_bad_index_even_where_the_result_is_empty(backend, shape):
+    x, index, value = exact(shape), np.array([shape[0]]), exact((1, shape[1]))
+    for name, arguments in [
+        ("index_select", {"x": x}),
+        ("index_add", {"x": x, "value": value}),
+        ("index_add_grad", {"out_grad": x}),
+        ("index_select_grad", {"out_grad": value, "x_shape": shape}),
+    ]:
+        assert_refused(backend, name, backend.put(arguments | {"index": index}), IndexError, [])
+
+
+def read_only(shape, dtype):
+    return np.broadcast_to(poisoned(shape, dtype), shape)
+
+
+BAD_OUTS = {
+    "longer": (lambda shape, dtype: poisoned((*shape[:-1], 77), dtype), ValueError),
+    "extra-axis": (lambda shape, dtype: poisoned((1, *shape), dtype), ValueError),
+    "narrower": (lambda shape, dtype: poisoned(shape, np.float16), TypeError),
+    "integer": (lambda shape, dtype: poisoned(shape, np.int32), TypeError),
+    "byte-swapped": (lambda shape, dtype: poisoned(shape, dtype.newbyteorder()), TypeError),
+    "masked": (lambda shape, dtype: np.ma.array(poisoned(shape, dtype)), TypeError),
+    "buffer": (lambda shape, dtype: memoryview(poisoned(shape, dtype)), TypeError),
+    "read-only": (read_only, ValueError),
+}
+
+
+@pytest.mark.parametrize("fault", BAD_OUTS)
+def test_bad_out(backend, fault):
+    make, error = BAD_OUTS[fault]
+    place = backend.put if fault in ("longer", "extra-axis", "narrower", "integer") else dict
+    for name in OPERATIONS:
+        out = valid_out(name, make)
+        if isinstance(out, tuple):
+            out = (*valid_out(name)[:-1], out[-1])
+        assert_refused(backend, name, place(VALID[name] | {"out": out}), error, ["out"])
+
+
+@pytest.mark.parametrize("stride", [0, 4], ids=["zero-stride", "windows"])
+def test_out_that_overlaps_itself(backend, stride):
+    def overlapping(shape, dtype):
+        memory = poisoned(64, dtype)
+        return backend.share(memory, as_strided(memory, shape, [stride] * len(shape)))[1]
+
+    for name in OPERATIONS:
+        out = valid_out(name, overlapping)
+        if arrays_in(out)[0].ndim > (1 if stride else 0):
+            arguments = backend.put(VALID[name]) | {"out": out}
+            assert_refused(backend, name, arguments, ValueError, ["out", "overlap"])
+
+
+@pytest.mark.parametrize(
+    "name", ["unstack", "stack_grad", "index_add_grad", "linear_recurrence_grad"]
+)
+def test_bad_sequence_of_outs(backend, name):
+    refused = partial(assert_refused, backend, name, error=ValueError, words=["out"])
+    arguments, outs = backend.put(VALID[name]), backend.put(valid_out(name))
+    refused(arguments | {"out": outs[:-1]})
+    refused(arguments | {"out": (*outs, None)})
+
+    memory = poisoned(64, np.float32)
+    first, last = outs[0], outs[-1]
+    _, first, last = backend.share(
+        memory,
+        memory[: first.size].reshape(first.shape),
+        memory[first.size - 1 :][: last.size].reshape(last.shape),
+    )
+    refused(arguments | {"out": (first, *outs[1:-1], last)})
+
+
+def test_host_out_beside_a_device_input(backend):
+    if not backend.resident:
+        pytest.skip("needs device arrays")
+    for name in OPERATIONS:
+        arguments = backend.put(VALID[name]) | {"out": valid_out(name)}
+        assert_refused(backend, name, arguments, ValueError, ["out"])
+
+
+def test_a_refusal_leaves_the_device_usable(backend):
+    for _ in range(3):
+        with pytest.raises(IndexError):
+            backend.run("index_select", X, np.array([9]))
+        assert_same_bits(backend.run("index_select", X, INDEX), X[INDEX])
+
+
+@pytest.mark.parametrize(
+    ("name", "args", "options", "shown"),
+    [
+        ("index_select", (np.ones(3), 0, [1]), {}, "index_select(x, index, *, axis=0, out=None)"),
+        ("index_select", (np.ones(3), [1]), {"dim": 0}, "index_select(x, index, *, axis=0"),
+        ("index_add", (np.ones(3), 0, [1], [1]), {}, "index_add(x, index, value, *, axis=0"),
+        ("take_along_axis", (np.ones(3), 0, np.array([1])), {}, "take_along_axis(x, index, axis="),
+        ("sum_grad", (np.ones(3), 1), {}, "sum_grad(out_grad, x_shape, axis=None"),
+        ("mean_grad", (np.ones(3), -1), {}, "mean_grad(out_grad, x_shape, axis=None"),
+    ],
+)
+def test_another_librarys_order_of_arguments_shows_the_right_call(name, args, options, shown):
+    with pytest.raises((TypeError, ValueError), match=f"^{name}: ") as caught:
+        getattr(gradops, name)(*args, **options)
+    assert f"the call is {shown}" in str(caught.value)

@@ -1,0 +1,1 @@
+"""Tests of threads, processes, devices, memory and configuration."""

@@ -1,0 +1,25 @@
+"""What each driver's compiler makes of every kernel. `.ci/with-driver` chooses the driver."""
+
+import pytest
+from support import every_kernel, variants
+from support.backends import BACKENDS
+
+check = next(backend for backend in BACKENDS if backend.resident).check
+
+
+@pytest.fixture(scope="module")
+def launched():
+    return set()
+
+
+@pytest.mark.parametrize("case", every_kernel.CASES)
+def test_every_operation(case, launched, monkeypatch):
+    limits, calls = every_kernel.limits_and_calls(case)
+    with variants.limited(**limits):
+        every_kernel.note_launches(launched, monkeypatch)
+        for name, args, options in calls:
+            check(name, *args, **options)
+
+
+def test_no_kernel_was_left_out(launched):
+    assert launched == every_kernel.kernel_names()

@@ -1,0 +1,245 @@
+"""The back ends that the one suite runs on, and how a result on each is judged."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable
+from functools import partial
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import gradops
+from gradops._cpu import backend as cpu_backend
+from gradops._cpu import kernels
+from gradops._ext import small
+from support import twins, variants
+from support.arrays import DTYPES, INEXACT, NEED_FLOAT64, assert_close, assert_same_bits
+
+# The operations that do no arithmetic, and so keep every bit on every device.
+MOVES = {
+    "expand",
+    "index_add_grad",
+    "index_select",
+    "masked_select",
+    "segment_sum_grad",
+    "stack",
+    "stack_grad",
+    "sum_grad",
+    "take_along_axis",
+    "unstack",
+    "unstack_grad",
+}
+EXTREMES = {"segment_max", "segment_min"}
+MEANS = {"mean", "mean_all"}
+SHARES = {"mean_grad", "mean_all_grad", "segment_mean_grad", "segment_max_grad", "segment_min_grad"}
+DIVISIONS = {*MEANS, *SHARES, "segment_mean"}
+# The operations whose order is free and whose every step rounds, on any data.
+CHAINS = {
+    f"{name}{suffix}"
+    for name in ("cumprod", "logcumsumexp", "linear_recurrence")
+    for suffix in ("", "_grad")
+}
+# The positions of the arguments whose signs cancel, where that is not just the first.
+_MULTIPLIED = {
+    "index_add": [0, 2],
+    "cumprod_grad": [0, 1],
+    "linear_recurrence": [0, 1],
+    "linear_recurrence_grad": [0, 1, 2],
+}
+
+FEW_DTYPES = [np.dtype(name) for name in ("int64", "float16", "float32")]
+
+
+def map_arrays(function, value):
+    """Apply `function` to each array in nested lists, tuples and dicts."""
+    if isinstance(value, dict):
+        return {key: map_arrays(function, item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(map_arrays(function, item) for item in value)
+    is_array = isinstance(value, np.ndarray) or hasattr(value, "base_data")
+    return function(value) if is_array else value
+
+
+def arrays_in(value):
+    found = []
+    map_arrays(found.append, value)
+    return found
+
+
+def _fits_device(x):
+    """Whether a PyOpenCL array can have the dtype and strides of `x`."""
+    whole_items = all(stride % x.itemsize == 0 for stride in x.strides)
+    return x.dtype in DTYPES and x.flags.aligned and whole_items
+
+
+def _uncast(name, args, options):
+    """Those that reach a device in their own dtype. The others are cast on the host."""
+    return args[:2] if name == "index_add" else args[1:] if "dtype" in options else args
+
+
+def _sum_of_magnitudes(name, args, options):
+    """A sum of products has errors on the scale of its twin's result for absolute values."""
+
+    def magnitude(x):
+        return None if x is None else abs(twins.cast(x, np.complex128))
+
+    if name == "logcumsumexp":  # a relative error of the sum is an absolute one of its logarithm
+        return np.asarray(1 + magnitude(twins.logcumsumexp(*args, **options)))
+    args = [magnitude(a) if i in _MULTIPLIED.get(name, [0]) else a for i, a in enumerate(args)]
+    if "initial" in options:
+        options = options | {"initial": magnitude(options["initial"])}
+    return getattr(twins, name)(*args, **{k: v for k, v in options.items() if k != "dtype"})
+
+
+@dataclasses.dataclass(frozen=True)
+class Backend:
+    name: str
+    enter: Callable
+    resident: bool = False  # Arguments are PyOpenCL arrays.
+    every_dtype: bool = True  # False where each dtype would cost another compilation.
+    main: bool = False  # Stands for its kind in tests of the front end.
+
+    @property
+    def on_cpu(self):
+        return self.name.startswith("cpu")
+
+    @property
+    def dtypes(self):
+        return DTYPES if self.every_dtype else FEW_DTYPES
+
+    @property
+    def has_float64(self):
+        return gradops.current_device().has_float64
+
+    def put(self, value):
+        """`value` with its arrays where this back end takes them from."""
+
+        def upload(x):
+            return variants.resident(x) if type(x) is np.ndarray and _fits_device(x) else x
+
+        return map_arrays(upload, value) if self.resident else value
+
+    def get(self, value):
+        """`value` with its arrays on the host."""
+        return map_arrays(lambda x: x if isinstance(x, np.ndarray) else gradops.to_host(x), value)
+
+    def share(self, memory, *views):
+        """`put` the 1-D array `memory` and some views of it, so that they still overlap."""
+        if not self.resident:
+            return memory, *views
+        held = self.put(memory)
+
+        def view_of(x):
+            offset = held.offset + x.ctypes.data - memory.ctypes.data
+            where = {"data": held.base_data, "offset": offset, "events": held.events}
+            return type(held)(held.queue, x.shape, x.dtype, strides=x.strides, **where)
+
+        return held, *map(view_of, views)
+
+    def run(self, name, *args, **options):
+        """Call an operation on host arrays and return host arrays."""
+        return self.get(getattr(gradops, name)(*self.put(args), **self.put(options)))
+
+    def check(self, name, *args, reference=twins, **options):
+        """Run an operation and compare it with its twin, as strictly as this device promises.
+
+        Sums are compared by bits, so they need `arrays.exact` data or a `reference` of the same
+        order. `out`, if given, must be returned with the result in it.
+        """
+        out = options.pop("out", None)
+        want = getattr(reference, name)(*args, **options)
+        placed = self.put({} if out is None else {"out": out})
+        call = partial(getattr(gradops, name), *self.put(args), **options, **placed)
+
+        sent = args if self.resident else _uncast(name, args, options)
+        wide = any(x.dtype.newbyteorder("=") in NEED_FLOAT64 for x in arrays_in([sent, want]))
+        if wide and not self.has_float64:
+            with pytest.raises(gradops.DeviceError, match="float64"):
+                call()
+            return
+        got = call()
+        if out is not None:
+            assert list(map(id, arrays_in(got))) == list(map(id, arrays_in(placed)))
+        self.compare(name, self.get(got), want, args, options)
+
+    def compare(self, name, got, want, args, options):
+        label = f"{name}({map_arrays(lambda x: f'{x.dtype}{x.shape}{x.strides}', args)}, {options})"
+        if isinstance(want, tuple):
+            assert type(got) is tuple, label
+            assert [x is None for x in got] == [x is None for x in want], label
+        if name in CHAINS:
+            self._compare_chains(got, want, _sum_of_magnitudes(name, args, options), label)
+            return
+        for x, y in zip(arrays_in(got), arrays_in(want), strict=True):
+            if name in MOVES or y.dtype not in INEXACT:
+                assert_same_bits(x, y, label, nan_payloads=True)
+            elif not self.has_float64 and name not in EXTREMES:
+                is_sum = name not in SHARES
+                slack = 1e-5 * _sum_of_magnitudes(name, args, options) if is_sum else 0
+                assert_close(x, y, label, ulps=4 if name in DIVISIONS else 1, slack=slack)
+            elif name in MEANS:
+                # 64-bit integers are rounded as they are added, in an order that is not promised.
+                rounds = np.asarray(args[0]).dtype.kind in "iu"
+                slack = 1e-13 * _sum_of_magnitudes(name, args, options) if rounds else 0
+                assert_close(x, y, label, slack=slack)
+            else:
+                assert_same_bits(x, y, label)
+
+    def _compare_chains(self, got, want, scales, label):
+        relative, floor = (1e-12, 1e-300) if self.has_float64 else (1e-4, 1e-35)
+        for x, y, scale in zip(*map(arrays_in, (got, want, scales)), strict=True):
+            assert_close(x, y, label, slack=relative * np.nan_to_num(scale, posinf=0) + floor)
+
+
+@contextlib.contextmanager
+def cpu_at(level, shortcuts=False, streaming=False):
+    """Small arrays take the same way as large ones, unless `shortcuts` are allowed."""
+    previous, limit = kernels.level, small.set_limit(0)
+    kernels.use(level)
+    if shortcuts:
+        small.set_limit(limit)
+    try:
+        threshold = 0 if streaming else cpu_backend.STREAM_BYTES
+        with gradops.device("cpu"), mock.patch.object(cpu_backend, "STREAM_BYTES", threshold):
+            yield
+    finally:
+        kernels.use(previous)
+        small.set_limit(limit)
+
+
+@contextlib.contextmanager
+def num_threads(count):
+    gradops.set_num_threads(count)
+    try:
+        yield
+    finally:
+        gradops.set_num_threads(None)
+
+
+def _opencl_backends():
+    """The first variant in full, with host and with device arguments; the others in brief."""
+    (name, enter), *others = variants.VARIANTS.items()
+    return [
+        Backend(name, enter, main=True),
+        Backend(f"{name}-resident", enter, resident=True, main=True),
+        *(Backend(name, enter, every_dtype=False) for name, enter in others),
+    ]
+
+
+LEVELS = list(kernels.available_levels())
+BEST = kernels.level
+THREAD_COUNTS = (1, 2, 3, 8)
+BACKENDS = [
+    *(Backend(f"cpu-{x}", partial(cpu_at, x), main=x == BEST) for x in LEVELS),
+    Backend(f"cpu-{BEST}-shortcuts", partial(cpu_at, BEST, shortcuts=True), main=True),
+    Backend(f"cpu-{BEST}-streaming", partial(cpu_at, BEST, streaming=True), every_dtype=False),
+    *_opencl_backends(),
+]
+
+
+def thread_counts(backend):
+    """Set each thread count in turn, if `backend` uses threads."""
+    for count in THREAD_COUNTS if backend.on_cpu else (None,):
+        with num_threads(count):
+            yield count
