@@ -2,15 +2,16 @@
 
 import numpy as np
 from lifelines.datasets import load_rossi
-from support import samples
 from support.arrays import INEXACT
 from support.backends import arrays_in, map_arrays
+from support.operations import OPERATIONS, sample_calls
+from support.twins import OPINFO
 
 import gradops
 
-FORWARD = [name for name in samples.OPERATIONS if not name.endswith("_grad")]
-NONLINEAR = ["cumprod", "linear_recurrence", "logcumsumexp", "segment_max", "segment_min"]
-LINEAR = [name for name in FORWARD if name not in NONLINEAR]
+FORWARD = [name for name in OPERATIONS if not name.endswith("_grad")]
+LINEAR = [name for name in FORWARD if OPINFO[name].linear]
+NONLINEAR = [name for name in FORWARD if name not in LINEAR]
 
 
 class Call:
@@ -28,21 +29,21 @@ class Call:
         )
         options = {k: convert(v) if isinstance(v, np.dtype) else v for k, v in options.items()}
         result = getattr(module, self.name)(*args, **options)
-        return result if self.name == "unstack" else (result,)
+        return result if OPINFO[self.name].returns_tuple else (result,)
 
     def expected(self):
         return self.run(gradops, self.inputs)
 
 
 def calls(name, dtype="float64"):
-    return [Call(name, args, options) for args, options in samples.calls(name, dtype)]
+    return [Call(name, args, options) for args, options in sample_calls(name, dtype)]
 
 
 def smooth_calls(name, dtype="float64"):
     """With the ties broken, since a maximum has no derivative at one."""
     found = calls(name, dtype)
     rng = np.random.default_rng(0)
-    for call in found if name in ("segment_max", "segment_min") else ():
+    for call in found if OPINFO[name].kinks_at_ties else ():
         call.inputs = [x + rng.uniform(0, 0.1, x.shape) for x in call.inputs]
     return found
 

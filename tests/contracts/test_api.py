@@ -6,10 +6,12 @@ import types
 from importlib import metadata, resources
 
 import pytest
-from support.samples import OPERATIONS
+from support.operations import OPERATIONS
+from support.twins import OPINFO
 
 import gradops
 
+# The released functions. A new operation needs no line here.
 SIGNATURES = """
 cumsum(x, axis=None, *, exclusive=False, reverse=False, dtype=None, offsets=None, out=None)
 cumsum_grad(out_grad, axis, *, exclusive=False, reverse=False, x_shape=None, offsets=None, out=None)
@@ -60,6 +62,7 @@ empty_cache()
 show_config()
 """
 FUNCTIONS = {line.partition("(")[0]: line for line in SIGNATURES.strip().splitlines()}
+NAMES = list(dict.fromkeys([*FUNCTIONS, *OPERATIONS]))
 
 
 def test_public_names():
@@ -68,21 +71,28 @@ def test_public_names():
         for name, value in vars(gradops).items()
         if not name.startswith("_") and not isinstance(value, types.ModuleType)
     }
-    assert public == set(gradops.__all__) - {"__version__"} == {*FUNCTIONS, "DeviceError"}
+    assert public == set(gradops.__all__) - {"__version__"} == {*NAMES, "DeviceError"}
 
 
-@pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.parametrize("name", NAMES)
 def test_signature(name):
     function = getattr(gradops, name)
     parameters = inspect.signature(function).parameters.values()
     bare = inspect.Signature([p.replace(annotation=p.empty) for p in parameters])
-    assert f"{function.__name__}{bare}" == FUNCTIONS[name]
+    assert f"{function.__name__}{bare}" == FUNCTIONS.get(name, f"{name}{bare}")
     assert inspect.getdoc(function)
     assert pickle.loads(pickle.dumps(function)) is function
 
 
 def test_every_operation_has_sample_calls():
-    assert set(OPERATIONS) == {name for name, line in FUNCTIONS.items() if "out=None" in line}
+    """An operation is a public function that takes `out`. Its entry belongs in support/twins/."""
+    functions = {name: getattr(gradops, name) for name in gradops.__all__}
+    with_out = {
+        name
+        for name, function in functions.items()
+        if inspect.isroutine(function) and "out" in inspect.signature(function).parameters
+    }
+    assert set(OPINFO) == set(OPERATIONS) == with_out
 
 
 def test_device_error_is_a_runtime_error():

@@ -5,9 +5,9 @@ from collections import deque
 import numpy as np
 import pandas as pd
 import pytest
-from support import samples
 from support.arrays import assert_same_bits, exact
 from support.backends import arrays_in, map_arrays
+from support.operations import OPERATIONS, sample_calls
 
 import gradops
 
@@ -67,9 +67,9 @@ WRAPPERS = {
 
 
 @pytest.mark.parametrize("kind", WRAPPERS)
-@pytest.mark.parametrize("name", samples.OPERATIONS)
+@pytest.mark.parametrize("name", OPERATIONS)
 def test_every_array_argument(name, kind):
-    (wrap, words), (args, options) = WRAPPERS[kind], samples.calls(name)[0]
+    (wrap, words), (args, options) = WRAPPERS[kind], sample_calls(name)[0]
     for chosen in arrays_in([args, options]):
         spoiled = map_arrays(lambda x, at=chosen: wrap(x) if x is at else x, [args, options])
         with pytest.raises(TypeError, match=f"^{name}: .*{words}"):

@@ -15,11 +15,12 @@ from hypothesis import strategies as st
 from support import samples, spoiling, twins, variants
 from support.arrays import assert_same_bits, exact
 from support.backends import BACKENDS, BEST, arrays_in, cpu_at
+from support.operations import OPERATIONS
 
 import gradops
 
 CALLS = int(os.environ.get("GRADOPS_TEST_BAD_CALLS", 10_000))
-TESTS = len(samples.OPERATIONS) * sum(backend.main for backend in BACKENDS)
+TESTS = len(OPERATIONS) * sum(backend.main for backend in BACKENDS)
 CALLS_FOR_A_SEED = 40  # Hypothesis takes longer over an example than gradops over a call.
 REFUSALS = (ValueError, TypeError, IndexError, MemoryError)
 
@@ -39,7 +40,7 @@ def outcome(backend, name, options, place):
 
 
 @pytest.mark.front_end
-@pytest.mark.parametrize("name", samples.OPERATIONS)
+@pytest.mark.parametrize("name", OPERATIONS)
 def test_a_result_or_the_same_error_everywhere(backend, name, record_property):
     refused = []
 

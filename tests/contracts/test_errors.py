@@ -10,60 +10,18 @@ from numpy.lib.stride_tricks import as_strided
 from support import twins
 from support.arrays import assert_same_bits, exact, poisoned, random_index
 from support.backends import arrays_in, map_arrays
-from support.samples import OPERATIONS
+from support.operations import OPERATIONS
+from support.samples import INDEX, MASK, ROW, ROWS, X
+from support.twins import OPINFO
 
 import gradops
 
 pytestmark = pytest.mark.front_end
 
-SHAPE = (3, 5)
-X, ROW, ROWS = exact(SHAPE), exact(5), exact((2, 5))
-INDEX, MASK = np.array([2, 0]), np.arange(15).reshape(SHAPE) < 11
-
-# A valid call of each operation, its data first. Each fault below changes some arguments.
-VALID = {
-    "cumsum": {"x": X, "axis": 0},
-    "cumsum_grad": {"out_grad": X, "axis": 0},
-    "unstack": {"x": X},
-    "unstack_grad": {"out_grads": [ROW, None, ROW]},
-    "stack": {"xs": [ROW, ROW, ROW]},
-    "stack_grad": {"out_grad": X},
-    "index_add": {"x": X, "index": INDEX, "value": ROWS},
-    "index_add_grad": {"out_grad": X, "index": INDEX},
-    "index_select": {"x": X, "index": INDEX},
-    "index_select_grad": {"out_grad": ROWS, "index": INDEX, "x_shape": SHAPE},
-    "mean_all": {"x": X},
-    "mean_all_grad": {"out_grad": exact(1), "x_shape": SHAPE},
-    "mean": {"x": X, "axis": 0},
-    "mean_grad": {"out_grad": ROW, "x_shape": SHAPE, "axis": 0},
-    "sum": {"x": X, "axis": 0},
-    "sum_grad": {"out_grad": ROW, "x_shape": SHAPE, "axis": 0},
-    "expand": {"x": ROW, "shape": SHAPE},
-    "expand_grad": {"out_grad": X, "x_shape": (5,)},
-    "masked_select": {"x": X, "mask": MASK},
-    "masked_select_grad": {"out_grad": exact(11), "mask": MASK, "x_shape": SHAPE},
-    "cumprod": {"x": X, "axis": 0},
-    "cumprod_grad": {"out_grad": X, "x": X, "axis": 0},
-    "logcumsumexp": {"x": X, "axis": 0},
-    "logcumsumexp_grad": {"out_grad": X, "x": X, "axis": 0},
-    "linear_recurrence": {"b": X, "a": ROW, "axis": 0, "initial": ROW},
-    "linear_recurrence_grad": {"out_grad": X, "a": ROW, "h": X, "axis": 0, "initial": ROW},
-    "segment_sum": {"x": ROWS, "index": INDEX, "num_segments": 3},
-    "segment_sum_grad": {"out_grad": X, "index": INDEX},
-    "segment_mean": {"x": ROWS, "index": INDEX, "num_segments": 3},
-    "segment_mean_grad": {"out_grad": X, "index": INDEX},
-    "segment_max": {"x": ROWS, "index": INDEX, "num_segments": 3},
-    "segment_max_grad": {"out_grad": X, "x": ROWS, "index": INDEX},
-    "segment_min": {"x": ROWS, "index": INDEX, "num_segments": 3},
-    "segment_min_grad": {"out_grad": X, "x": ROWS, "index": INDEX},
-    "take_along_axis": {"x": X, "index": INDEX[:, None], "axis": 0},
-    "take_along_axis_grad": {
-        "out_grad": ROWS,
-        "index": INDEX[:, None],
-        "x_shape": SHAPE,
-        "axis": 0,
-    },
-}
+SHAPE = X.shape
+# Each fault below changes some arguments of these calls.
+VALID = {name: info.valid for name, info in OPINFO.items()}
+SEVERAL_RESULTS = [name for name in OPERATIONS if OPINFO[name].returns_tuple]
 
 INDEXING = "index_add index_add_grad index_select index_select_grad"
 REDUCING = "sum mean sum_grad mean_grad"
@@ -393,9 +351,7 @@ def test_out_that_overlaps_itself(backend, stride):
             assert_refused(backend, name, arguments, ValueError, ["out", "overlap"])
 
 
-@pytest.mark.parametrize(
-    "name", ["unstack", "stack_grad", "index_add_grad", "linear_recurrence_grad"]
-)
+@pytest.mark.parametrize("name", SEVERAL_RESULTS)
 def test_bad_sequence_of_outs(backend, name):
     refused = partial(assert_refused, backend, name, error=ValueError, words=["out"])
     arguments, outs = backend.put(VALID[name]), backend.put(valid_out(name))

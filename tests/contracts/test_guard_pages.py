@@ -7,9 +7,10 @@ from functools import partial
 
 import numpy as np
 import pytest
-from support import samples, shaped, twins
+from support import shaped, twins
 from support.arrays import exact, factors, random_index, random_mask
 from support.backends import map_arrays
+from support.operations import OPERATIONS, sample_calls, takes
 from support.samples import call
 
 pytestmark = [
@@ -44,8 +45,8 @@ def check_guarded(backend, side, name, args, options):
 
 
 def test_every_operation(backend, dtype, side):
-    for name in samples.OPERATIONS:
-        for args, options in samples.calls(name, dtype):
+    for name in OPERATIONS:
+        for args, options in sample_calls(name, dtype):
             check_guarded(backend, side, name, args, options)
 
 
@@ -80,7 +81,7 @@ def test_ragged_ends(backend, dtype, side):
 
 
 def test_short_last_runs_of_a_split_axis(backend, dtype, side):
-    if not samples.takes("cumprod", dtype):
+    if not takes("cumprod", dtype):
         pytest.skip("chains are real")
     for shape in ((1301, 1), (1301, 3), (1301, 37)):
         x, a = exact(shape, dtype), factors((shape[0], 1), dtype)

@@ -5,9 +5,10 @@ import warnings
 
 import numpy as np
 import pytest
-from support import samples, twins
+from support import twins
 from support.arrays import assert_same_bits, exact
 from support.backends import arrays_in, map_arrays
+from support.operations import OPERATIONS, sample_calls
 
 import gradops
 
@@ -41,8 +42,8 @@ CONTAINERS = {
 def test_every_argument_in_a_container(backend, container):
     if container == "list" and not backend.has_float64:
         pytest.skip("lists of floats are float64")
-    for name in samples.OPERATIONS:
-        for args, options in samples.calls(name, "int64" if container == "list" else "float32"):
+    for name in OPERATIONS:
+        for args, options in sample_calls(name, "int64" if container == "list" else "float32"):
             got = getattr(gradops, name)(*map_arrays(CONTAINERS[container], args), **options)
             assert all(type(x) is np.ndarray for x in arrays_in(got)), name
             backend.compare(name, got, getattr(twins, name)(*args, **options), args, options)

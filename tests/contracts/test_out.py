@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from support import samples, twins
+from support import twins
 from support.arrays import (
     OUT_LAYOUTS,
     assert_same_bits,
@@ -16,11 +16,13 @@ from support.arrays import (
     random_mask,
 )
 from support.backends import arrays_in, map_arrays, num_threads
+from support.operations import OPERATIONS, sample_calls
+from support.twins import OPINFO
 
 import gradops
 
-every_operation = pytest.mark.parametrize("name", samples.OPERATIONS)
-SEVERAL_RESULTS = ["unstack", "stack_grad", "index_add_grad", "linear_recurrence_grad"]
+every_operation = pytest.mark.parametrize("name", OPERATIONS)
+SEVERAL_RESULTS = [name for name in OPERATIONS if OPINFO[name].returns_tuple]
 
 
 def blank_like(want, layout="c"):
@@ -28,7 +30,7 @@ def blank_like(want, layout="c"):
 
 
 def first_call(name):
-    args, options = samples.calls(name)[0]
+    args, options = sample_calls(name)[0]
     return args, options, getattr(twins, name)(*args, **options)
 
 
@@ -38,16 +40,16 @@ def first_call(name):
 def test_any_layout_is_filled_and_returned(backend, dtype, layout):
     if backend.resident and layout in ("unaligned", "record-field"):
         pytest.skip("a device array is aligned")
-    for name in samples.OPERATIONS:
-        for args, options in samples.calls(name, dtype):
+    for name in OPERATIONS:
+        for args, options in sample_calls(name, dtype):
             out = blank_like(getattr(twins, name)(*args, **options), layout)
             backend.check(name, *args, **options, out=out)
 
 
 @pytest.mark.parametrize("step", [1, 2, -1])
 def test_nothing_beside_out_is_written(backend, step):
-    for name in samples.OPERATIONS:
-        for args, options in samples.calls(name):
+    for name in OPERATIONS:
+        for args, options in sample_calls(name):
             want = getattr(twins, name)(*args, **options)
             if isinstance(want, tuple):
                 continue
@@ -66,7 +68,7 @@ def test_nothing_beside_out_is_written(backend, step):
 @pytest.mark.front_end
 def test_overlap_with_each_input(backend, name, shift):
     """`out` lies over one argument at a time, be that the data, the index or the mask."""
-    for args, options in samples.calls(name):
+    for args, options in sample_calls(name):
         want = getattr(twins, name)(*args, **options)
         if not arrays_in(want):
             continue

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from support import scan_order, twins
 from support.arrays import assert_close, assert_same_bits, cancelling, random_index
-from support.samples import OPERATIONS
+from support.operations import OPERATIONS
+from support.twins.scan import scan_with
 
 import gradops
 
@@ -40,7 +41,7 @@ def test_scan_model_is_the_documented_order():
 @pytest.mark.parametrize("chains", [(8, 32, 32), (16, 8, 64), (16, 16, 16), (16, 16, 64)])
 def test_cancelling_float32_tells_other_orders_apart(chains):
     x = cancelling((200_000,))
-    other = twins.scan_with(partial(scan_order.prefix_sums, chains=chains), x)
+    other = scan_with(partial(scan_order.prefix_sums, chains=chains), x)
     assert (other != scan_order.cumsum(x)).mean() > 0.01
 
 

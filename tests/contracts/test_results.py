@@ -5,9 +5,9 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from support import samples
 from support.arrays import assert_same_bits, exact, lay_out
 from support.backends import arrays_in, map_arrays
+from support.operations import OPERATIONS, sample_calls
 from support.samples import call
 
 import gradops
@@ -36,10 +36,10 @@ IDENTITIES = {
 }
 
 
-@pytest.mark.parametrize("name", samples.OPERATIONS)
+@pytest.mark.parametrize("name", OPERATIONS)
 @pytest.mark.parametrize("layout", ["c", "fortran", "read-only", "byte-swapped"])
 def test_results_are_new_plain_arrays(backend, name, layout):
-    for args, options in samples.calls(name) + ([IDENTITIES[name]] if name in IDENTITIES else []):
+    for args, options in sample_calls(name) + ([IDENTITIES[name]] if name in IDENTITIES else []):
         inputs = backend.put(map_arrays(partial(lay_out, layout=layout), args))
         on_device = any(type(x) is not np.ndarray for x in arrays_in(inputs))
         returned = getattr(gradops, name)(*inputs, **options)

@@ -4,9 +4,10 @@ import re
 
 import numpy as np
 import pytest
-from support import samples, variants
+from support import variants
 from support.arrays import DTYPES, NEED_FLOAT64, assert_close
 from support.fresh_python import output_of
+from support.operations import OPERATIONS, sample_calls
 
 import gradops
 
@@ -40,8 +41,8 @@ def test_no_program_mentions_double(monkeypatch, small):
 
         monkeypatch.setattr(Stream, "launch", plan_only)
         for dtype in set(DTYPES) - set(NEED_FLOAT64):
-            for name in samples.OPERATIONS:
-                for args, options in samples.calls(name, dtype):
+            for name in OPERATIONS:
+                for args, options in sample_calls(name, dtype):
                     if dtype.kind not in "biu" or not name.startswith("mean"):
                         getattr(gradops, name)(*args, **options)
         long = np.ones(1 << 18, np.float32)

@@ -4,9 +4,10 @@ from functools import partial
 
 import numpy as np
 import pytest
-from support import samples, twins
+from support import twins
 from support.arrays import assert_same_bits, exact, poisoned
 from support.backends import BACKENDS, arrays_in, map_arrays
+from support.operations import OPERATIONS, sample_calls
 
 import gradops
 
@@ -30,14 +31,14 @@ def plans(queue, monkeypatch):
 
 
 @pytest.mark.parametrize("with_out", [False, True], ids=["new", "out"])
-@pytest.mark.parametrize("name", samples.OPERATIONS)
+@pytest.mark.parametrize("name", OPERATIONS)
 def test_other_values_in_the_same_layouts(plans, name, with_out):
     def vary(x, turn):
         """Indices and masks too, which a replay must read afresh."""
         return np.asarray(x * 2**turn if x.dtype.kind == "f" else np.roll(x, turn))
 
     # `check` leaves options on the host, from where they would be uploaded every time.
-    args, options = next(call for call in samples.calls(name) if not arrays_in(call[1]))
+    args, options = next(call for call in sample_calls(name) if not arrays_in(call[1]))
     for turn in range(3):
         plans.clear()
         varied = map_arrays(partial(vary, turn=turn), args)

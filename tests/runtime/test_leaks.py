@@ -7,9 +7,10 @@ from inspect import signature
 
 import numpy as np
 import pytest
-from support import fresh_python, samples, twins
+from support import fresh_python, twins
 from support.arrays import exact, poisoned
 from support.backends import BACKENDS, arrays_in, map_arrays
+from support.operations import OPERATIONS, sample_calls
 from support.samples import call
 
 import gradops
@@ -26,8 +27,8 @@ def mixed_calls(backend):
     def out_of_range(x):
         return np.full_like(x, 1000) if x.dtype.kind in "iu" else x
 
-    for name in samples.OPERATIONS:
-        for args, options in samples.calls(name)[:2]:
+    for name in OPERATIONS:
+        for args, options in sample_calls(name)[:2]:
             want = getattr(twins, name)(*args, **options)
             for dtype, errors in (("float32", ()), ("int8", TypeError)):
                 out = map_arrays(lambda x, dtype=dtype: poisoned(x.shape, dtype), want)

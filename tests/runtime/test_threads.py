@@ -10,10 +10,11 @@ from functools import partial
 
 import numpy as np
 import pytest
-from support import samples, shaped, twins, variants
+from support import shaped, twins, variants
 from support.arrays import assert_same_bits, cancelling, exact, random_index, random_mask
 from support.backends import arrays_in, num_threads
 from support.fresh_python import output_of
+from support.operations import OPERATIONS, sample_calls
 from support.samples import call
 from threadpoolctl import threadpool_limits
 
@@ -201,7 +202,7 @@ def test_eight_threads_on_shared_inputs_get_the_bits_of_one(kind):
 
 @pytest.mark.front_end
 def test_calls_from_many_threads(backend):
-    jobs = [(name, *each) for name in samples.OPERATIONS for each in samples.calls(name)]
+    jobs = [(name, *each) for name in OPERATIONS for each in sample_calls(name)]
     jobs += [(name, *each) for name, each in large_calls().items() for _ in range(4)]
     device = gradops.current_device()
 

@@ -15,38 +15,10 @@ from gradops._cpu import kernels
 from gradops._ext import small
 from support import twins, variants
 from support.arrays import DTYPES, INEXACT, NEED_FLOAT64, assert_close, assert_same_bits
+from support.opinfo import Compare
+from support.twins import OPINFO
 
-# The operations that do no arithmetic, and so keep every bit on every device.
-MOVES = {
-    "expand",
-    "index_add_grad",
-    "index_select",
-    "masked_select",
-    "segment_sum_grad",
-    "stack",
-    "stack_grad",
-    "sum_grad",
-    "take_along_axis",
-    "unstack",
-    "unstack_grad",
-}
-EXTREMES = {"segment_max", "segment_min"}
-MEANS = {"mean", "mean_all"}
-SHARES = {"mean_grad", "mean_all_grad", "segment_mean_grad", "segment_max_grad", "segment_min_grad"}
-DIVISIONS = {*MEANS, *SHARES, "segment_mean"}
-# The operations whose order is free and whose every step rounds, on any data.
-CHAINS = {
-    f"{name}{suffix}"
-    for name in ("cumprod", "logcumsumexp", "linear_recurrence")
-    for suffix in ("", "_grad")
-}
-# The positions of the arguments whose signs cancel, where that is not just the first.
-_MULTIPLIED = {
-    "index_add": [0, 2],
-    "cumprod_grad": [0, 1],
-    "linear_recurrence": [0, 1],
-    "linear_recurrence_grad": [0, 1, 2],
-}
+_DIVISIONS = {Compare.SHARE, Compare.ORDERED_MEAN, Compare.MEAN}
 
 FEW_DTYPES = [np.dtype(name) for name in ("int64", "float16", "float32")]
 
@@ -75,21 +47,21 @@ def _fits_device(x):
 
 def _uncast(name, args, options):
     """Those that reach a device in their own dtype. The others are cast on the host."""
-    return args[:2] if name == "index_add" else args[1:] if "dtype" in options else args
+    cast = OPINFO[name].cast_on_host or ((0,) if "dtype" in options else ())
+    return [x for i, x in enumerate(args) if i not in cast]
 
 
 def _sum_of_magnitudes(name, args, options):
     """A sum of products has errors on the scale of its twin's result for absolute values."""
+    info = OPINFO[name]
+    if info.error_scale:
+        return info.error_scale(*args, **options)
 
-    def magnitude(x):
-        return None if x is None else abs(twins.cast(x, np.complex128))
+    def unsigned(place, x):
+        return twins.magnitude(x) if place in info.signed else x
 
-    if name == "logcumsumexp":  # a relative error of the sum is an absolute one of its logarithm
-        return np.asarray(1 + magnitude(twins.logcumsumexp(*args, **options)))
-    args = [magnitude(a) if i in _MULTIPLIED.get(name, [0]) else a for i, a in enumerate(args)]
-    if "initial" in options:
-        options = options | {"initial": magnitude(options["initial"])}
-    return getattr(twins, name)(*args, **{k: v for k, v in options.items() if k != "dtype"})
+    args = [unsigned(i, x) for i, x in enumerate(args)]
+    return info.twin(*args, **{k: unsigned(k, x) for k, x in options.items() if k != "dtype"})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -168,17 +140,18 @@ class Backend:
         if isinstance(want, tuple):
             assert type(got) is tuple, label
             assert [x is None for x in got] == [x is None for x in want], label
-        if name in CHAINS:
+        kind = OPINFO[name].compare
+        if kind is Compare.CHAIN:
             self._compare_chains(got, want, _sum_of_magnitudes(name, args, options), label)
             return
         for x, y in zip(arrays_in(got), arrays_in(want), strict=True):
-            if name in MOVES or y.dtype not in INEXACT:
+            if kind is Compare.MOVE or y.dtype not in INEXACT:
                 assert_same_bits(x, y, label, nan_payloads=True)
-            elif not self.has_float64 and name not in EXTREMES:
-                is_sum = name not in SHARES
+            elif not self.has_float64 and kind is not Compare.EXTREME:
+                is_sum = kind is not Compare.SHARE
                 slack = 1e-5 * _sum_of_magnitudes(name, args, options) if is_sum else 0
-                assert_close(x, y, label, ulps=4 if name in DIVISIONS else 1, slack=slack)
-            elif name in MEANS:
+                assert_close(x, y, label, ulps=4 if kind in _DIVISIONS else 1, slack=slack)
+            elif kind is Compare.MEAN:
                 # 64-bit integers are rounded as they are added, in an order that is not promised.
                 rounds = np.asarray(args[0]).dtype.kind in "iu"
                 slack = 1e-13 * _sum_of_magnitudes(name, args, options) if rounds else 0

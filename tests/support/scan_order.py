@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from support import twins
+from support.twins.scan import scan_with
 
 GROUP = 8
 CHAINS = (16, 16, 32)
@@ -53,7 +53,7 @@ def prefix_sums(rows, chains=CHAINS):
     return sums
 
 
-cumsum = partial(twins.scan_with, prefix_sums)
+cumsum = partial(scan_with, prefix_sums)
 
 
 def cumsum_grad(out_grad, axis, *, exclusive=False, reverse=False, x_shape=None, offsets=None):

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from support import samples, twins
+from support import twins
 from support.arrays import exact, factors, random_index, random_mask, random_offsets
+from support.operations import takes
 from support.samples import call
 
 
@@ -69,4 +70,4 @@ def calls(shape, dtype="float32", data=exact):
     """A list of (name, args, options) that work along the middle axis of a 3-D `shape`."""
     x, a = data(shape, dtype), factors(shape, dtype)
     every = [*_scans(x, a), *_moves_and_sums(x), *_indexing(x), *_masks(x)]
-    return [(name, *each) for name, each in every if samples.takes(name, dtype)]
+    return [(name, *each) for name, each in every if takes(name, dtype)]

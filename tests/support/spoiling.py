@@ -10,6 +10,7 @@ import gradops
 from support import samples, twins
 from support.arrays import DTYPES, poisoned
 from support.backends import arrays_in, map_arrays
+from support.operations import sample_calls
 
 INTEGERS = [-1, 0, 1, 2, 3, -4, 64, 2**62, -(2**63), 2**64, 1.0, "1", None, True, (0, 0), (9,)]
 SHAPES = [
@@ -122,7 +123,7 @@ def _valid_calls(name):
     return [
         (args, options, getattr(twins, name)(*args, **options), spare)
         for dtype in ("float32", "int32")
-        for args, options in samples.calls(name, dtype)
+        for args, options in sample_calls(name, dtype)
         for spare in [[key for key in list(signature.parameters)[len(args) :] if key in OPTIONS]]
     ]
 

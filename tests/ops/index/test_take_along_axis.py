@@ -5,13 +5,7 @@ from functools import lru_cache
 import numpy as np
 import pytest
 from support import twins
-from support.arrays import (
-    ONE_PER_ITEM_SIZE,
-    any_bits,
-    cancelling,
-    exact,
-    random_index,
-)
+from support.arrays import ONE_PER_ITEM_SIZE, any_bits, cancelling, exact, random_index
 from support.backends import thread_counts
 
 # The shapes of x and index, along axis 1.

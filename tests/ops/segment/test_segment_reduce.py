@@ -5,14 +5,7 @@ from functools import lru_cache
 import numpy as np
 import pytest
 from support import twins
-from support.arrays import (
-    FLOATS,
-    assert_close,
-    assert_same_bits,
-    cancelling,
-    exact,
-    random_index,
-)
+from support.arrays import FLOATS, assert_close, assert_same_bits, cancelling, exact, random_index
 from support.backends import thread_counts
 
 INF, NAN = np.inf, np.nan

@@ -8,7 +8,8 @@ import pyopencl as cl
 import pyopencl.array
 import pytest
 from support import every_kernel, variants
-from support.backends import CHAINS
+from support.opinfo import Compare
+from support.twins import OPINFO
 
 import gradops
 from gradops._opencl import sort
@@ -46,6 +47,6 @@ def test_every_other_operation(case, capfd):
     limits, calls = every_kernel.limits_and_calls(case)
     with variants.limited(**limits):
         for name, args, options in calls:
-            if name not in CHAINS:
+            if OPINFO[name].compare is not Compare.CHAIN:
                 getattr(gradops, name)(*args, **options)
                 assert not take_report(capfd), name

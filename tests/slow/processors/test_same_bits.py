@@ -9,9 +9,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import samples, shaped
+from support import shaped
 from support.arrays import DTYPES, INEXACT, any_bits, assert_same_bits, cancelling
 from support.backends import BEST, arrays_in, cpu_at
+from support.operations import OPERATIONS, sample_calls
 
 import gradops
 
@@ -26,8 +27,8 @@ PROCESSORS = {
 
 def calls():
     for dtype in DTYPES:
-        for name in samples.OPERATIONS:
-            yield from ((name, *each) for each in samples.calls(name, dtype))
+        for name in OPERATIONS:
+            yield from ((name, *each) for each in sample_calls(name, dtype))
     for dtype in [*INEXACT, np.dtype("int8"), np.dtype("int64")]:
         data = partial(cancelling, axis=1) if dtype in INEXACT else any_bits
         for shape in [(1, 4500, 1), (37, 21, 1), (2, 70, 19)]:
