@@ -29,13 +29,14 @@ class Contest:
 
     def run(self, case: Case, record: Record) -> None:
         problem = Problem(case, self.ours.on_gpu)
+        record.elements = case.elements
         call = self._time_gradops(problem, record)
         finalists: dict[str, Call] = {}
         for peer in self.peers:
             finalists |= self.time_peer(peer, problem, record)
         if finalists:
             self._time_final(call, finalists, record)
-        self._judge(case, record)
+        self.judge(case, record)
 
     def checked_call(self, problem: Problem) -> tuple["partial[Any]", Any]:
         """gradops' call and its result, which is right."""
@@ -122,7 +123,7 @@ class Contest:
             record.fastest = label
         return call
 
-    def _judge(self, case: Case, record: Record) -> None:
+    def judge(self, case: Case, record: Record) -> None:
         assert record.seconds
         if case.target and record.ratio:
             what, ratio = "ratio", record.ratio

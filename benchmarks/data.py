@@ -49,9 +49,9 @@ class Input:
 class Draw:
     """The random inputs of one case."""
 
-    def __init__(self, case: Case) -> None:
+    def __init__(self, case: Case, seed: int = 0) -> None:
         self._case = case
-        self._random = np.random.default_rng(0)
+        self._random = np.random.default_rng(seed)
 
     def values(self, shape: Shape, low: float = 0, high: float = 1) -> Input:
         """Non-negative, so that no sum cancels and every result has a relative tolerance."""

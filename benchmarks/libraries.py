@@ -236,6 +236,18 @@ def _holds_inputs(value: Any) -> bool:
     return isinstance(value, Input | list)
 
 
+class Numba(Library):
+    """Its idioms get the module of loops in place of the library's own."""
+
+    name = "numba"
+
+    def bind(self, run: Run, placed: Arguments) -> Call:
+        loops = importlib.import_module(".loops", __package__)
+        call = partial(run, loops, SimpleNamespace(**placed))
+        call()  # compiles it
+        return call
+
+
 class Cupy(Library):
     name = "cupy"
 
@@ -253,6 +265,8 @@ class Cupy(Library):
         self.xp.get_default_pinned_memory_pool().free_all_blocks()
 
 
-PEERS: dict[str, type[Library]] = {peer.name: peer for peer in (Library, Torch, Paddle, Jax, Cupy)}
-CPU_PEERS = ["numpy", "torch", "paddle", "jax"]
+PEERS: dict[str, type[Library]] = {
+    peer.name: peer for peer in (Library, Numba, Torch, Paddle, Jax, Cupy)
+}
+CPU_PEERS = ["numpy", "numba", "torch", "paddle", "jax"]
 GPU_PEERS = ["torch", "jax", "cupy"]

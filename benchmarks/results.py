@@ -42,6 +42,7 @@ class Record:
     uncached: float | None = None
     with_out: float | None = None
     floor: float | None = None
+    elements: int = 0
     bytes_moved: int = 0
     peers: dict[str, float] = field(default_factory=dict)  # by "library idiom"
     fastest: str | None = None  # of the peers that count

@@ -3,7 +3,8 @@
 Ratio: the fastest peer's time ÷ gradops' time. Floors: gradops' time with out= ÷ the time that
 its inputs and results need at the best copy, fill or read rate of this run.
 The exit status is 1 if gradops raised or was wrong; a missed target is only reported.
-`python -m benchmarks report --help` tells how to publish the JSON files.
+`python -m benchmarks report --help` tells how to publish the JSON files, and
+`python -m benchmarks.compare OLD NEW` compares two of them.
 """
 
 import argparse
@@ -153,7 +154,7 @@ def _run(options: argparse.Namespace, selected: list[tuple[str, Case]], results:
         if time.perf_counter() - start > options.stop_after:
             print(f"Out of time: {len(selected) - place + 1} cases were not run.")
             break
-        budget = options.budget or (SHORT_BUDGET if on_gpu or suite == "sweep" else CPU_BUDGET)
+        budget = options.budget or (SHORT_BUDGET if on_gpu or SUITES[suite].brief else CPU_BUDGET)
         record = Record(suite, case.name)
         try:
             SUITES[suite].measure(Contest(ours, peers, floor, budget), case, record)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from . import cases, cliffs, conditions, device, further, memory, torch_step
+from . import cases, cliffs, conditions, device, fixed, further, memory, ragged, torch_step, working
 from .contest import Contest
 from .results import Record
 
@@ -16,6 +16,7 @@ class Suite:
     measure: Callable[[Contest, Any, Record], None] = Contest.run
     devices: tuple[str, ...] = ("cpu", "opencl")
     has_peers: bool = True
+    brief: bool = False  # it has so many cases that each gets a short budget
 
 
 SUITES = {
@@ -25,6 +26,23 @@ SUITES = {
     "fortran": Suite("Fortran-order input", cases.fortran),
     "further": Suite("Further operations", further.cases, further.measure),
     "tiny": Suite("Tiny calls, the wait included", cases.tiny),
+    "fixed": Suite(
+        "The fixed cost of every operation, against numpy.cumsum",
+        fixed.cases,
+        fixed.measure,
+        devices=("cpu",),
+        has_peers=False,
+        brief=True,
+    ),
+    "working": Suite(
+        "Working sizes, 10^2 to 10^6 elements", working.cases, devices=("cpu",), brief=True
+    ),
+    "ragged": Suite(
+        "A new shape on every call, against one shape",
+        ragged.cases,
+        ragged.measure,
+        has_peers=False,
+    ),
     "skew": Suite(
         "Skewed indices, against PyTorch's deterministic mode",
         lambda _: cases.GPU_SKEW,
@@ -79,5 +97,5 @@ SUITES = {
         devices=("opencl",),
         has_peers=False,
     ),
-    "sweep": Suite("Random cases", lambda _: []),
+    "sweep": Suite("Random cases", lambda _: [], brief=True),
 }

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
-from . import further, sweep
+from . import fixed, further, sweep, working
 from .results import Goal, Record, Results
+
+OVERALL = {"further": further.goals, "fixed": fixed.goals, "working": working.goals}
 
 
 def figure(value: float | None) -> str:
@@ -74,7 +76,7 @@ def progress(record: Record, every_peer: bool) -> str:
     return "\n    ".join(lines)
 
 
-def _table(columns: dict[str, list[str]]) -> str:
+def table(columns: dict[str, list[str]]) -> str:
     filled = [
         [title, *(c.replace("|", r"\|") for c in cells)]
         for title, cells in columns.items()
@@ -86,7 +88,7 @@ def _table(columns: dict[str, list[str]]) -> str:
 
 
 def of_records(records: Sequence[Record]) -> str:
-    return _table({title: [cell(record) for record in records] for title, cell in COLUMNS.items()})
+    return table({title: [cell(record) for record in records] for title, cell in COLUMNS.items()})
 
 
 def setting(results: Results) -> str:
@@ -102,7 +104,8 @@ def suite(records: Sequence[Record], device: str) -> str:
     if records[0].suite != "sweep":
         goals = [goal for record in records for goal in record.goals]
         met = f"\n\n{sum(goal.met for goal in goals)} of {len(goals)} goals met." if goals else ""
-        overall = further.goals(records, device != "cpu") if records[0].suite == "further" else []
+        summarise = OVERALL.get(records[0].suite)
+        overall = summarise(records, device != "cpu") if summarise else []
         return "\n\n".join([of_records(records) + met, *map(_goal_line, overall)])
     groups = {**sweep.worst(records), "Failed": [record for record in records if record.error]}
     parts = [f"{title}:\n\n{of_records(group)}" for title, group in groups.items() if group]

@@ -62,6 +62,15 @@ def in_turns(calls: Sequence[Callable[[], object]], budget: float) -> list[float
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
+def interleaved(batches: Sequence[Callable[[], float]], budget: float) -> list[float]:
+    """Medians of short batches that time themselves, in turns far quicker than any drift."""
+    rounds: list[list[float]] = []
+    deadline = time.perf_counter() + budget * len(batches)
+    while len(rounds) <= FEWEST_SAMPLES or time.perf_counter() < deadline:
+        rounds.append([batch() for batch in batches])
+    return [statistics.median(times) for times in zip(*rounds[1:], strict=True)]  # one to warm up
+
+
 def let_threads_idle() -> None:
     """Waits until the last library's workers have stopped spinning."""
     deadline = time.perf_counter() + IDLE_PATIENCE

@@ -73,3 +73,13 @@ def blank(paddle: Any, shape: Shape, dtype: Any) -> Any:
 
 def on_cpu(case: Case, on_gpu: bool) -> bool:
     return not on_gpu
+
+
+def numba_loop(run: Run, when: When = anywhere, name: str = "loop") -> Idiom:
+    """`run(loops, a)` calls a function of the module `loops`, on the arrays that those take."""
+
+    def applies(case: Case, on_gpu: bool) -> bool:
+        is_plain = case.dtype in ("float32", "float64") and case.layout == "C"
+        return is_plain and not on_gpu and when(case, on_gpu)
+
+    return Idiom("numba", name, run, applies)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..case import Case
 from ..data import Draw
-from .description import Arguments, Idiom, Operation, Run, blank, on_cpu
+from .description import Arguments, Idiom, Operation, Run, blank, numba_loop, on_cpu
 
 DETERMINISTIC = "deterministic index_add"
 SMALL = 2**12  # NumPy's add.at on slices beats building a flat index only below this
@@ -146,7 +146,9 @@ OPERATIONS = [
         [
             *_gathers(lambda library, xp, x, taken: (_copy(library, xp, x), taken), "out_grad"),
             Idiom("paddle", "index_add_grad", _paddle_index_add_grad),
+            numba_loop(lambda xp, a: xp.index_add_grad(a.out_grad, a.index, a.axis, a.value_shape)),
         ],
+        hints=lambda case, arguments: {"value_shape": case.with_length(case.index_count)},
         near_floor=True,
     ),
     Operation(

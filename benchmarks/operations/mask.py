@@ -7,7 +7,7 @@ import numpy as np
 
 from ..case import Case, Shape
 from ..data import Draw, Input
-from .description import Arguments, Idiom, Operation, Run, blank
+from .description import Arguments, Idiom, Operation, Run, blank, numba_loop
 
 
 def _shape_of(argument: str, case: Case) -> Shape:
@@ -146,6 +146,15 @@ OPERATIONS = [
             Idiom("torch", "masked_scatter", _summed(_masked_scatter)),
             Idiom("paddle", "masked_select_grad", _paddle_grad),
             Idiom("jax", "cumsum, gather", _summed(_jax_gather)),
+            numba_loop(
+                lambda xp, a: xp.masked_select_grad(a.out_grad, a.mask, a.x_shape),
+                lambda case, on_gpu: not case.broadcast or _masks_rows(case, on_gpu),
+            ),
+            numba_loop(
+                lambda xp, a: xp.masked_select_grad_branchless(a.out_grad, a.mask),
+                lambda case, _: not case.broadcast,
+                "branchless loop",
+            ),
         ],
         rounds=True,
     ),

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..case import Case
 from ..data import Draw
-from .description import Arguments, Idiom, Operation, When, anywhere
+from .description import Arguments, Idiom, Operation, When, anywhere, numba_loop
 from .scan import WIDE_SLICE
 
 DISCOUNT = 0.95
@@ -149,6 +149,8 @@ def _operations(scalar: bool) -> list[Operation]:
             Idiom(libraries, label, partial(compute, solve), when)
             for libraries, label, solve, when in _solvers(scalar)
         ]
+        if compute is _forward and not scalar:
+            idioms.append(numba_loop(lambda xp, a: xp.linear_recurrence(a.a, a.b, a.axis)))
         prefix = "discounted " if scalar else ""
         return Operation(name, arguments, idioms, rounds=True, inexact_only=True, prefix=prefix)
 

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from ..case import Case
-from .description import Idiom, Operation, Run
+from .description import Idiom, Operation, Run, numba_loop
 
 BLAS_DTYPES = ("float32", "float64", "complex64", "complex128")
 
@@ -112,6 +112,7 @@ OPERATIONS = [
             Idiom("numpy cupy paddle", "full", lambda xp, a: xp.full(a.x_shape, a.share, a.dtype)),
             Idiom("torch", "full", _torch_full),
             Idiom("jax", "full", _jax_full),
+            numba_loop(lambda xp, a: xp.mean_all_grad(a.out_grad, a.x_shape)),
         ],
         hints=lambda case, arguments: {
             "share": arguments["out_grad"].memory.item() / math.prod(case.shape)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..case import Case
-from .description import Idiom, Operation
+from .description import Idiom, Operation, numba_loop
 
 WIDE_SLICE = 256  # from here on, a loop over the slices can beat a library's own strided scan
 LONG_SERIAL_SCAN = 2**17  # PyTorch gives a GPU thread a whole strided lane: seconds, beyond this
@@ -77,6 +77,7 @@ def _scan(name: str, argument: str, reverse: bool) -> Operation:
             Idiom("paddle", "cumsum", paddle_scan),
             Idiom("jax", "cumsum", jax_scan),
             Idiom("jax", "scan", jax_loop, lambda case, on_gpu: not on_gpu and case.inner > 1),
+            *([numba_loop(lambda xp, a: xp.cumsum_grad(a.out_grad, a.axis))] if reverse else []),
         ],
         rounds=True,
         widens_integers=not reverse,

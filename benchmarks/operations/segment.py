@@ -8,7 +8,7 @@ import gradops
 
 from ..case import Case
 from ..data import Draw, Input
-from .description import Arguments, Idiom, Operation
+from .description import Arguments, Idiom, Operation, numba_loop
 from .kits import formula, in_both_modes
 
 _EVERYWHERE = "numpy cupy torch jax"
@@ -120,7 +120,13 @@ def _jax_add(xp: Any, a: Any) -> Any:
 
 
 OPERATIONS = [
-    _forward("sum", formula("numpy cupy jax", "segment sum", lambda kit, a: kit.segment_sum(a.x))),
+    _forward(
+        "sum",
+        [
+            *formula("numpy cupy jax", "segment sum", lambda kit, a: kit.segment_sum(a.x)),
+            numba_loop(lambda xp, a: xp.segment_sum(a.x, a.index, a.axis, a.case.shape)),
+        ],
+    ),
     _backward("sum", "take", lambda kit, a: kit.take(a.out_grad, a.index)),
     _forward(
         "mean",

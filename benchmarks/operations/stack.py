@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .description import Idiom, Operation
+from .description import Idiom, Operation, numba_loop
 
 
 def _split(name: str, argument: str) -> Operation:
@@ -26,7 +26,11 @@ def _split(name: str, argument: str) -> Operation:
             Idiom(
                 "jax", "unstack", lambda xp, a: xp.numpy.unstack(getattr(a, argument), axis=a.axis)
             ),
+            numba_loop(
+                lambda xp, a: tuple(xp.unstack(getattr(a, argument), a.axis, a.piece_shape))
+            ),
         ],
+        hints=lambda case, arguments: {"piece_shape": case.with_length()},
         near_floor=name == "unstack",
     )
 
