@@ -15,7 +15,7 @@ OLDEST := numpy==2.0.0 ml_dtypes==0.5.0 pyopencl==2025.1
 # Add `gpu` where there is one.
 DRIVER_NAMES ?= rusticl pocl-3 pocl-7 intel
 SOURCES := setup.py pyproject.toml $(shell find src cl -type f \
-	\( -name '*.py' -o -name '*.py[ix]' -o -name '*.pxd' -o -name '*.h' -o -name '*.cl' \))
+	\( -name '*.py' -o -name '*.pyx' -o -name '*.pxd' -o -name '*.h' -o -name '*.cl' \))
 
 .PHONY: demo lint docs dist bench clean test test-adapters test-peers test-huge test-dist \
 	test-sanitizers test-oclgrind test-bad-calls test-x86 test-arm test-drivers test-kernels
@@ -80,7 +80,7 @@ test-arm: $(VENV)/built $(VENV)/has-test $(VENV)/has-dist
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint src/gradops/_ext/*.pyx src/gradops/_ext/*.pxd
+	$(BIN)/cython-lint src/gradops/_ext/*/*.pyx src/gradops/_ext/*/*.pxd
 	$(BIN)/mypy
 
 docs: $(VENV)/built $(VENV)/has-docs

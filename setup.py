@@ -1,4 +1,4 @@
-"""Builds each kernel family once per SIMD level. All other metadata is in pyproject.toml."""
+"""Builds most kernels once per SIMD level. All other metadata is in pyproject.toml."""
 
 import os
 import platform
@@ -9,21 +9,17 @@ from pathlib import Path
 
 import numpy
 from Cython.Build import cythonize
-from setuptools import Extension, setup
+from setuptools import Extension, find_packages, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
 
 EXT = Path("src/gradops/_ext")
 # The slowest to compile come first, so that no core is left waiting for one at the end.
-FAMILIES = (
-    *("scan", "reduce", "scatter_direct", "scatter_grouped", "scatter_sparse", "recurrence"),
-    *("mask", "copy", "gather", "resolve"),
+AT_EACH_LEVEL = (
+    *("scan/cumsum", "reduce/sum", "index/scatter_table", "index/scatter_sorted"),
+    *("index/scatter_sparse", "recurrence/recurrence", "mask/compress", "copy/copy"),
+    *("index/gather", "index/resolve"),
 )
-PLAIN_MODULES = (
-    *("cache", "caller", "machine", "packing", "parallel"),
-    *("scan_plan", "small", "sort", "gather_strided"),
-)
-IS_MSVC = sysconfig.get_platform().startswith("win")
 # For `make test-sanitizers`: instrumented kernels, at the levels that this processor can run.
 SANITIZE = os.environ.get("GRADOPS_SANITIZE") == "1"
 SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow"] if SANITIZE else []
@@ -37,8 +33,8 @@ if sysconfig.get_platform().endswith("x86_64") and platform.architecture()[0] ==
 # No contraction into fused multiply-adds: every level must round alike. Nothing reads the
 # floating-point flags, and a compiler that must keep them does not vectorise a loop with a choice.
 EXACT = ["-O3", "-g0", "-ffp-contract=off", "-fno-strict-aliasing", "-fno-trapping-math"]
-FLAGS = ["/O2", "/std:c11", "/fp:precise"] if IS_MSVC else EXACT
-OPENMP = "/openmp" if IS_MSVC else "-fopenmp"
+FLAGS = EXACT
+OPENMP = "-fopenmp"
 
 MACROS: list[tuple[str, str | None]] = [
     ("Py_LIMITED_API", "0x030B0000"),
@@ -53,7 +49,7 @@ if SANITIZE:
         for level, flags in LEVELS.items()
         if not flags or level in Path("/proc/cpuinfo").read_text()
     }
-elif not IS_MSVC:
+else:
     # Kernels specialise by passing constants to inline functions, so inlining is not optional.
     MACROS.append(("CYTHON_INLINE", "inline __attribute__((always_inline))"))
 
@@ -69,7 +65,7 @@ DIRECTIVES = {
 
 def extension(name: str, source: Path, flags: list[str]) -> Extension:
     return Extension(
-        f"gradops._ext.{name}",
+        f"gradops._ext.{name.replace('/', '.')}",
         [str(source)],
         include_dirs=[str(EXT), numpy.get_include()],
         depends=sorted(str(header) for header in EXT.glob("*/*.h")),
@@ -92,24 +88,25 @@ def translate(extensions: list[Extension]) -> list[Extension]:
     )
 
 
-def at_level(family: str, level: str) -> Extension:
-    """The levels of a family differ only in the compiler's flags, and in the module's name."""
-    translated, name = Path("build/translated", EXT, f"{family}.c"), f"{family}_{level}"
-    source = translated.with_stem(name)
+def at_level(name: str, level: str) -> Extension:
+    """The levels of a module differ only in the compiler's flags, and in their names."""
+    translated = Path("build/translated", EXT, f"{name}.c")
+    stem = translated.stem
+    source = translated.with_stem(f"{stem}_{level}")
     if not source.exists():
-        source.write_text(f'#define PyInit_{family} PyInit_{name}\n#include "{family}.c"\n')
-    module = extension(name, source, LEVELS[level])
+        source.write_text(f'#define PyInit_{stem} PyInit_{source.stem}\n#include "{stem}.c"\n')
+    module = extension(f"{name}_{level}", source, LEVELS[level])
     module.depends.append(str(translated))
     return module
 
 
 def all_extensions() -> list[Extension]:
-    names = (*FAMILIES, *PLAIN_MODULES)
+    sources = {f"{path.parent.name}/{path.stem}": path for path in sorted(EXT.glob("*/*.pyx"))}
     support = extension("cython_support", Path("build/translated/cython_support.c"), [])
-    translated = translate([*(extension(name, EXT / f"{name}.pyx", []) for name in names), support])
-    families = {f"gradops._ext.{family}" for family in FAMILIES}
-    plain = [module for module in translated if module.name not in families]
-    return [at_level(family, level) for family in FAMILIES for level in LEVELS] + plain
+    translated = translate([*(extension(*each, []) for each in sources.items()), support])
+    levelled = {f"gradops._ext.{name.replace('/', '.')}" for name in AT_EACH_LEVEL}
+    plain = [module for module in translated if module.name not in levelled]
+    return [at_level(name, level) for name in AT_EACH_LEVEL for level in LEVELS] + plain
 
 
 class BuildWithOpenMP(build_ext):
@@ -121,7 +118,7 @@ class BuildWithOpenMP(build_ext):
         if self.has_openmp():
             for each in self.extensions:
                 each.extra_compile_args.append(OPENMP)
-                each.extra_link_args += [] if IS_MSVC else [OPENMP]
+                each.extra_link_args.append(OPENMP)
         else:
             print("gradops: building without OpenMP; kernels will use one thread", file=sys.stderr)
         super().build_extensions()
@@ -142,6 +139,7 @@ class BuildWithOpenMP(build_ext):
 
 
 setup(
+    packages=[*find_packages("src"), "gradops.cl"],
     ext_modules=all_extensions(),
     cmdclass={"build_ext": BuildWithOpenMP},
     options={

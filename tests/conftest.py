@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
-from support import variants
+from support import plans, variants
 from support.arrays import DTYPES, NEED_FLOAT64
 from support.backends import BACKENDS
 
@@ -110,6 +110,14 @@ def pytest_runtest_call():
         if "llvmpipe ends loops" in str(error):  # slow/drivers/test_faults.py tests this
             pytest.skip("the call is too long for llvmpipe")
         raise
+
+
+@pytest.fixture
+def monkeypatch(monkeypatch):
+    patch = monkeypatch.setattr
+    monkeypatch.setattr = lambda *args, **options: plans.forget() or patch(*args, **options)
+    yield monkeypatch
+    plans.forget()
 
 
 @pytest.fixture

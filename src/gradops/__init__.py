@@ -1,10 +1,9 @@
 """Forward and gradient kernels for scans, stacking, indexing, reductions and masks."""
 
-from gradops._core.context import current_device, device, devices
+from gradops._backends import empty_cache, show_config
 from gradops._core.errors import DeviceError
-from gradops._core.runtime import empty_cache, show_config
 from gradops._cpu.threads import get_num_threads, set_num_threads
-from gradops._opencl import ending as _ending  # noqa: F401 (it watches for a fork and for the exit)
+from gradops._ops.devices import current_device, device, devices
 from gradops._ops.index import index_add, index_add_grad, index_select, index_select_grad
 from gradops._ops.mask import masked_select, masked_select_grad
 from gradops._ops.nonlinear_scan import cumprod, cumprod_grad, logcumsumexp, logcumsumexp_grad

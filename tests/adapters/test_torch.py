@@ -13,7 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import gradops
 import gradops.torch as ops
 from adapters.calls import FORWARD, LINEAR, NONLINEAR, assert_fits_cox_model, calls, smooth_calls
-from gradops._adapters.rules import RULES
+from gradops._adapters.functions import DERIVATIVES
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
 
@@ -128,7 +128,7 @@ def test_opcheck(name):
 
 def test_the_samples_reach_every_operator():
     reached = {op.name() for name in FORWARD for op, _ in operator_calls(calls(name)[0])}
-    assert reached == {f"gradops::{name}" for name in RULES}
+    assert reached == {f"gradops::{name}" for name in DERIVATIVES}
 
 
 @pytest.mark.parametrize("dtype", ["bool", "uint8", "int16", "bfloat16", "complex64"])

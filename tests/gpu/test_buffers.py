@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support import variants
 from support.arrays import assert_same_bits, exact
 from support.fresh_python import output_of
 
@@ -154,9 +155,9 @@ def test_shared_virtual_memory_is_refused(cl, queue):
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "bfloat16", "complex64"])
-def test_a_fill_that_reaches_too_far_for_the_driver(queue, dtype, monkeypatch):
+def test_a_fill_that_reaches_too_far_for_the_driver(dtype):
     """slow/huge/test_opencl.py has the real size."""
-    monkeypatch.setattr("gradops._opencl.stream.FILL_LIMIT", 64)
-    nothing = gradops.to_device(np.ones(0, dtype))
+    with variants.limited(fill_bytes=64):
+        nothing = gradops.to_device(np.ones(0, dtype))
     got = gradops.masked_select(nothing, np.ones(0, bool), size=1001, fill_value=7)
     assert_same_bits(gradops.to_host(got), np.full(1001, 7, dtype))

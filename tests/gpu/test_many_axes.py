@@ -31,9 +31,9 @@ def calls():
 def test_the_result_within_the_least_limit(queue, name, args, monkeypatch):
     from gradops._opencl.commands import Commands
 
-    def measuring(commands, kernel, lanes, group, arguments, after):
-        assert sum(len(each) if isinstance(each, bytes) else 8 for each in arguments) <= 1024
-        return launch(commands, kernel, lanes, group, arguments, after)
+    def measuring(commands, run, *rest):
+        assert sum(len(each) if isinstance(each, bytes) else 8 for each in run.arguments) <= 1024
+        return launch(commands, run, *rest)
 
     launch = Commands.launch
     monkeypatch.setattr(Commands, "launch", measuring)

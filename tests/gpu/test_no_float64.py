@@ -29,17 +29,19 @@ def test_the_environment_can_take_float64_away(queue):
 def test_no_program_mentions_double(monkeypatch, small):
     """Programs are only planned here, so every operation can meet every dtype."""
     with variants.limited(float64=False, small=small, units=1):
-        from gradops._opencl.programs import source_of
-        from gradops._opencl.stream import Stream
+        from gradops._gpu.sources import source_of
+        from gradops._gpu.stream import Stream
 
         planned, launch = set(), Stream.launch
+        checking = "scan/offsets", "mask/count"
 
         def plan_only(stream, planned_launch, *arrays):
             planned.add(planned_launch.program)
-            if {"positions", "offsets", "mask_count"} & set(planned_launch.program.files):
+            if planned_launch.program.file in checking:
                 launch(stream, planned_launch, *arrays)  # the host waits for their answers
 
         monkeypatch.setattr(Stream, "launch", plan_only)
+        monkeypatch.setattr(Stream, "expect", lambda *_: None)
         for dtype in set(DTYPES) - set(NEED_FLOAT64):
             for name in OPERATIONS:
                 for args, options in sample_calls(name, dtype):
@@ -49,7 +51,8 @@ def test_no_program_mentions_double(monkeypatch, small):
         gradops.cumsum(long)
         gradops.index_add(long, np.arange(long.size), long)
 
-    assert {"scan_carries", "scatter_long", "cast", "reduce"} <= {p.files[-1] for p in planned}
+    files = {program.file for program in planned}
+    assert {"scan/cumsum_carries", "index/scatter_long", "copy/cast", "reduce/sum"} <= files
     for program in planned:
         assert "double" not in source_of(program, 256), program
         assert not re.search(r"\d\.\d*(?![\df])", re.sub("//.*", "", source_of(program, 256)))

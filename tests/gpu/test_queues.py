@@ -143,7 +143,7 @@ def test_synchronize_waits_for_every_queue_that_was_used(cl, own_queue):
 
 
 def test_synchronize_waits_for_a_queue_that_is_no_longer_remembered(cl, queue):
-    from gradops._opencl.runtime import REMEMBERED_QUEUES
+    from gradops._opencl.queues import REMEMBERED_QUEUES
 
     first, *others = [cl.CommandQueue(queue.context) for _ in range(REMEMBERED_QUEUES + 2)]
     gradops.to_device(X, first)
@@ -157,14 +157,14 @@ def test_synchronize_waits_for_a_queue_that_is_no_longer_remembered(cl, queue):
 
 
 def test_a_queue_in_use_never_gets_a_second_lock(cl, queue):
-    from gradops._opencl.runtime import REMEMBERED_QUEUES, runtime_for
+    from gradops._opencl.queues import REMEMBERED_QUEUES, state_of
 
     own = cl.CommandQueue(queue.context)
     with ThreadPoolExecutor(8) as pool:
-        in_use = set(pool.map(runtime_for, [own] * 8))
+        in_use = set(pool.map(state_of, [own] * 8))
     for _ in range(REMEMBERED_QUEUES + 1):
-        runtime_for(cl.CommandQueue(queue.context))
-    assert in_use == {runtime_for(cl.CommandQueue.from_int_ptr(own.int_ptr))}
+        state_of(cl.CommandQueue(queue.context))
+    assert in_use == {state_of(cl.CommandQueue.from_int_ptr(own.int_ptr))}
 
 
 def test_the_queue_that_produces_an_argument_is_flushed(cl, queue):

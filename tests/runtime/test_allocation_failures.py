@@ -9,13 +9,13 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from support import fresh_python, shaped, variants
+from support import fresh_python, plans, shaped, variants
 from support.arrays import assert_same_bits, blank, exact, factors, lay_out, poisoned
 from support.backends import BACKENDS, arrays_in, map_arrays
 from support.samples import call
 
 import gradops
-from gradops._core import windows
+from gradops._core import chunked_grad
 
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="caps the address space")
 HUGE = 1 << 44
@@ -143,7 +143,8 @@ def broadcast_gradients(length):
 
 
 def assert_windows_write_nothing(backend, length, shortages):
-    with mock.patch.object(windows, "SPARE_BYTES", 32 * length):
+    with mock.patch.object(chunked_grad, "SPARE_BYTES", 32 * length):
+        plans.forget()
         for args, options in broadcast_gradients(length):
             name = "linear_recurrence_grad"
             assert count_refusals(backend, name, args, backend.put(options), "c", shortages())

@@ -7,12 +7,12 @@ import pickle
 
 import numpy as np
 import pytest
+from gradops._ext.common.cache import held_bytes
 from support import twins
 from support.arrays import assert_same_bits, exact, random_mask
 from support.fresh_python import error_of, output_of
 
 import gradops
-from gradops._ext.cache import held_bytes
 
 MIB = 1 << 20
 COUNT = 4 * MIB // 4
@@ -101,7 +101,7 @@ def test_a_failed_allocation_empties_the_cache():
 def test_the_cap(cap, mebibytes, least, most):
     code = f"""
         import gradops, numpy as np
-        from gradops._ext.cache import held_bytes
+        from gradops._ext.common.cache import held_bytes
         results = [gradops.expand(np.uint8(1), ({mebibytes * MIB},)) for _ in range(3)]
         del results
         print(held_bytes())

@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 
 import gradops
 from gradops._cpu.threads import HAS_OPENMP, cpu_quota
-from gradops._ext import parallel
+from gradops._ext.common import team
 
 needs_openmp = pytest.mark.skipif(not HAS_OPENMP, reason="this build has no OpenMP")
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's view of threads")
@@ -145,15 +145,15 @@ def test_small_calls_stay_serial_and_every_large_shape_is_split():
 
 @needs_openmp
 def test_congestion_suspends_threads_unless_a_count_was_set():
-    parallel.pause_threads(3600)
+    team.pause_threads(3600)
     try:
-        assert parallel.threads_for(1 << 30) == 1
+        assert team.threads_for(1 << 30) == 1
         with num_threads(3):
-            assert parallel.threads_for(1 << 30) == 3
+            assert team.threads_for(1 << 30) == 3
     finally:
-        parallel.pause_threads(0)
+        team.pause_threads(0)
     time.sleep(0.3)  # until the callers of earlier tests are forgotten
-    assert parallel.threads_for(1 << 30) == gradops.get_num_threads()
+    assert team.threads_for(1 << 30) == gradops.get_num_threads()
 
 
 def large_calls():
@@ -289,8 +289,8 @@ def test_callers_at_once_share_the_cores():
             gradops.sum(x)
 
     def share():
-        parallel.pause_threads(0)  # which would give one thread too
-        return parallel.threads_for(1 << 30)
+        team.pause_threads(0)  # which would give one thread too
+        return team.threads_for(1 << 30)
 
     with ThreadPoolExecutor(1) as pool:
         pool.submit(keep_busy)

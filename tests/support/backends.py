@@ -12,7 +12,6 @@ import pytest
 import gradops
 from gradops._cpu import backend as cpu_backend
 from gradops._cpu import kernels
-from gradops._ext import small
 from support import twins, variants
 from support.arrays import DTYPES, INEXACT, NEED_FLOAT64, assert_close, assert_same_bits
 from support.opinfo import Compare
@@ -166,19 +165,15 @@ class Backend:
 
 
 @contextlib.contextmanager
-def cpu_at(level, shortcuts=False, streaming=False):
-    """Small arrays take the same way as large ones, unless `shortcuts` are allowed."""
-    previous, limit = kernels.level, small.set_limit(0)
-    kernels.use(level)
-    if shortcuts:
-        small.set_limit(limit)
+def cpu_at(level, streaming=False):
+    previous = kernels.level
+    kernels.use(level)  # which also forgets the plans
     try:
         threshold = 0 if streaming else cpu_backend.STREAM_BYTES
         with gradops.device("cpu"), mock.patch.object(cpu_backend, "STREAM_BYTES", threshold):
             yield
     finally:
         kernels.use(previous)
-        small.set_limit(limit)
 
 
 @contextlib.contextmanager
@@ -205,7 +200,6 @@ BEST = kernels.level
 THREAD_COUNTS = (1, 2, 3, 8)
 BACKENDS = [
     *(Backend(f"cpu-{x}", partial(cpu_at, x), main=x == BEST) for x in LEVELS),
-    Backend(f"cpu-{BEST}-shortcuts", partial(cpu_at, BEST, shortcuts=True), main=True),
     Backend(f"cpu-{BEST}-streaming", partial(cpu_at, BEST, streaming=True), every_dtype=False),
     *_opencl_backends(),
 ]

@@ -57,14 +57,14 @@ def limits_and_calls(case):
 def note_launches(names, monkeypatch):
     from gradops._opencl.commands import Commands
 
-    def noting(commands, kernel, *rest):
-        names.add(kernel.function_name)
-        return launch(commands, kernel, *rest)
+    def noting(commands, run, *rest):
+        names.add(run.kernel.function_name)
+        return launch(commands, run, *rest)
 
     launch = Commands.launch
     monkeypatch.setattr(Commands, "launch", noting)
 
 
 def kernel_names():
-    sources = [path.read_text() for path in files("gradops.cl").iterdir() if path.suffix == ".cl"]
+    sources = [path.read_text() for path in files("gradops.cl").glob("*/*.cl")]
     return set(re.findall(r"^KERNEL (\w+)", "\n".join(sources), re.MULTILINE))

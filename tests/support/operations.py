@@ -5,11 +5,12 @@ from functools import partial
 import numpy as np
 from hypothesis import strategies as st
 
+from gradops._core import operation
 from support.arrays import exact
 from support.strategies import Drawer
 from support.twins import OPINFO
 
-OPERATIONS = sorted(OPINFO)
+OPERATIONS = sorted(operation.OPERATIONS)
 
 
 def takes(name, dtype):

@@ -8,7 +8,6 @@ import pytest
 from numpy.lib.array_utils import byte_bounds
 
 import gradops
-from gradops._core.layout import unbroadcast
 
 REQUIRED = False  # Whether a missing device fails a test, or skips it.
 
@@ -33,7 +32,7 @@ def limited(**changes):
     """Makes current a queue of its own, whose planners see these changes to the device's limits."""
     device = best_device()
     if changes:
-        from gradops._opencl.runtime import limits_of, runtime_for
+        from gradops._opencl.queues import limits_of, state_of
 
         device = _own_queue(device.queue.context, tuple(changes.items()))
         limits = limits_of(device.device)._replace(**changes)
@@ -41,7 +40,7 @@ def limited(**changes):
             limits = limits._replace(few_lanes=1 << 62)
         else:  # and only a GPU builds a program for every choice of options in good time
             limits = limits._replace(huge=min(limits.huge, 16 * limits.small))
-        runtime_for(device).limits = limits
+        state_of(device).limits = limits
     with gradops.device(device) as entered:
         yield entered
 
@@ -67,7 +66,7 @@ def resident(array):
     low, high = byte_bounds(array)
     offset = array.ctypes.data - low + low % 16
     memory = np.zeros(high - low + low % 16, np.uint8)
-    distinct = unbroadcast(array)
+    distinct = array[(*[slice(None if step else 1) for step in array.strides], ...)]
     np.ndarray(distinct.shape, array.dtype, memory, offset, array.strides)[...] = distinct
     access = cl.mem_flags.READ_WRITE if array.flags.writeable else cl.mem_flags.READ_ONLY
     flags = access | cl.mem_flags.COPY_HOST_PTR

@@ -1,167 +1,111 @@
 """What a device must provide for the operations to run on it."""
 
-from collections.abc import Sequence
-from typing import Any, Generic, Literal, NamedTuple, Protocol, Self, TypeAlias, TypeVar
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
-import numpy as np
-from numpy.typing import NDArray
+from gradops._core.plan import Plan, Refusal
+from gradops._core.view import DType, HostArray, Pieces, Shape, Value, View
 
-Shape: TypeAlias = tuple[int, ...]
-DType: TypeAlias = np.dtype[Any]
-HostArray: TypeAlias = NDArray[Any]
 Operator: TypeAlias = Literal["sum", "product", "logsumexp"]
 Reduction: TypeAlias = Literal["sum", "mean", "max", "min"]
+Check: TypeAlias = tuple[bool, Refusal]  # the last two arguments of ``resolve_index``
 
 
-class Array(Protocol):
-    """The part of ``numpy.ndarray`` that operations use. Nothing here copies or computes."""
-
-    @property
-    def shape(self) -> Shape: ...
-    @property
-    def strides(self) -> Shape: ...
-    @property
-    def dtype(self) -> DType: ...
-    @property
-    def ndim(self) -> int: ...
-    @property
-    def size(self) -> int: ...
-
-    def reshape(self, shape: Shape, /) -> "Array":
-        """Only ever called on a packed array."""
-
-    def transpose(self, axes: Shape, /) -> "Array": ...
-
-
-class DeviceArray(Array, Protocol):
-    """An array in a device's memory."""
-
-    @property
-    def bounds(self) -> tuple[int, int, int]:
-        """A number for the allocation, and the range of its bytes within which the array lies."""
-
-    @property
-    def offset(self) -> int:
-        """Bytes from the start of that allocation to the first element."""
-
-    @property
-    def writeable(self) -> bool: ...
-
-    def restride(self, shape: Shape, strides: Shape, /) -> Self:
-        """Another view from the same first element."""
-
-    def part(self, first: int, shape: Shape, /) -> "DeviceArray":
-        """A packed view that starts ``first`` elements further on."""
-
-
-class Selection(Protocol):
-    """A mask, prepared by a back end for ``compress`` and ``spread``."""
-
-    @property
-    def count(self) -> int:
-        """The number of true positions in the broadcast mask. A device may have to wait for it."""
-
-
-A = TypeVar("A", bound=Array)
-S = TypeVar("S", bound=Selection)
-
-
-class Scan(NamedTuple, Generic[A]):
+class Scan(NamedTuple):
     """What a scan computes. An exclusive one starts each segment at +0, 1 or -inf."""
 
     operator: Operator
     exclusive: bool
     reverse: bool
-    offsets: A | None  # from ``resolve_offsets``: the scan restarts at each
+    offsets: View | None  # from ``resolve_offsets``: the scan restarts at each
 
 
-class Recurrence(NamedTuple, Generic[A]):
+class Recurrence(NamedTuple):
     """The coefficients of ``h[t] = a[t] * h[t - 1] + b[t]`` (``h[t + 1]`` if ``reverse``).
 
     They have any real floating dtypes and the rank of the states, to which they broadcast. At
     least one axis lies on each side of ``axis``. There ``initial`` has length 1; ``None`` is +0.
     """
 
-    a: A
-    initial: A | None
+    a: View
+    initial: View | None
     axis: int
     reverse: bool
 
 
-class Gradients(NamedTuple, Generic[A]):
+class Gradients(NamedTuple):
     """Those that are wanted of a recurrence. Each is summed over the axes where it has length 1."""
 
-    a: A | None
-    b: A | None
-    initial: A | None
+    a: View | None
+    b: View | None
+    initial: View | None
 
 
-class Backend(Protocol[A, S]):
-    """Memory and primitives for one call on one device.
+class Backend(Protocol):
+    """Memory and primitives on one device. Each adds its steps to the plan of one call.
 
     The front end has checked everything. Unless a primitive says otherwise, its arrays are
     *packed* (on this device, C-contiguous, aligned, native byte order, at any offset), not empty,
     of one dtype, and ``dst`` overlaps no input. Three-dimensional arrays are
     ``(outer, length, inner)``, and the work runs along ``length``.
+
+    A check of values takes a ``Refusal``, which it calls before any ``out`` has been written.
     """
 
-    @property
-    def is_remote(self) -> bool:
-        """Whether host arrays have to be uploaded."""
+    is_remote: bool  # host arrays have to be uploaded
+    can_fail_late: bool  # a primitive may raise after it has written, so it must not get an ``out``
+    wide: DType  # what floating sums are carried in: float64, or float32 on a device without it
 
-    @property
-    def can_fail_late(self) -> bool:
-        """Whether a primitive may raise after it has written, and so must not get an ``out``."""
+    def empty(self, shape: Shape, dtype: DType, is_result: bool = False) -> View:
+        """A new packed array, possibly of no elements. A result is for the caller to keep."""
 
-    @property
-    def wide(self) -> DType:
-        """What floating sums are carried in: float64, or float32 on a device without it."""
+    def load(self, array: View) -> View:
+        """``array`` on this device and in native byte order, with any strides."""
 
-    def empty(self, shape: Shape, dtype: DType) -> A:
-        """A new packed array, possibly of no elements, for use within the call."""
+    def on_host(self, array: View) -> View:
+        """A packed array, or a copy of it."""
 
-    def empty_result(self, shape: Shape, dtype: DType) -> A:
-        """The same, for the caller to keep."""
-
-    def load(self, array: HostArray | A) -> A:
-        """``array`` on this device, aligned and in native byte order, with any strides."""
-
-    def is_packed(self, array: HostArray | A) -> bool: ...
-
-    def store(self, src: A, out: HostArray | A) -> None:
+    def store(self, src: View, out: View) -> None:
         """Copy a finished result into an ``out`` that could not be written directly."""
 
-    def export(self, result: A) -> Any:
+    def export(self, result: View) -> Value:
         """A new, finished result (possibly empty) as the caller receives it."""
 
-    def export_rows(self, result: A) -> tuple[Any, ...]:
-        """``export`` of each ``result[i, ...]``."""
+    def export_rows(self, result: View) -> Value:
+        """A tuple with the ``export`` of each ``result[i, ...]``."""
 
-    def commit(self, out: Any) -> None:
-        """Called with the caller's own ``out`` object once all that writes it has been issued."""
+    def await_readers(self, out: View) -> None:
+        """Makes the steps to come follow the earlier calls that may still be reading ``out``."""
 
-    def fill(self, dst: A, value: HostArray) -> None:
+    def commit(self, out: View) -> None:
+        """Follows all the steps that write ``out``."""
+
+    def fill(self, dst: View, value: HostArray) -> None:
         """Set every element to the 0-d ``value``."""
 
-    def copy(self, src: A, dst: A) -> None:
+    def copy(self, src: View, dst: View) -> None:
         """``dst[...] = src``, for any strides: it broadcasts, and casts under ``same_kind``."""
 
-    def divide(self, src: A, dst: A, divisor: int) -> None:
+    def divide(self, src: View, dst: View, divisor: int) -> None:
         """``dst[...] = src / divisor`` in the wide type. ``src`` broadcasts, at equal rank."""
 
-    def split(self, src: A, pieces: Sequence[A]) -> None:
-        """``pieces[i] = src[:, i, :]``. A piece has any shape of ``outer * inner`` elements."""
+    def split(self, src: View, pieces: Sequence[View] | Pieces) -> None:
+        """``pieces[i] = src[:, i, :]``. A piece has any shape of ``outer * inner`` elements.
 
-    def join(self, pieces: Sequence[A | None], dst: A) -> None:
-        """The inverse of ``split``. ``None`` stands for zeros."""
-
-    def resolve_offsets(self, offsets: A, length: int) -> A | None:
-        """What a ``Scan`` takes as ``offsets``, from a 1-D array of any integer dtype.
-
-        ``None`` unless they start at 0, never decrease, and end at ``length``, which may be 0.
+        Uniform ``Pieces`` only go to the host.
         """
 
-    def scan(self, src: A, dst: A, how: Scan[A]) -> None:
+    def join(self, pieces: Sequence[View | None] | Pieces, dst: View) -> None:
+        """The inverse of ``split``. ``None`` stands for zeros. A device takes any strides."""
+
+    def resolve_offsets(self, offsets: View, length: int, refusal: Refusal) -> View:
+        """What a ``Scan`` takes as ``offsets``, from a 1-D array of any integer dtype.
+
+        They are refused unless they start at 0, never decrease, and end at ``length``, maybe 0.
+        """
+
+    def scan(self, src: View, dst: View, how: Scan) -> None:
         """Running results of an operator in the wide type. ``src`` may be ``dst`` itself.
 
         Each segment of a sum has the fixed order, from its own start, and ``src`` may hold bools
@@ -169,7 +113,7 @@ class Backend(Protocol[A, S]):
         floats, in any order that keeps finite what is finite when taken one by one.
         """
 
-    def scan_grad(self, grad: A, src: A, dst: A, how: Scan[A]) -> None:
+    def scan_grad(self, grad: View, src: View, dst: View, how: Scan) -> None:
         """The gradient of a scan other than a sum. ``src`` has a floating dtype of its own.
 
         For a product, zero times infinity is zero, so that no overflow reaches across a zero. For
@@ -177,13 +121,13 @@ class Backend(Protocol[A, S]):
         element that no output depends on gets zero, whatever it holds.
         """
 
-    def recur(self, b: A, dst: A, how: Recurrence[A]) -> None:
+    def recur(self, b: View, dst: View, how: Recurrence) -> None:
         """The states ``h``, ordered as freely as a product's. ``b`` may be ``dst`` itself."""
 
-    def recur_grad(self, grad: A, h: A, how: Recurrence[A], grads: Gradients[A]) -> None:
+    def recur_grad(self, grad: View, h: View, how: Recurrence, grads: Gradients) -> None:
         """One gradient at least is wanted. ``h`` has a floating dtype of its own."""
 
-    def reduce(self, src: A, dst: A, divisor: int) -> None:
+    def reduce(self, src: View, dst: View, divisor: int) -> None:
         """Sum over the axes on which ``dst`` has length 1, then divide in the wide type.
 
         The ranks are equal and at least 1, and summed and kept axes alternate. ``src`` may hold
@@ -193,14 +137,21 @@ class Backend(Protocol[A, S]):
         ``src`` may also be unpacked (on the CPU, even unaligned). Its axes then need not alternate.
         """
 
-    def resolve_index(self, index: A, length: int, wrap: bool) -> tuple[A, int | None]:
-        """Check a 1-D index of any integer dtype against ``[-length if wrap else 0, length)``.
+    def resolve_index(self, index: View, length: int, wrap: bool, refusal: Refusal | None) -> View:
+        """What ``gather`` and ``scatter`` take as ``positions``, from a 1-D index of any integer
+        dtype. It is refused unless it lies within ``[-length if wrap else 0, length)``."""
 
-        Returns what ``gather`` and ``scatter`` take as ``positions``, and the first value out of
-        range, if any.
-        """
+    def checks_late(self, entries: int, results: int) -> bool:
+        """Whether ``gather`` had better get the index itself, and check it as it goes."""
 
-    def gather(self, src: A, positions: A, dst: A, duplicate: A | None) -> None:
+    def gather(
+        self,
+        src: View,
+        positions: View,
+        dst: View,
+        duplicate: View | None,
+        check: Check | None = None,
+    ) -> None:
         """``dst[:, j, :] = src[:, positions[j], :]``; ``duplicate`` receives a copy of ``src``.
 
         Without a ``duplicate``, ``positions`` may have been reshaped to ``(outer or 1, count,
@@ -211,10 +162,10 @@ class Backend(Protocol[A, S]):
 
     def scatter(
         self,
-        base: A | None,
-        positions: A,
-        values: A,
-        dst: A,
+        base: View | None,
+        positions: View,
+        values: View,
+        dst: View,
         reduction: Reduction,
         fill: HostArray | None,
     ) -> None:
@@ -230,7 +181,7 @@ class Backend(Protocol[A, S]):
         """
 
     def scatter_grad(
-        self, grad: A, positions: A, values: A | None, dst: A, reduction: Reduction
+        self, grad: View, positions: View, values: View | None, dst: View, reduction: Reduction
     ) -> None:
         """The gradient of a mean (``values`` is ``None``) or an extreme, for 1-D ``positions``.
 
@@ -239,19 +190,25 @@ class Backend(Protocol[A, S]):
         ``values`` has a floating dtype of its own.
         """
 
-    def select(self, mask: A, shape: Shape, largest: int) -> S:
-        """Prepare a one-byte ``mask`` that has the rank of ``shape`` (1 or more) and broadcasts.
+    def select(self, mask: View, shape: Shape, largest: int) -> Any:
+        """The *selection* of a one-byte ``mask`` that has the rank of ``shape`` and broadcasts.
 
         ``largest`` is the bytes in the largest array of values, which bounds what it may borrow.
         """
 
-    def compress(self, src: A, selection: S, dst: A, padding: HostArray | None) -> None:
+    def check_count(self, selection: Any, count: int, refusal: Refusal) -> None:
+        """Refuses any other number of true positions in the broadcast mask."""
+
+    def compress(self, src: View, selection: Any, dst: View, padding: HostArray | None) -> None:
         """Write the selected elements of ``src``, which broadcasts like the mask, to 1-D ``dst``.
 
         With a 0-d ``padding``, ``dst`` may have any length: the result is cut or padded to it.
         """
 
-    def spread(self, values: A, selection: S, dst: A) -> None:
+    def compress_all(self, src: View, selection: Any) -> Value:
+        """The ``export`` of a new array of them, whose length only the running plan knows."""
+
+    def spread(self, values: View, selection: Any, dst: View) -> None:
         """Put 1-D ``values`` at the selected positions and zeros elsewhere.
 
         Axes on which ``dst`` broadcasts are summed. Positions beyond the end of ``values`` get
@@ -259,23 +216,36 @@ class Backend(Protocol[A, S]):
         """
 
 
-class RemoteBackend(Protocol):
-    """What a back end adds if it ``is_remote``.
+class Submission(Protocol):
+    """One call on a device other than the host. Its plan runs within it, as a context manager."""
 
-    It also takes, at any strides, the pieces of ``join``.
-    """
+    @property
+    def plans(self) -> Any:
+        """The ``PlanCache`` of its queue."""
 
-    def await_readers(self, out: Any) -> None:
-        """Makes the commands to come follow the earlier calls that may still be reading ``out``."""
+    @property
+    def buffers(self) -> Sequence[Any]:
+        """The memory of each device array among the arguments."""
 
-    def download(self, src: Any) -> HostArray:
-        """A copy of a packed array."""
+    @property
+    def layouts(self) -> tuple[Hashable, ...]:
+        """Their ``DeviceLayout``s."""
 
-    def checks_late(self, entries: int, results: int) -> bool:
-        """Whether ``gather_unchecked`` is quicker than ``resolve_index`` and ``gather``."""
+    def bounds(self, array: Any) -> tuple[int, int, int]:
+        """A number for an argument's allocation, and the range of its bytes that it lies within."""
 
-    def gather_unchecked(self, src: Any, index: Any, dst: Any, duplicate: Any, wrap: bool) -> bool:
-        """Both at once. Returns whether the index was in range; if not, ``dst`` holds rubbish."""
+    def backend(self, plan: Plan) -> Backend: ...
+
+
+@dataclass(frozen=True, eq=False)
+class DeviceLayout:
+    shape: Shape
+    strides: Shape | None
+    dtype: DType
+    start: int
+    of_buffer: tuple[
+        int, int, bool
+    ]  # the ``address``, ``origin`` and ``writeable`` of a ``Buffer``
 
 
 class Device(Protocol):
@@ -288,7 +258,22 @@ class Device(Protocol):
     @property
     def has_float64(self) -> bool: ...
 
-    def _backend(self, op: str, resident: bool = False) -> Backend[Any, Any]:
-        """A back end for one call of ``op``. Results stay on the device if ``resident``."""
-
     def _synchronize(self) -> None: ...
+
+
+class RemoteDevice(Device, Protocol):
+    def _submit(self, op: str, keeps_results: bool) -> Submission: ...
+
+
+class Platform(Protocol):
+    """A module that provides devices. It imports its driver only when it has to."""
+
+    NAME: str  # with which their ids start
+
+    def find_adopter(self, array_type: type) -> Callable[[str, Sequence[Any]], Submission] | None:
+        """What takes an operation's name and its device arrays, if this is their type."""
+
+    def find_device(self, op: str, spec: Any) -> RemoteDevice | None: ...
+    def list_devices(self) -> Sequence[RemoteDevice]: ...
+    def synchronize_all(self) -> None: ...
+    def empty_cache(self) -> None: ...

@@ -1,83 +1,103 @@
-"""One call of an operation: its device, its inputs, and where its results go."""
+"""A call while it is planned: its back end, its inputs, and where its results go."""
 
-import sys
-from collections.abc import Sequence
-from typing import Any, cast
+import copy
+from collections.abc import Callable, Sequence
+from types import SimpleNamespace
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from gradops._core import dtypes, inputs, overlap
-from gradops._core.backend import Array, Backend, DType, HostArray, RemoteBackend, Shape
-from gradops._core.checks import check_addressable, check_same_shape, check_sequence
-from gradops._core.context import current_device
+from gradops._core import context, dtypes, inputs, overlap, pages
+from gradops._core.backend import Backend, Submission
+from gradops._core.checks import check_addressable, check_same_shape
+from gradops._core.plan import SUBMISSION, Plan
+from gradops._core.roles import Scalar
+from gradops._core.view import Buffer, DType, HostArray, Pieces, Shape, Value, View
+from gradops._ext.dispatch import signature as words
 
 
-def device_array_type() -> type | tuple[()]:
-    """For ``isinstance``: PyOpenCL's array class if it has been imported, else nothing."""
-    return getattr(sys.modules.get("pyopencl.array"), "Array", ())
+class Result(NamedTuple):
+    shape: tuple[Any, ...]  # a length is ``None`` if it depends on values
+    dtype: DType
+    copies: int | None = None  # if there is a sequence of so many
+
+
+# From the arguments, as attributes, and ``op``, to a ``Result`` or a list of them (or ``None``s).
+# Of an array it may read the shape and the dtype. Lengths may be symbolic.
+ResultRule: TypeAlias = Callable[[Any], Any]
+
+
+def like(name: str) -> ResultRule:
+    """The rule for a result with the shape and the dtype of an argument."""
+    return lambda a: Result(getattr(a, name).shape, getattr(a, name).dtype)
+
+
+def of_x_shape(a: Any) -> Result:
+    """The rule for a gradient that is told its shape."""
+    return Result(a.x_shape, a.out_grad.dtype)
+
+
+def is_literal(array: View) -> bool:
+    """Whether it came as Python numbers, which have no dtype of their own."""
+    return bool(array.buffer.flags & words.LITERAL)
+
+
+def holds_python_integers(array: View) -> bool:
+    return bool(array.buffer.flags & words.INTEGERS)
+
+
+def zero(dtype: DType) -> HostArray:
+    return np.zeros((), dtype)
 
 
 class Call:
-    """An operation reads each input with ``array``, checks it, asks ``result`` for a packed
-    destination, runs primitives of ``backend`` into that, and returns ``finish(...)``.
+    """A planner reads each input with ``array``, checks it, asks ``result`` for a packed
+    destination, runs primitives of ``backend`` into that, and returns ``finish(...)``."""
 
-    ``arguments`` are all that could be device arrays, ``out`` last. They decide the device.
-    """
+    def __init__(
+        self,
+        op: str,
+        plan: Plan,
+        submission: Submission | None,
+        rule: ResultRule,
+        arguments: dict[str, Any],
+    ) -> None:
+        self.op, self.plan = op, plan
+        self.host = context.host_backend(plan)
+        self.backend: Backend = submission.backend(plan) if submission else self.host
+        self._rule, self._arguments = rule, arguments
+        self._inputs: list[View] = []
+        self._outs: dict[View, View] = {}  # the ``out`` that each destination stands for
 
-    __slots__ = ("_inputs", "_outs", "_resident", "backend", "op")
+    def declared(self) -> Any:
+        """What the operation's rule says of its results."""
+        return self._rule(SimpleNamespace(op=self.op, **self._arguments))
 
-    def __init__(self, op: str, *arguments: Any, backend: Backend[Any, Any] | None = None) -> None:
-        self.op = op
-        self._inputs: list[Array] = []
-        # The id of each destination that stands for an ``out``: that object, and its array.
-        self._outs: dict[int, tuple[Any, Array]] = {}
-        self._resident: dict[int, Array] = {}
-        self.backend: Backend[Any, Any]
-        if array_type := device_array_type():
-            resident = [each for each in arguments if isinstance(each, array_type)]
-            if resident:
-                from gradops import _opencl
-
-                self.backend, views = _opencl.adopt(op, resident)
-                self._resident = dict(zip(map(id, resident), views, strict=True))
-                return
-        self.backend = backend or current_device()._backend(op)
-
-    def dtype(self, spec: DTypeLike | None) -> DType | None:
-        """An optional ``dtype`` argument."""
-        return None if spec is None else dtypes.check_dtype(self.op, "dtype", spec)
-
-    def array(self, name: str, value: Any, cast_to: DType | None = None) -> Array:
+    def array(self, name: str, array: Any, cast_to: Any = None) -> View:
         """An input where it is, checked to have a supported dtype that can be cast as asked."""
-        array: Array
-        if type(value) is np.ndarray:
-            array = value
-        elif id(value) in self._resident:
-            array = self._resident[id(value)]
-        else:
-            array = inputs.host_array(self.op, name, value)
-            if cast_to is not None:
-                integers = inputs.python_integers(value, array)
-                if integers is not None:
-                    array = inputs.cast_by_value(self.op, name, integers, cast_to)
-        if array.dtype not in dtypes.NATIVE:
-            dtypes.check_dtype(self.op, name, array.dtype)
+        if not isinstance(array, View):
+            dtypes.check_dtype(self.op, name, object)  # which is how NumPy reads ``None``
+        if cast_to is not None and holds_python_integers(array):
+            cast = inputs.cast_by_value, self.op, name, array.buffer.given, array, cast_to
+            return self.computed(array.shape, cast_to, *cast)
+        dtypes.check_dtype(self.op, name, array.dtype)
         if cast_to is not None:
             dtypes.check_cast(self.op, name, array.dtype, cast_to)
+        if not array.on_host:
+            self.backend.load(array)  # refuses a dtype that the device lacks
         self._inputs.append(array)
-        return array
+        return self._inputs[-1]
 
-    def reals(self, name: str, value: Any, cast_to: DType | None = None) -> Array:
+    def reals(self, name: str, value: Any, cast_to: DType | None = None) -> View:
         """An ``array`` that must have a real floating dtype."""
         array = self.array(name, value, cast_to)
-        if dtypes.KIND[dtypes.NATIVE[array.dtype]] != dtypes.FLOAT:
+        if dtypes.NATIVE[array.dtype] not in dtypes.REAL:
             raise TypeError(
                 f"{self.op}: {name} has dtype {array.dtype}, expected a real floating dtype"
             )
         return array
 
-    def integers(self, name: str, value: Any) -> Array:
+    def integers(self, name: str, value: Any) -> View:
         """An ``array`` that must have an integer dtype."""
         array = self.array(name, value)
         if array.dtype.kind not in "iu":
@@ -85,191 +105,170 @@ class Call:
         return array
 
     def scalar(self, name: str, value: Any, dtype: DType) -> HostArray:
-        """One value on the host, cast to ``dtype``."""
-        if type(value) is int and value == 0:
-            return zero(dtype)
-        if isinstance(value, device_array_type()):
-            raise TypeError(f"{self.op}: {name} is a device array, expected a scalar")
-        array = np.asarray(self.array(name, value, dtype))
-        if array.ndim:
-            raise ValueError(f"{self.op}: {name} has shape {array.shape}, expected a scalar")
-        return dtypes.cast(array, dtype)
+        """One value, cast to ``dtype``."""
+        if type(value) is int:
+            return inputs.cast_by_value(self.op, name, value, np.asarray(value), dtype)
+        is_packed = type(value) is Scalar
+        array = np.frombuffer(value.data, value.dtype) if is_packed else np.asarray(value)
+        dtypes.check_cast(self.op, name, array.dtype, dtype)
+        return dtypes.cast(array.reshape(()), dtype)
 
-    def empty(self, shape: Shape, dtype: DType, is_result: bool = False) -> Array:
-        allocate = self.backend.empty_result if is_result else self.backend.empty
-        try:
-            array: Array = allocate(shape, dtype)
-        except (MemoryError, ValueError, OverflowError) as error:
-            check_addressable(self.op, shape, dtype.itemsize)
-            size = np.prod(shape, dtype=object) * dtype.itemsize
-            raise MemoryError(
-                f"{self.op}: cannot allocate {size} bytes for shape {shape} of {dtype}"
-            ) from error
-        return array
+    def computed(self, shape: Shape, dtype: DType, function: Any, *arguments: Value) -> View:
+        """The packed NumPy array that a Python function will return."""
+        return View(Buffer(self.plan.run(function, *arguments), True), shape, dtype)
 
-    def zeros(self, shape: Shape, dtype: DType) -> HostArray:
-        try:
-            return np.zeros(shape, dtype)
-        except (MemoryError, ValueError):  # this empties the cache, or else names the size
-            self.empty(shape, dtype)
-        return np.zeros(shape, dtype)
+    def on_host(self) -> "Call":
+        """For work that stays there, whatever the device."""
+        call = copy.copy(self)
+        call.backend = self.host
+        return call
 
-    def copy(self, array: Array, dst: Array) -> None:
+    def is_packed(self, array: View) -> bool:
+        """As primitives need it, and on their device."""
+        return array.on_host != self.backend.is_remote and array.is_packed
+
+    def empty(self, shape: Shape, dtype: DType, is_result: bool = False) -> View:
+        check_addressable(self.op, shape, dtype.itemsize)
+        return self.backend.empty(shape, dtype, is_result)
+
+    def zeros(self, shape: Shape, dtype: DType) -> View:
+        """A result on the host, whose pages are untouched."""
+        check_addressable(self.op, shape, dtype.itemsize)
+        return self.computed(shape, dtype, pages.zeros, shape, dtype)
+
+    def copy(self, array: View, dst: View) -> None:
         """Broadcast and cast an input into ``dst``."""
-        if isinstance(array, np.ndarray) and self.backend.is_remote and array.dtype != dst.dtype:
+        if array.on_host and self.backend.is_remote and array.dtype != dst.dtype:
             # The device may not have the source's type: float64, say, from a Python list.
-            array = dtypes.cast(array, dst.dtype)
+            array, source = self.host.empty(array.shape, dst.dtype), array
+            self.host.copy(source, array)
         self.backend.copy(self.backend.load(array), dst)
 
-    def packed(self, array: Array, dtype: DType | None = None) -> Array:
+    def packed(self, array: View, dtype: DType | None = None) -> View:
         """An input as primitives need it: as it is if it can be, else a packed, cast copy."""
-        backend = self.backend
         if dtype is None or dtype == dtypes.NATIVE[array.dtype]:
-            if backend.is_packed(array):
+            array = self.backend.load(array)
+            if array.is_packed:
                 return array
-            loaded: Array = backend.load(array)
-            if backend.is_packed(loaded):
-                return loaded
-            array, dtype = loaded, loaded.dtype
-        copy = self.empty(array.shape, dtype)
-        self.copy(array, copy)
-        return copy
+            dtype = array.dtype
+        dst = self.empty(array.shape, dtype)
+        self.copy(array, dst)
+        return dst
 
-    def readable(self, array: Array, dtype: DType | None = None) -> Array:
+    def readable(self, array: View, dtype: DType | None = None) -> View:
         """``packed``, for the primitives that take any strides on a remote back end."""
         if self.backend.is_remote and (dtype is None or dtype == dtypes.NATIVE[array.dtype]):
-            loaded: Array = self.backend.load(array)
-            return loaded
+            return self.backend.load(array)
         return self.packed(array, dtype)
 
-    def expanded(self, array: Array, shape: Shape) -> Array:
+    def expanded(self, array: View, shape: Shape) -> View:
         """``packed``, and broadcast to ``shape``."""
         if array.shape == shape:
             return self.packed(array)
-        copy = self.empty(shape, dtypes.NATIVE[array.dtype])
-        self.copy(array, copy)
-        return copy
+        dst = self.empty(shape, dtypes.NATIVE[array.dtype])
+        self.copy(array, dst)
+        return dst
 
-    def staged(self, array: Array, dst: Array) -> Array:
+    def staged(self, array: View, dst: View) -> View:
         """A packed input for a primitive that can work in place: ``dst`` if that saves a copy."""
-        if array.dtype != dst.dtype or not self.backend.is_packed(array):
-            if id(dst) in self._outs and self._outs[id(dst)][1] is dst:
+        is_out = self._outs.get(dst) is dst
+        if array.dtype != dst.dtype or not self.is_packed(array):
+            if is_out:
                 return self.packed(array, dst.dtype)  # the primitive may yet run out of memory
             self.copy(array, dst.reshape(array.shape))
             return dst
-        if self._outs and overlap.may_overlap(array, dst):
-            return dst  # ``result`` allowed it, so they coincide
-        return array
+        return dst if is_out and array.buffer.relation else array  # ``result`` allowed it
 
-    def result(self, out: Any, shape: Shape, dtype: DType, in_place: Array | None = None) -> Array:
-        """A packed destination: ``out`` itself if that is safe, even as the input ``in_place``."""
+    def result(self, out: Any, in_place: View | None = None, shape: Shape | None = None) -> View:
+        """A packed destination: ``out`` itself if that is safe, even as the input ``in_place``.
+
+        ``shape`` is for one whose rule leaves a length open.
+        """
+        declared = self.declared()
+        shape, dtype = declared.shape if shape is None else shape, dtypes.NATIVE[declared.dtype]
         if out is None:
             return self.empty(shape, dtype, is_result=True)
-        return self._destination(out, self._check_out("out", out, shape, dtype), in_place)
+        return self._destination(self.check_out("out", out, shape, dtype), in_place)
 
-    def apart_from(self, x: Array, small: Array) -> Array:
-        """The input ``small``, or a copy if it would keep ``x`` from being written in place."""
-        if not small.size or not overlap.may_overlap(small, x):
+    def results(self, out: Any, declared: Sequence[Result | None]) -> list[Any]:
+        """``result`` for each of several, or ``None`` for one that is not wanted."""
+        if out is not None and out.count != len(declared):
+            raise ValueError(f"{self.op}: out has {out.count} entries, expected {len(declared)}")
+        entries = [None] * len(declared) if out is None else out.entries()
+        dsts: list[View | None] = []
+        for i, (entry, wanted) in enumerate(zip(entries, declared, strict=True)):
+            if wanted is None and entry is not None:
+                raise ValueError(f"{self.op}: out[{i}] is not needed, expected None")
+            if wanted is None:
+                dsts.append(None)
+            elif entry is None:
+                dsts.append(self.empty(wanted.shape, dtypes.NATIVE[wanted.dtype], is_result=True))
+            else:
+                self.check_out(f"out[{i}]", entry, wanted.shape, dtypes.NATIVE[wanted.dtype])
+                dsts.append(self._destination(entry, None))
+        if out is not None:
+            self.keep_apart(out)
+        return dsts
+
+    def keep_apart(self, out: Pieces) -> None:
+        """Refuses entries that share a byte."""
+        if any(each and each.buffer.relation for each in out.distinct):
+            self.plan.run(overlap.refuse_overlap, self.op, SUBMISSION, out.given)
+
+    def apart_from_out(self, small: View) -> View:
+        """An input, or a copy if it would keep another from being written in place."""
+        if not small.buffer.relation:
             return small
-        copy = self.empty(small.shape, dtypes.NATIVE[small.dtype])
-        self.copy(small, copy)
-        self._inputs = [each for each in self._inputs if each is not small]
-        return copy
-
-    def strided_in_place(self, out: Any, x: Array) -> Array | None:
-        """A destination for a primitive that takes any strides: ``out``, if that is the unpacked
-        input ``x`` and no other input overlaps it."""
-        if self.backend.is_packed(x) or self.backend.can_fail_late:
-            return None
-        array = self._check_out("out", out, x.shape, dtypes.NATIVE[x.dtype])
-        if array.strides != x.strides or not overlap.coincide(array, x):
-            return None
-        if sum(overlap.may_overlap(each, array) for each in self._inputs) != 1:
-            return None
-        self._outs[id(array)] = out, array
-        return array
-
-    def results(
-        self, outs: Sequence[Any], shapes: Sequence[Shape | None], dtype: DType
-    ) -> list[Any]:
-        """``result`` for each of several. A shape of ``None`` is a result that is not wanted."""
-        given = {}
-        for i, (out, shape) in enumerate(zip(outs, shapes, strict=True)):
-            if out is not None:
-                if shape is None:
-                    raise ValueError(f"{self.op}: out[{i}] is not needed, expected None")
-                given[i] = self._check_out(f"out[{i}]", out, shape, dtype)
-        if len(given) > 1 and (pair := overlap.find_overlap(list(given.values()))):
-            first, second = (list(given)[i] for i in pair)
-            raise ValueError(f"{self.op}: out[{first}] and out[{second}] overlap")
-        return [
-            self._destination(outs[i], given[i], None)
-            if i in given
-            else (None if shape is None else self.empty(shape, dtype, is_result=True))
-            for i, shape in enumerate(shapes)
-        ]
-
-    @property
-    def has_out(self) -> bool:
-        """Whether the caller would see what a failed call had written."""
-        return bool(self._outs)
-
-    def finish(self, dst: Array) -> Any:
-        """What the caller receives for a destination. Only valid once every input has been read."""
-        if not self._outs or id(dst) not in self._outs:
-            return self.backend.export(dst)
-        out, array = self._outs[id(dst)]
-        if array is not dst and dst.size:
-            self.backend.store(dst, array)
-        self.backend.commit(out)
-        return out
-
-    def _check_out(self, name: str, out: Any, shape: Shape, dtype: DType) -> Array:
-        array: Any
-        if id(out) in self._resident:
-            array = self._resident[id(out)]
-            cast(RemoteBackend, self.backend).await_readers(array)
-        elif not isinstance(out, np.ndarray):
-            raise TypeError(
-                f"{self.op}: {name} is {type(out).__name__}, expected a NumPy or PyOpenCL array"
-            )
-        elif self._resident and not all(isinstance(each, np.ndarray) for each in self._inputs):
-            raise ValueError(f"{self.op}: {name} is on the host, but an input is a device array")
-        else:
-            array = out if type(out) is np.ndarray else inputs.host_array(self.op, name, out)
-        check_same_shape(self.op, name, array.shape, shape)
-        if array.dtype != dtype:
-            raise TypeError(f"{self.op}: {name} has dtype {array.dtype}, expected {dtype}")
-        if not (array.flags.writeable if isinstance(array, np.ndarray) else array.writeable):
-            raise ValueError(f"{self.op}: {name} is read-only, expected a writable array")
-        if not self.backend.is_packed(array) and overlap.overlaps_itself(array):
-            raise ValueError(f"{self.op}: {name} overlaps itself (strides {array.strides})")
-        checked: Array = array
-        return checked
-
-    def _destination(self, out: Any, array: Array, in_place: Array | None) -> Array:
-        direct = self.backend.is_packed(array) and not self.backend.can_fail_late
-        harmless = in_place  # once: the same array may have been given as another input too
-        for source in self._inputs if direct else ():
-            if not overlap.may_overlap(source, array):
-                continue
-            direct = (
-                source is harmless
-                and self.backend.is_packed(source)
-                and overlap.coincide(source, array)
-            )
-            if not direct:
-                break
-            harmless = None
-        dst = array if direct else self.empty(array.shape, array.dtype)
-        self._outs[id(dst)] = out, array
+        dst = self.empty(small.shape, dtypes.NATIVE[small.dtype])
+        self.copy(small, dst)
+        self._inputs.remove(small)
         return dst
 
+    def is_strided_in_place(self, out: View, x: View) -> bool:
+        """Whether ``out`` is the unpacked input ``x``, and no other input overlaps it. If so, it is
+        a destination, for a primitive that takes any strides."""
+        if self.is_packed(x) or self.backend.can_fail_late:
+            return False
+        self.check_out("out", out, x.shape, dtypes.NATIVE[x.dtype])
+        if not self._coincides(x, out) or out.strides != x.strides:
+            return False
+        if any(each.buffer.relation for each in self._inputs if each is not x):
+            return False
+        self._outs[out] = out
+        return True
 
-def out_entries(op: str, out: Any) -> tuple[Any, ...]:
-    """The entries of an ``out`` for several results; none without one."""
-    return () if out is None else check_sequence(op, "out", out)
+    def finish(self, dst: View) -> Value:
+        """What the caller receives for a destination. Only valid once every input has been read."""
+        if (out := self._outs.get(dst)) is None:
+            return self.backend.export(dst)
+        if out is not dst and dst.size:
+            self.backend.store(dst, out)
+        self.backend.commit(out)
+        return out.buffer.given
 
+    def check_out(self, name: str, out: View, shape: Shape, dtype: DType) -> View:
+        if not out.on_host:
+            self.backend.await_readers(out)
+        elif not all(each.on_host for each in self._inputs):
+            raise ValueError(f"{self.op}: {name} is on the host, but an input is a device array")
+        check_same_shape(self.op, name, out.shape, shape)
+        if out.dtype != dtype:
+            raise TypeError(f"{self.op}: {name} has dtype {out.dtype}, expected {dtype}")
+        if not out.buffer.writeable:
+            raise ValueError(f"{self.op}: {name} is read-only, expected a writable array")
+        if overlap.overlaps_itself(out):
+            raise ValueError(f"{self.op}: {name} overlaps itself (strides {out.strides})")
+        return out
 
-def zero(dtype: DType) -> HostArray:
-    return np.zeros((), dtype)
+    def _coincides(self, source: View, out: View) -> bool:
+        """Of arrays that are both packed, or have the same strides."""
+        return bool(source.buffer.relation == words.SAME_BYTES) and source.dtype == out.dtype
+
+    def _destination(self, out: View, in_place: View | None) -> View:
+        direct = self.is_packed(out) and not self.backend.can_fail_late
+        for source in self._inputs:
+            if direct and source.buffer.relation:
+                direct = source is in_place and source.is_packed and self._coincides(source, out)
+        dst = out if direct else self.empty(out.shape, out.dtype)
+        self._outs[dst] = out
+        return dst

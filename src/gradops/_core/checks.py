@@ -4,13 +4,14 @@ import math
 import operator
 import sys
 from collections.abc import Sequence
-from typing import Any, SupportsIndex, TypeAlias
+from typing import Any, SupportsIndex, TypeAlias, cast
 
 import numpy as np
 from numpy.exceptions import AxisError
 
-from gradops._core.backend import Shape
 from gradops._core.layout import pad_rank
+from gradops._core.sizes import Size
+from gradops._core.view import Shape
 
 ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 
@@ -18,6 +19,8 @@ MAX_RANK = 64  # NumPy's limit
 
 
 def check_integer(op: str, name: str, value: Any) -> int:
+    if type(value) is Size:
+        return cast(int, value)
     if not isinstance(value, bool):
         try:
             return operator.index(value)
@@ -45,7 +48,7 @@ def check_axes(op: str, axis: Any, rank: int) -> Shape:
     """One axis, several or ``None`` for all, counted from the front."""
     if axis is None:
         return tuple(range(rank))
-    if not isinstance(axis, tuple | list):
+    if not isinstance(axis, tuple):
         return (check_axis(op, axis, rank),)
     axes = tuple([check_axis(op, each, rank) for each in axis])
     if len(set(axes)) != len(axes):
@@ -58,16 +61,12 @@ def check_integers(op: str, name: str, values: Any) -> Shape:
     if type(values) is not tuple:
         is_sequence = np.iterable(values) and not isinstance(values, str | bytes)
         values = tuple(values) if is_sequence else (values,)
-    for value in values:
-        if type(value) is not int:
-            return tuple([check_integer(op, f"an entry of {name}", each) for each in values])
-    integers: Shape = values
-    return integers
+    return tuple([check_integer(op, f"an entry of {name}", each) for each in values])
 
 
 def check_shape(op: str, name: str, value: Any) -> Shape:
     shape = check_integers(op, name, value)
-    if shape and min(shape) < 0:
+    if any(length < 0 for length in shape):
         raise ValueError(f"{op}: {name} is {shape}, expected no negative length")
     return shape
 
@@ -78,7 +77,7 @@ def check_addressable(op: str, shape: Shape, itemsize: int) -> None:
         raise ValueError(f"{op}: a shape of {len(shape)} axes, expected at most {MAX_RANK}")
     if (size := math.prod(shape) * itemsize) > sys.maxsize:
         raise MemoryError(f"{op}: cannot allocate {size} bytes for shape {shape}")
-    if not size and math.prod(filter(None, shape)) * itemsize > sys.maxsize:
+    if 0 in shape and math.prod(filter(None, shape)) * itemsize > sys.maxsize:
         raise ValueError(f"{op}: the strides of shape {shape} do not fit in 64 bits")
 
 

@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gradops._core.backend import DType, HostArray
+from gradops._core.view import DType, HostArray
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 FLOAT16 = np.dtype(np.float16)
@@ -31,8 +31,10 @@ NATIVE: dict[DType, DType] = {
 }
 
 SUM_DTYPE: dict[DType, DType] = {
-    dtype: (INT64, UINT64, INT64, dtype, dtype)[kind] for dtype, kind in KIND.items()
+    dtype: (INT64, UINT64, INT64, own, own)[KIND[own]] for dtype, own in NATIVE.items()
 }
+REAL = frozenset(dtype for dtype, kind in KIND.items() if kind == FLOAT)
+INEXACT = frozenset(dtype for dtype, kind in KIND.items() if kind >= FLOAT)
 
 
 def check_dtype(op: str, name: str, spec: DTypeLike) -> DType:
@@ -83,6 +85,11 @@ def cast(array: HostArray, dtype: DType) -> HostArray:
     result = np.empty(array.shape, dtype)
     cast_into(array, result)
     return result
+
+
+def real_parts(dtype: DType) -> tuple[DType, int]:
+    """The type that sums of ``dtype`` work on, and how many of those make one element."""
+    return (np.dtype(f"f{dtype.itemsize // 2}"), 2) if dtype.kind == "c" else (dtype, 1)
 
 
 def largest_finite(dtype: DType) -> float:

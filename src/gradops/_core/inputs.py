@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from gradops._core import dtypes
-from gradops._core.backend import DType, HostArray
 from gradops._core.checks import MAX_RANK
+from gradops._core.view import DType, HostArray
 
-PYTHON_VALUES = (int, list, tuple, range)
+PYTHON_VALUES = (int, float, list, tuple, range)
 _PLAIN = frozenset({bool, int, float, complex, np.ndarray, *(dtype.type for dtype in dtypes.KIND)})
 _NESTING = frozenset({list, tuple})
 # What gives the plain values of an array that NumPy would read wrongly, or at great cost.
@@ -113,23 +113,26 @@ def host_array(op: str, name: str, value: Any) -> HostArray:
     return np.asarray(_convert(op, name, _plain(op, name, value, 0)))
 
 
-def python_integers(value: Any, array: HostArray) -> HostArray | None:
-    """The exact values, if ``value`` is a Python integer or lists of them (or of nothing).
+def are_integers(value: Any, array: HostArray) -> bool:
+    """Whether ``value`` is a Python integer or lists of them (or of nothing).
 
     ``array`` is NumPy's reading of it, which is float64 or object once they leave 64 bits.
     """
-    if not isinstance(value, PYTHON_VALUES):
-        return None
     if array.dtype.kind in "iu":
-        return array
-    if array.dtype.kind not in "fO":
-        return None
-    exact = np.array(value, dtype=object)
-    return exact if all(isinstance(entry, int) for entry in exact.ravel()) else None
+        return True
+    if array.size and array.dtype != object and (array.dtype != float or array.max() < 2.0**63):
+        return False
+    return all(isinstance(entry, int) for entry in exact_integers(value, array).ravel())
 
 
-def cast_by_value(op: str, name: str, integers: HostArray, dtype: DType) -> HostArray:
+def exact_integers(value: Any, array: HostArray) -> HostArray:
+    """Of a ``value`` that is known to have them."""
+    return array if array.dtype.kind in "iu" else np.array(value, dtype=object)
+
+
+def cast_by_value(op: str, name: str, value: Any, array: HostArray, dtype: DType) -> HostArray:
     """Python integers as ``dtype``, which must hold them."""
+    integers = exact_integers(value, array)
     kind = dtypes.KIND[dtype]
     if kind == dtypes.BOOL:
         low, high = 0, 1
@@ -143,4 +146,6 @@ def cast_by_value(op: str, name: str, integers: HostArray, dtype: DType) -> Host
             raise ValueError(f"{op}: {name} holds {extreme}, which does not fit in {dtype}")
     if integers.dtype.kind == "O" and kind >= dtypes.FLOAT:
         integers = integers.astype(np.float64)
-    return integers.astype(dtype) if kind < dtypes.FLOAT else dtypes.cast(integers, dtype)
+    return (
+        integers.astype(dtype, order="C") if kind < dtypes.FLOAT else dtypes.cast(integers, dtype)
+    )

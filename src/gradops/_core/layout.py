@@ -1,22 +1,33 @@
-"""Shape and stride arithmetic, shared by the operations and both back ends."""
+"""The layout planner: shapes and strides as the fewest axes, for every kernel and back end."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, cast
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-import numpy as np
-
-from gradops._core.backend import Array, DeviceArray, Shape
+from gradops._core.view import Shape, View, packed_strides
 
 
-def fold(shape: Shape, axis: int) -> tuple[int, int, int]:
-    """``(outer, length, inner)`` around one axis."""
-    return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+class Axis(NamedTuple):
+    length: int
+    src: int  # strides
+    dst: int = 0
 
 
-def pad_rank(shape: Shape, rank: int) -> Shape:
-    """Aligned on the right, as broadcasting does."""
-    return (1,) * (rank - len(shape)) + shape
+def _merge(axes: Iterable[Shape]) -> list[Shape]:
+    """Each is a length, then a stride for each array."""
+    merged: list[Shape] = []
+    for length, *strides in axes:
+        if length == 1:
+            continue
+        if merged and all(a == length * b for a, b in zip(merged[-1][1:], strides, strict=True)):
+            length *= merged.pop()[0]
+        merged.append((length, *strides))
+    return merged
+
+
+def merge_axes(axes: Iterable[Axis]) -> list[Axis]:
+    """The fewest axes (at least one) that visit the same places in the same order."""
+    return [Axis(*axis) for axis in _merge(axes)] or [Axis(1, 0)]
 
 
 def merge_broadcast(shape: Shape, *operands: Shape) -> list[Shape]:
@@ -24,45 +35,60 @@ def merge_broadcast(shape: Shape, *operands: Shape) -> list[Shape]:
 
     All have one rank. Returns the new ``shape``, then the new operands.
     """
-    merged: list[list[int]] = []
-    previous = None
-    for lengths in zip(shape, *operands, strict=True):
-        if lengths[0] == 1:
-            continue
-        pattern = [length == 1 for length in lengths]
-        if pattern == previous:
-            merged[-1] = [a * b for a, b in zip(merged[-1], lengths, strict=True)]
-        else:
-            merged.append(list(lengths))
-        previous = pattern
-    return list(zip(*merged, strict=True)) or [(1,)] * (1 + len(operands))
+    strides = [spread_strides(own, packed_strides(own, 1), len(shape)) for own in operands]
+    axes = _merge(zip(shape, *strides, strict=True))
+    lengths = [(n, *[n if step else 1 for step in steps]) for n, *steps in axes]
+    return list(zip(*lengths, strict=True)) or [(1,)] * (1 + len(operands))
 
 
-def memory_order(array: Array) -> Shape:
-    """The axes from the largest stride to the smallest."""
-    strides = array.strides
-    return tuple(sorted(range(array.ndim), key=lambda axis: -abs(strides[axis])))
+def spread_strides(shape: Shape, strides: Shape, rank: int) -> Shape:
+    """Those of an array that is broadcast to a shape of this rank."""
+    own = [step if n != 1 else 0 for n, step in zip(shape, strides, strict=True)]
+    return (*[0] * (rank - len(own)), *own)
+
+
+def copy_axes(shape: Shape, src_shape: Shape, src: Shape, dst: Shape) -> list[Axis]:
+    """Of a copy between these strides, from the destination's largest to its smallest."""
+    axes = map(Axis, shape, spread_strides(src_shape, src, len(shape)), dst)
+    return sorted([axis for axis in axes if axis.length != 1], key=lambda axis: -abs(axis.dst))
+
+
+def fold_axes(shape: Shape, strides: Shape, outer: int, inner: int) -> list[list[Axis]]:
+    """The axes that make up each of ``(outer, length, inner)``."""
+    axes = [Axis(n, step) for n, step in zip(shape, strides, strict=True) if n != 1]
+    first = next(k for k in range(len(axes) + 1) if size_of(axes[:k]) == outer)
+    last = next(k for k in range(len(axes) + 1) if size_of(axes[k:]) == inner)
+    return [axes[:first], axes[first:last], axes[last:]]
+
+
+def size_of(axes: Sequence[Axis]) -> int:
+    return math.prod(axis.length for axis in axes)
+
+
+def fold(shape: Shape, axis: int) -> tuple[int, int, int]:
+    """``(outer, length, inner)`` around one axis."""
+    return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+
+
+def splice(shape: Shape, axis: int, *lengths: int) -> Shape:
+    """With these in the place of one axis."""
+    return (*shape[:axis], *lengths, *shape[axis + 1 :])
+
+
+def pad_rank(shape: Shape, rank: int) -> Shape:
+    """Aligned on the right, as broadcasting does."""
+    return (1,) * (rank - len(shape)) + shape
 
 
 def permute(shape: Shape, order: Sequence[int]) -> Shape:
     return tuple([shape[axis] for axis in order])
 
 
-def unbroadcast(array: Array) -> Array:
-    """A view with each zero-stride axis cut to length 1."""
+def memory_order(array: View) -> Shape:
+    """The axes from the largest stride to the smallest."""
     strides = array.strides
-    if all(strides):
-        return array
-    shape = tuple([n if step else min(n, 1) for n, step in zip(array.shape, strides, strict=True)])
-    if isinstance(array, np.ndarray):
-        return array[tuple(map(slice, shape))]
-    return cast(DeviceArray, array).restride(shape, strides)
+    return tuple(sorted(range(array.ndim), key=lambda axis: -abs(strides[axis])))
 
 
-def window(array: Any, axis: int, start: int, stop: int) -> Any:
-    """A view of the positions from ``start`` to ``stop`` along one axis."""
-    if isinstance(array, np.ndarray):
-        return array[(*[slice(None)] * axis, slice(start, stop))]
-    shape, strides = (*array.shape[:axis], stop - start, *array.shape[axis + 1 :]), array.strides
-    first = start * strides[axis] // array.dtype.itemsize
-    return cast(DeviceArray, array).part(first, ()).restride(shape, strides)
+def ceil_div(n: int, d: int) -> int:
+    return -(-n // d)

@@ -1,44 +1,87 @@
-"""What surrounds every public operation. A back end can see a call here before it is checked."""
+"""The declaration of an operation, from which its public function and its adapters are made."""
 
+import inspect
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
+from gradops._core import context
+from gradops._core.arguments import decode
+from gradops._core.call import Call, ResultRule
+from gradops._core.derivatives import Derivative
+from gradops._core.plan import HopelessError, Plan
+from gradops._core.roles import Role
 from gradops._core.usage import explain
-from gradops._ext.caller import enter, leave
+from gradops._ext.dispatch.dispatcher import Dispatcher
 
 P = ParamSpec("P")
 R = TypeVar("R")
-Interceptor = Callable[[Callable[..., Any], tuple[Any, ...], dict[str, Any]], Any]
-
-_interceptor: Interceptor | None = None
 
 
-def intercept(interceptor: Interceptor) -> None:
-    global _interceptor
-    _interceptor = interceptor
+@dataclass(frozen=True)
+class Operation:
+    name: str
+    signature: inspect.Signature
+    roles: tuple[Role, ...]
+    result: ResultRule
+    derivative: Derivative | None
 
 
-def operation(run: Callable[P, R]) -> Callable[P, R]:
-    @wraps(run)
-    def public(*arguments: P.args, **options: P.kwargs) -> R:
-        changed_mode = 0
-        try:
-            changed_mode = enter()
-            if _interceptor is None:
-                return run(*arguments, **options)
-            result: R = _interceptor(run, arguments, options)
-            return result
-        except MemoryError as error:  # scratch is allocated where the operation is not known
-            if str(error).startswith(run.__name__):
+OPERATIONS: dict[str, Operation] = {}
+
+
+def _signature(planner: Callable[..., Any]) -> inspect.Signature:
+    own = inspect.signature(planner)
+    return own.replace(parameters=list(own.parameters.values())[1:])
+
+
+def dispatcher(op: str, planner: Callable[..., Any], result: ResultRule) -> Callable[..., Any]:
+    """Takes a tuple and a dict of the planner's arguments but the first, and runs their plan."""
+    roles = tuple(map(Role, _signature(planner).parameters.values()))
+
+    def make_plan(slots: list[Any], words: list[int], sizes: list[int]) -> Any:
+        # A device's planners need true sizes. The host's hold for all that pass the same guards.
+        submission = slots[0]
+        has_out = roles[-1].name == "out" and slots[-1] is not None
+        plan = Plan(len(slots), () if submission else sizes, has_out)
+        arguments = decode(op, roles, slots, words, sizes if submission else plan.trace.sizes())
+        returned = None
+        with suppress(HopelessError):
+            returned = planner(Call(op, plan, submission, result, arguments), **arguments)
+        return plan.finish(returned)
+
+    run: Callable[..., Any] = Dispatcher(op, roles, make_plan, context).call
+    return run
+
+
+def operation(
+    result: ResultRule, derivative: Derivative | None = None
+) -> Callable[[Callable[Concatenate[Call, P], R]], Callable[P, R]]:
+    """Turns a planner into a public function with its docstring, and its signature but ``call``.
+
+    The planner runs once for calls that are alike. Its arrays are ``View``s, its options have been
+    checked by their roles, and it returns what the call will.
+    """
+
+    def declare(planner: Callable[Concatenate[Call, P], R]) -> Callable[P, R]:
+        name, signature = planner.__name__, _signature(planner)
+        run = dispatcher(name, planner, result)
+
+        @wraps(planner)
+        def public(*arguments: Any, **options: Any) -> Any:
+            try:
+                return run(arguments, options)
+            except (TypeError, ValueError) as error:
+                if type(error) in (TypeError, ValueError):  # an AxisError makes its own message
+                    explain(error, name, signature, arguments, options)
                 raise
-            raise MemoryError(f"{run.__name__}: {error}") from error
-        except (TypeError, ValueError) as error:
-            if type(error) in (TypeError, ValueError):  # an AxisError makes its own message
-                explain(error, run, arguments, options)
-            raise
-        finally:
-            if changed_mode:
-                leave(changed_mode)
 
-    return public
+        public.__signature__ = signature  # type: ignore[attr-defined]
+        public.__annotations__ = {k: v for k, v in planner.__annotations__.items() if k != "call"}
+        roles = tuple(map(Role, signature.parameters.values()))
+        OPERATIONS[name] = Operation(name, signature, roles, result, derivative)
+        return public
+
+    return declare

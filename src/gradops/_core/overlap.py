@@ -3,56 +3,42 @@
 import math
 from collections.abc import Iterator, Sequence
 from types import SimpleNamespace
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from gradops._core.backend import Array, DeviceArray, HostArray
+from gradops._core.view import HostArray, View
 
-# NumPy takes a null address for a missing one.
-_DEVICE_BASE_ADDRESS = 4096
+_BASE_ADDRESS = 4096  # NumPy takes a null address for a missing one
 _HOST = -1  # no allocation on a device has this number
 _FEW = 16  # arrays, up to which comparing pairs is quicker than marking a map
 
 
-def _bounds(array: Array) -> tuple[int, int, int]:
-    """The array's address space, and the range of bytes within which it lies."""
-    if isinstance(array, np.ndarray):
-        return (_HOST, *byte_bounds(array))
-    return cast(DeviceArray, array).bounds
-
-
-def _footprint(array: Array) -> HostArray:
-    """A NumPy array at the same addresses within their space, never to be read."""
-    if isinstance(array, np.ndarray):
-        return array
-    resident = cast(DeviceArray, array)
-    interface = {
-        "version": 3,
-        "shape": resident.shape,
-        "strides": resident.strides,
-        "typestr": f"|V{resident.dtype.itemsize}",
-        "data": (_DEVICE_BASE_ADDRESS + resident.offset, True),
-    }
+def _footprint(array: Any, low: int) -> HostArray:
+    """A NumPy array of the same layout whose lowest byte is at ``low``, never to be read."""
+    shape, strides = tuple(map(int, array.shape)), tuple(map(int, array.strides))
+    first = low - sum(min((n - 1) * step, 0) for n, step in zip(shape, strides, strict=True))
+    interface = {"version": 3, "shape": shape, "strides": strides}
+    interface |= {"typestr": f"|V{array.dtype.itemsize}", "data": (_BASE_ADDRESS + first, True)}
     return np.asarray(SimpleNamespace(__array_interface__=interface))
 
 
-def may_overlap(a: Array, b: Array) -> bool:
-    """Whether the address ranges meet: cheap, and never wrongly false."""
-    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
-        return np.may_share_memory(a, b)
-    (space_a, start_a, end_a), (space_b, start_b, end_b) = _bounds(a), _bounds(b)
-    return space_a == space_b and max(start_a, start_b) < min(end_a, end_b)
+def is_nested(array: View) -> bool:
+    """Whether each axis steps over all that the smaller ones reach, as those of slices do."""
+    reach = array.dtype.itemsize
+    axes = [(abs(step), n) for n, step in zip(array.shape, array.strides, strict=True) if n > 1]
+    for step, length in sorted(axes):
+        if step < reach:
+            return False
+        reach += step * (length - 1)
+    return True
 
 
-def coincide(a: Array, b: Array) -> bool:
-    """Whether two arrays, both packed or of the same strides, are the same elements."""
-    return a is b or (a.dtype == b.dtype and _bounds(a) == _bounds(b))
-
-
-def overlaps_itself(array: Array) -> bool:
-    span = _footprint(array)
+def overlaps_itself(array: View) -> bool:
+    if array.is_contiguous or is_nested(array):
+        return False
+    span = _footprint(array, 0)
     # Two elements that collide still do when moved so that one is first on the axis where their
     # positions first differ, and both are first on the axes before it.
     while span.size > 1:
@@ -103,14 +89,19 @@ def _suspects(cluster: list[_Span], arrays: list[HostArray]) -> Iterator[int]:
         marks[...] = True
 
 
-def find_overlap(arrays: Sequence[Array]) -> tuple[int, int] | None:
-    """The positions of two arrays that share a byte, if any do."""
-    spans = [_Span(*_bounds(each), i) for i, each in enumerate(arrays) if each.size]
-    for cluster in _clusters(spans):
-        footprints = [_footprint(arrays[span.position]) for span in cluster]
+def refuse_overlap(op: str, submission: Any, outs: Sequence[Any]) -> None:
+    """Raises if two of the arrays share a byte."""
+
+    def bounds(out: Any) -> tuple[int, ...]:
+        return (_HOST, *byte_bounds(out)) if isinstance(out, np.ndarray) else submission.bounds(out)
+
+    spans = [_Span._make((*bounds(out), i)) for i, out in enumerate(outs) if out is not None]
+    for cluster in _clusters([span for span in spans if outs[span.position].size]):
+        footprints = [outs[span.position] for span in cluster]
+        if cluster[0].space != _HOST:
+            footprints = [_footprint(outs[span.position], span.start) for span in cluster]
         for place in _suspects(cluster, footprints):
             for earlier in range(place):
                 if np.shares_memory(footprints[earlier], footprints[place]):
                     low, high = sorted((cluster[earlier].position, cluster[place].position))
-                    return low, high
-    return None
+                    raise ValueError(f"{op}: out[{low}] and out[{high}] overlap")

@@ -1,7 +1,6 @@
 """Showing the right call to someone who has put an argument in the wrong place."""
 
 import inspect
-from collections.abc import Callable
 from typing import Any
 
 
@@ -11,10 +10,13 @@ def right_call(name: str, signature: inspect.Signature) -> str:
 
 
 def explain(
-    error: Exception, run: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, Any]
+    error: Exception,
+    name: str,
+    signature: inspect.Signature,
+    arguments: tuple[Any, ...],
+    options: dict[str, Any],
 ) -> None:
     """Extends the message of a failed call, if its arguments look like another library's."""
-    name, signature = run.__name__, inspect.signature(run)
     try:
         given = signature.bind(*arguments, **options).arguments
     except TypeError as mismatch:

@@ -1,288 +1,362 @@
-"""The primitives on NumPy arrays: each picks a kernel and a way of storing."""
+"""The primitives on the host: each picks a kernel, merges its axes, and picks a way of storing."""
 
 import math
+import sys
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import NamedTuple, get_args
 
 import numpy as np
 
-from gradops._core import dtypes
-from gradops._core.backend import Gradients, HostArray, Recurrence, Reduction, Scan, Shape
-from gradops._core.layout import window
+from gradops._core import dtypes, layout
+from gradops._core.backend import Check, Gradients, Recurrence, Reduction, Scan
+from gradops._core.chunked_grad import Window, cut_into_windows, spare_bytes
+from gradops._core.layout import Axis
+from gradops._core.plan import Plan, Refusal
 from gradops._core.settings import CACHE_BYTES
-from gradops._core.windows import pull_back_in_windows, spare_bytes
-from gradops._cpu import kernels
-from gradops._ext import cache, gather_strided, machine, sort
+from gradops._core.view import Buffer, DType, HostArray, Pieces, Shape, Value, View
+from gradops._cpu.kernels import at_level, number
+from gradops._ext.common import cache, machine
+from gradops._ext.dispatch.plan import EMPTY, ROWS, SCRATCH
+from gradops._ext.index import gather_strided
+from gradops._ext.scan.partition import CHECK_OFFSETS
 
 cache.set_cap(512 << 20 if CACHE_BYTES is None else CACHE_BYTES)
 
 # A result this large would not stay in cache anyway, so it is written past it.
-STREAM_BYTES = 32 << 20 if machine.STREAMS_WELL else math.inf
+STREAM_BYTES = 32 << 20 if machine.STREAMS_WELL else sys.maxsize
 # Quotients that are broadcast afterwards are computed this many bytes at a time.
 _QUOTIENT_BYTES = 8 << 20
 # A window of a recurrence's gradient leaves room for this many tasks to keep sums of their own.
 _SUMMING_TASKS = 8
+_COUNTED_BLOCK = 512  # as in mask/selection.pxd
+# A gather also duplicates a source whose rows it does not cut, and whose slabs stay in cache.
+_LONGEST_ROW, _CACHED_SLAB = 64 << 10, 512 << 10
+# A scatter's table suits rows of so few reals that it is a few words a destination, and short ones
+# while it fits in cache. Wider rows repay a sort.
+_NARROW_ROW, _SHORT_ROW, _CACHED_SUMS = 4, 16, 1 << 16
+_SPARSE = 8  # destinations to an entry, beyond which a table costs more than visiting each
 
 _UINT32 = np.dtype(np.uint32)
-_INT32 = np.dtype(np.int32)
+_REDUCTIONS = get_args(Reduction)
 
 
 class CountedMask(NamedTuple):
-    mask: HostArray
-    counts: HostArray
+    mask: View
+    counts: View
     shape: Shape
-    count: int  # type: ignore[assignment]
+    count: Value
+
+    def beside(self, x: View) -> tuple[View, View, View]:
+        """As kernels take them: the mask, its counts and a packed ``x``, broadcast alike."""
+        rank = len(self.shape)
+        strides = [layout.spread_strides(each.shape, each.strides, rank) for each in (self.mask, x)]
+        mask, x = _along(layout.merge_axes(map(Axis, self.shape, *strides)), self.mask, x)
+        return mask, self.counts, x
 
 
-def _reals(array: HostArray) -> HostArray:
-    """As a kernel's memoryview takes it. A complex array's last axis doubles."""
-    storage = kernels.STORAGE[array.dtype]
-    return array if storage is array.dtype else array.view(storage)
+def _along(axes: Sequence[Axis], *arrays: View) -> list[View]:
+    """A source and maybe a destination, on these axes."""
+    shape, *strides = zip(*axes, strict=True)
+    return [each.restride(shape, own) for each, own in zip(arrays, strides, strict=False)]
 
 
-def _streams(dst: HostArray, src: HostArray | None = None) -> bool:
+def _constant(value: HostArray) -> View:
+    return View(Buffer(value, True), (), value.dtype)
+
+
+def _streams(dst: View, src: View | None = None) -> bool:
     """In place, the lines are in cache already."""
-    return dst.nbytes >= STREAM_BYTES and dst is not src
+    return dst is not src and dst.nbytes >= STREAM_BYTES
 
 
-def _sum(
-    terms: HostArray, shape: Shape, dst: HostArray, divisor: int, selection: CountedMask | None
-) -> None:
-    """``terms`` is the whole of ``shape``, or with a ``selection`` just its selected elements."""
-    dtype, kept = terms.dtype, dst.shape
-    if dtype.kind == "c":
-        shape, kept = (*shape, 2), (*kept, 2)
-    is_packed = CpuBackend.is_packed(terms)
-    kernels.reduce_for[dtype](
-        _reals(terms.ravel() if is_packed else np.zeros(1, dtype)),
-        shape,
-        kept,
-        dst,
-        dst.dtype != dtype,
-        dst.dtype.kind == "f",
-        dtype.kind == "u",
-        divisor,
-        selection and (selection, terms),
-        None if is_packed else terms,
-    )
+def _halves(src: View, dst: View) -> list[tuple[View, View]]:
+    if src.nbytes <= _QUOTIENT_BYTES:
+        return [(src, dst)]
+    axis = next(k for k, length in enumerate(src.shape) if length > 1)
+    bounds = pairwise((0, src.shape[axis] // 2, src.shape[axis]))
+    return [part for b in bounds for part in _halves(src.window(axis, *b), dst.window(axis, *b))]
 
 
-def _roomy(positions: HostArray, *arrays: HostArray) -> HostArray:
-    """Wide enough to count the elements of the arrays."""
-    fits = max(array.size for array in arrays) < 1 << 32
-    return positions if fits else positions.astype(dtypes.UINT64)
+def _swap_bytes(array: HostArray) -> None:
+    array.byteswap(inplace=True)
 
 
-def _by_slab(
-    positions: HostArray, indexed: HostArray, taken: HostArray
-) -> tuple[HostArray, HostArray, HostArray]:
-    """3-D positions as one row for each outer index, or one for all, with the arrays to match."""
-    if positions.shape[2] > 1:
-        positions = _roomy(positions, indexed[0], taken[0])
-        kernels.resolve.join_columns(positions)
-        indexed, taken = indexed.reshape(len(indexed), -1, 1), taken.reshape(len(taken), -1, 1)
-    rows = positions.reshape(len(positions), -1)
-    return rows if len(rows) > 1 else rows[0], indexed, taken
-
-
-def _scatter(
-    values: HostArray,
-    start: HostArray | None,
-    positions: HostArray,
-    dst: HostArray,
-    length: int,
-    reduction: Reduction,
-    is_grad: bool,
-) -> None:
-    """See ``open_scatter`` in scatter_plan.pxd for ``start``."""
-    reals, stream = _reals(values), _streams(dst, start)
-    outer, count, row = reals.shape
-    if kernels.scatter_direct.suits(length, count, row):
-        scatter = kernels.scatter_direct_for[values.dtype]
-        scatter(reals, start, positions, dst, reduction, is_grad, stream)
-        return
-    if positions.ndim == 2:  # one index serves all outer indices, laid end to end
-        positions = _roomy(positions, values, dst)
-        positions += np.arange(0, outer * length, length, dtype=positions.dtype)[:, None]
-        positions, length = positions.ravel(), outer * length
-        reals, dst = reals.reshape(1, -1, row), dst.reshape(1, length, -1)
-    is_sparse = kernels.scatter_sparse.suits(length, len(positions), row, reals.itemsize)
-    if is_sparse and not is_grad and positions.dtype == _UINT32:
-        kernels.scatter_sparse_for[values.dtype](reals, start, positions, dst, reduction)
-    else:
-        scatter = kernels.scatter_grouped_for[values.dtype]
-        scatter(reals, start, sort.sort(positions, length), dst, reduction, is_grad, stream)
+def _lay_end_to_end(positions: HostArray, length: int) -> None:
+    positions += np.arange(0, len(positions) * length, length, dtype=positions.dtype)[:, None]
 
 
 class CpuBackend:
     """See ``Backend`` for what each method does."""
 
     is_remote = can_fail_late = False
-    wide = dtypes.FLOAT64
-    empty = empty_result = staticmethod(cache.empty)
+    wide: DType = dtypes.FLOAT64
 
-    def load(self, array: HostArray) -> HostArray:
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._run = plan, plan.run
+
+    def _run_typed(self, module: str, kernel: str, dtype: DType, *arguments: Value) -> None:
+        self._run(getattr(at_level(module), f"{kernel}_for")[number(dtype)](None), *arguments)
+
+    def empty(self, shape: Shape, dtype: DType, is_result: bool = False) -> View:
+        like = View(Buffer(None, True), shape, dtype)
+        step = (EMPTY, like, dtype) if is_result else (SCRATCH, like.nbytes)
+        return View(self._plan.allocate(True, like.nbytes, not is_result, *step), shape, dtype)
+
+    def load(self, array: View) -> View:
         if array.dtype.isnative:
             return array
-        swapped = cache.empty(array.shape, dtypes.NATIVE[array.dtype])
-        np.copyto(swapped, array)
+        swapped = self.empty(array.shape, dtypes.NATIVE[array.dtype])
+        self.copy(array, swapped)
         return swapped
 
-    @staticmethod
-    def is_packed(array: HostArray) -> bool:
-        flags = array.flags
-        return flags.c_contiguous and flags.aligned and array.dtype.isnative
+    def on_host(self, array: View) -> View:
+        return array
 
-    def store(self, src: HostArray, out: HostArray) -> None:
-        self.copy(src, out)
+    def export(self, result: View) -> Value:
+        return result.buffer.memory
 
-    def export(self, result: HostArray) -> HostArray:
-        return result
+    def export_rows(self, result: View) -> Value:
+        return self._run(ROWS, result, result.buffer.memory, result.dtype)
 
-    def export_rows(self, result: HostArray) -> tuple[HostArray, ...]:
-        if result.ndim > 1:
-            return tuple(result)
-        return tuple([result[i, ...] for i in range(len(result))])
-
-    def commit(self, out: Any) -> None:
+    def commit(self, out: View) -> None:
         """Nothing is left in flight on the CPU."""
 
-    def copy(self, src: HostArray, dst: HostArray) -> None:
+    await_readers = commit
+
+    def copy(self, src: View, dst: View) -> None:
         if src.dtype != dst.dtype:
-            dtypes.cast_into(src, dst)
-        else:
-            kernels.copy.copy(src, dst, _streams(dst))
-
-    def fill(self, dst: HostArray, value: HostArray) -> None:
-        self.copy(value, dst)
-
-    def divide(self, src: HostArray, dst: HostArray, divisor: int) -> None:
-        if src.size < dst.size and src.nbytes > _QUOTIENT_BYTES:
-            axis = next(k for k, length in enumerate(src.shape) if length > 1)
-            length = src.shape[axis]
-            for half in ((0, length // 2), (length // 2, length)):
-                self.divide(window(src, axis, *half), window(dst, axis, *half), divisor)
+            self._run(dtypes.cast_into, src, dst)
             return
-        quotients = dst if src.size == dst.size else cache.empty(src.shape, src.dtype)
-        kernels.divide_for[src.dtype](_reals(src.ravel()), quotients, divisor)
-        if quotients is not dst:
-            self.copy(quotients, dst)
+        axes = layout.merge_axes(layout.copy_axes(dst.shape, src.shape, src.strides, dst.strides))
+        self._run(at_level("copy.copy").COPY, *_along(axes, src, dst), _streams(dst))
 
-    def split(self, src: HostArray, pieces: Sequence[HostArray]) -> None:
-        kernels.copy.move_stack(src, pieces, False, _streams(src))
+    def store(self, src: View, out: View) -> None:
+        self.copy(src, out)
 
-    def join(self, pieces: Sequence[HostArray | None], dst: HostArray) -> None:
-        kernels.copy.move_stack(dst, pieces, True, _streams(dst))
+    def fill(self, dst: View, value: HostArray) -> None:
+        self.copy(_constant(value), dst)
 
-    def resolve_offsets(self, offsets: HostArray, length: int) -> HostArray | None:
-        bounds = offsets.astype(dtypes.INT64)  # a copy, which no other thread can make invalid
-        valid = bounds[0] == 0 and bounds[-1] == length and (bounds[:-1] <= bounds[1:]).all()
-        return bounds if valid else None
+    def divide(self, src: View, dst: View, divisor: int) -> None:
+        if src.size == dst.size:
+            self._run_typed("reduce.sum", "divide", src.dtype, src, dst, divisor)
+            return
+        for own, target in self._plan.sharing_scratch(_halves(src, dst)):
+            quotients = self.empty(own.shape, src.dtype)
+            self.divide(own, quotients, divisor)
+            self.copy(quotients, target)
 
-    def scan(self, src: HostArray, dst: HostArray, how: Scan[HostArray]) -> None:
-        operator, exclusive, reverse, offsets = how
-        if operator != "sum":
+    def split(self, src: View, pieces: Sequence[View] | Pieces) -> None:
+        self._move_stack(src, pieces, False)
+
+    def join(self, pieces: Sequence[View | None] | Pieces, dst: View) -> None:
+        self._move_stack(dst, pieces, True)
+
+    def _move_stack(self, whole: View, pieces: Sequence[View | None] | Pieces, joins: bool) -> None:
+        arrays = pieces.memory if isinstance(pieces, Pieces) else pieces
+        self._run(at_level("copy.copy").MOVE_STACK, whole, arrays, joins, _streams(whole))
+
+    def resolve_offsets(self, offsets: View, length: int, refusal: Refusal) -> View:
+        bounds = self.empty(offsets.shape, dtypes.INT64)  # which no other thread can make invalid
+        self.copy(offsets, bounds)
+        self._run(*refusal, offsets, unless=(self._run(CHECK_OFFSETS, bounds, length), False))
+        return bounds
+
+    def scan(self, src: View, dst: View, how: Scan) -> None:
+        if how.operator != "sum":
             self.scan_grad(None, src, dst, how)
             return
-        reals, stream = _reals(src), _streams(dst, src)
-        item_size = dst.nbytes // reals.size
-        kernels.scan_for[src.dtype](reals, dst, item_size, offsets, exclusive, reverse, stream)
+        options = how.offsets, how.exclusive, how.reverse, _streams(dst, src)
+        self._run_typed("scan.cumsum", "cumsum", src.dtype, src, dst, *options)
 
-    def scan_grad(
-        self, grad: HostArray | None, src: HostArray, dst: HostArray, how: Scan[HostArray]
-    ) -> None:
+    def scan_grad(self, grad: View | None, src: View, dst: View, how: Scan) -> None:
         """Without ``grad``, the scan itself."""
-        is_product, stream = how.operator == "product", _streams(dst, src)
-        kernels.recurrence.scan(src, grad, dst, is_product, *how[1:], spare_bytes(src), stream)
+        options = how.offsets, how.operator == "product", how.exclusive, how.reverse
+        kernel = at_level("recurrence.recurrence").SCAN
+        self._run(kernel, src, grad, dst, *options, spare_bytes(src), _streams(dst, src))
 
-    def recur(self, b: HostArray, dst: HostArray, how: Recurrence[HostArray]) -> None:
-        kernels.recurrence.recur(b, dst, *how, _streams(dst, b))
+    def recur(self, b: View, dst: View, how: Recurrence) -> None:
+        self._run(at_level("recurrence.recurrence").RECUR, b, dst, *how, _streams(dst, b))
 
-    def recur_grad(
-        self, grad: HostArray, h: HostArray, how: Recurrence[HostArray], grads: Gradients[HostArray]
+    def recur_grad(self, grad: View, h: View, how: Recurrence, grads: Gradients) -> None:
+        def step_bytes(grad: View, a_grad: View) -> int:
+            sums = a_grad.size + _SUMMING_TASKS * (a_grad.size // a_grad.shape[0])
+            return sums // a_grad.shape[how.axis] * self.wide.itemsize
+
+        new_state = partial(self.empty, dtype=self.wide)
+        windows = cut_into_windows(whole := Window(grad, h, how, grads), new_state, step_bytes)
+        # No window may fail for want of memory once another has been written.
+        reserve = windows and self._run(dict)
+        options = how.axis, how.reverse, spare_bytes(grad), _streams(grad), reserve
+        kernel, rehearsed, steps = at_level("recurrence.recurrence").RECUR_GRAD, set(), []
+        for own in windows or [whole]:
+            arrays = *own[:2], *own.how[:2], *own.grads, own.entering
+            steps.append(self._plan.operands((*arrays, *options)))
+            if reserve and (like := tuple([x and x.shape for x in arrays])) not in rehearsed:
+                rehearsed.add(like)
+                self._run(kernel, *steps[-1], True)
+        for arguments in steps:
+            self._run(kernel, *arguments, False)
+
+    def reduce(self, src: View, dst: View, divisor: int) -> None:
+        if src.is_packed:
+            self._sum(src.dtype, src.shape, dst, divisor, src)
+        else:
+            (items,) = _along(layout.merge_axes(map(Axis, src.shape, src.strides)), src)
+            self._sum(src.dtype, src.shape, dst, divisor, None, items)
+
+    def _sum(
+        self, dtype: DType, shape: Shape, dst: View, divisor: int, *terms: View | None
     ) -> None:
-        pull_back = partial(kernels.recurrence.recur_grad, {}, spare_bytes(grad), _streams(grad))
+        """``terms`` are the first of a packed array, a strided one, and a selection's three."""
+        packed, *others = terms + (None,) * (5 - len(terms))
+        axes = list(map(Axis, shape, layout.spread_strides(dst.shape, dst.strides, len(shape))))
+        options = dst.dtype != dtype, dtype.kind == "u", divisor
+        if dtype.kind == "c":
+            dst = dst.restride((), (), dtypes.real_parts(dtype)[0])
+            axes.append(Axis(2, dst.dtype.itemsize))
+        (sums,) = _along(layout.merge_axes(axes), dst)
+        self._run_typed("reduce.sum", "reduce", dtype, packed, sums, *options, *others)
 
-        def step_bytes(grad: HostArray, a_grad: HostArray) -> int:
-            sums: int = a_grad.size + _SUMMING_TASKS * a_grad[0].size
-            return sums // int(a_grad.shape[how.axis]) * self.wide.itemsize
+    def resolve_index(self, index: View, length: int, wrap: bool, refusal: Refusal | None) -> View:
+        is_short = length < 1 << 32 and index.size < 1 << 32
+        positions = self.empty(index.shape, _UINT32 if is_short else dtypes.UINT64)
+        kernel = at_level("index.resolve").resolve_for[f"{index.dtype.name}_t"](None)
+        is_bad = self._run(kernel, index, positions, length, wrap)
+        if refusal:
+            self._run(*refusal, index, unless=(is_bad, 0))
+        return positions
 
-        def new_state(shape: Shape) -> HostArray:
-            return cache.empty(shape, self.wide)
-
-        pull_back_in_windows(pull_back, new_state, step_bytes, grad, h, how, grads)
-
-    def reduce(self, src: HostArray, dst: HostArray, divisor: int) -> None:
-        _sum(src, src.shape, dst, divisor, None)
-
-    def resolve_index(
-        self, index: HostArray, length: int, wrap: bool
-    ) -> tuple[HostArray, int | None]:
-        if index.itemsize < 4:
-            index = index.astype(_INT32)
-        dtype = _UINT32 if max(length, index.size) < 1 << 32 else dtypes.UINT64
-        positions = cache.empty(index.shape, dtype)
-        resolve = kernels.resolve_for[index.dtype]
-        lowest = -length if wrap else 0
-        if resolve(index, positions, length, wrap):
-            return positions, None
-        return positions, int(index[np.argmax((index < lowest) | (index >= length))])
+    def checks_late(self, entries: int, results: int) -> bool:
+        return False
 
     def gather(
-        self, src: HostArray, positions: HostArray, dst: HostArray, duplicate: HostArray | None
+        self,
+        src: View,
+        positions: View,
+        dst: View,
+        duplicate: View | None,
+        check: Check | None = None,
     ) -> None:
-        if not self.is_packed(src):
-            gather_strided.gather(src, positions, dst)
+        if not src.is_packed:
+            groups = layout.fold_axes(src.shape, src.strides, dst.shape[0], dst.shape[2])
+            sides = [_along(layout.merge_axes(axes), src)[0] for axes in groups]
+            self._run(gather_strided.GATHER, *sides, positions, dst)
             if not src.dtype.isnative:
-                _reals(dst).byteswap(inplace=True)
+                real, parts = dtypes.real_parts(dst.dtype)
+                unsigned = np.dtype(f"u{real.itemsize}")
+                self._run(_swap_bytes, View(dst.buffer, (dst.size * parts,), unsigned, dst.start))
             return
         if positions.ndim == 3:
-            positions, src, dst = _by_slab(positions, src, dst)
-        duplicated = kernels.gather.gather(src, positions, dst, duplicate, _streams(dst))
-        if duplicate is not None and not duplicated:
+            positions, src, dst = self._by_slab(positions, src, dst)
+        _, length, inner = src.shape
+        row = inner * src.dtype.itemsize
+        at_once = (
+            duplicate
+            if duplicate and row <= _LONGEST_ROW and length * row <= _CACHED_SLAB
+            else None
+        )
+        self._run(at_level("index.gather").GATHER, src, positions, dst, at_once, _streams(dst))
+        if duplicate and not at_once:
             self.copy(src, duplicate)
+
+    def _roomy(self, positions: View, *sizes: int) -> View:
+        """Wide enough to count so many elements."""
+        if all(size < 1 << 32 for size in sizes):
+            return positions
+        wide = self.empty(positions.shape, dtypes.UINT64)
+        self.copy(positions, wide)
+        return wide
+
+    def _by_slab(self, positions: View, *arrays: View) -> list[View]:
+        """3-D positions as one row for each outer index, or one for all, with arrays to match."""
+        if positions.shape[2] > 1:
+            slabs = [math.prod(each.shape[1:]) for each in arrays]
+            positions = self._roomy(positions, *slabs)
+            self._run(at_level("index.resolve").JOIN_COLUMNS, positions)
+            arrays = tuple(
+                [x.reshape((x.shape[0], n, 1)) for x, n in zip(arrays, slabs, strict=True)]
+            )
+        rows, count = positions.shape[0], math.prod(positions.shape[1:])
+        return [positions.reshape((rows, count) if rows > 1 else (count,)), *arrays]
 
     def scatter(
         self,
-        base: HostArray | None,
-        positions: HostArray,
-        values: HostArray,
-        dst: HostArray,
+        base: View | None,
+        positions: View,
+        values: View,
+        dst: View,
         reduction: Reduction,
         fill: HostArray | None,
     ) -> None:
         if positions.ndim == 3:
-            positions, dst, values = _by_slab(positions, dst, values)
-            base = None if base is None else dst
-        start = base if reduction == "sum" else fill
-        _scatter(values, start, positions, dst, dst.shape[1], reduction, False)
+            positions, dst, values = self._by_slab(positions, dst, values)
+            base = base and dst
+        start = base if fill is None else _constant(fill)
+        self._scatter(values, start, positions, dst, dst.shape[1], reduction, False)
 
     def scatter_grad(
-        self,
-        grad: HostArray,
-        positions: HostArray,
-        values: HostArray | None,
-        dst: HostArray,
-        reduction: Reduction,
+        self, grad: View, positions: View, values: View | None, dst: View, reduction: Reduction
     ) -> None:
-        shaped = dst if values is None else values
-        _scatter(shaped, grad, positions, dst, grad.shape[1], reduction, True)
+        self._scatter(values or dst, grad, positions, dst, grad.shape[1], reduction, True)
 
-    def select(self, mask: HostArray, shape: Shape, largest: int) -> CountedMask:
-        counts, count = kernels.mask.count(mask)
-        return CountedMask(mask, counts, shape, count * (math.prod(shape) // mask.size))
+    def _scatter(
+        self,
+        values: View,
+        start: View | None,
+        positions: View,
+        dst: View,
+        length: int,
+        reduction: Reduction,
+        is_grad: bool,
+    ) -> None:
+        """See ``open_scatter`` in index/scatter.pxd for ``start``."""
+        (outer, count, inner), (real, parts) = values.shape, dtypes.real_parts(values.dtype)
+        row, method, stream = inner * parts, "sorted", _streams(dst, start)
+        is_small = row <= _NARROW_ROW or (row <= _SHORT_ROW and length * row <= _CACHED_SUMS)
+        if is_small and length <= _SPARSE * count:
+            method = "table"
+        elif positions.ndim == 2:  # one index serves all outer indices, laid end to end
+            positions = self._roomy(positions, values.size, dst.size)
+            self._run(_lay_end_to_end, positions, length)
+            count, length = outer * count, outer * length
+            positions = positions.reshape((count,))
+            values, dst = values.reshape((1, count, inner)), dst.reshape((1, length, inner))
+        if row <= _SHORT_ROW and _SPARSE * count < length and not is_grad:
+            has_room = row * real.itemsize != 2 or count <= 1 << 16  # for an entry's number
+            method = "sparse" if has_room and positions.dtype == _UINT32 else method
+        arrays, options = (
+            (values, start, positions, dst),
+            (_REDUCTIONS.index(reduction), is_grad, stream),
+        )
+        self._run_typed(f"index.scatter_{method}", "scatter", values.dtype, *arrays, *options)
+
+    def select(self, mask: View, shape: Shape, largest: int) -> CountedMask:
+        counts = self.empty((layout.ceil_div(mask.size, _COUNTED_BLOCK) + 1,), dtypes.INT64)
+        repeats = math.prod(shape) // mask.size
+        count = self._run(at_level("mask.compress").COUNT, mask, counts, repeats)
+        return CountedMask(mask, counts, shape, count)
+
+    def check_count(self, selection: CountedMask, count: int, refusal: Refusal) -> None:
+        self._run(*refusal, selection.count, unless=(selection.count, count))
 
     def compress(
-        self, src: HostArray, selection: CountedMask, dst: HostArray, padding: HostArray | None
+        self, src: View, selection: CountedMask, dst: View, padding: HostArray | None
     ) -> None:
-        if selection.count:
-            kernels.mask.compress(src, selection, dst, _streams(dst))
-        if padding is not None and selection.count < dst.size:
-            self.fill(dst[selection.count :], padding)
+        self._run(at_level("mask.compress").MOVE, *selection.beside(src), dst, False, _streams(dst))
+        if padding is not None:
+            repeated = _constant(padding).restride(dst.shape, (0,))
+            self._run(at_level("copy.copy").PAD, repeated, dst, selection.count, STREAM_BYTES)
 
-    def spread(self, values: HostArray, selection: CountedMask, dst: HostArray) -> None:
+    def compress_all(self, src: View, selection: CountedMask) -> Value:
+        kernel = at_level("mask.compress").COMPRESS_ALL
+        return self._run(kernel, *selection.beside(src), selection.count, src.dtype, STREAM_BYTES)
+
+    def spread(self, values: View, selection: CountedMask, dst: View) -> None:
         if dst.shape != selection.shape:
-            _sum(values, selection.shape, dst, 1, selection)
-        else:
-            kernels.mask.spread(values, selection, dst, _streams(dst))
+            mask, counts, _ = selection.beside(selection.mask)
+            self._sum(dst.dtype, selection.shape, dst, 1, None, None, mask, counts, values)
+            return
+        kernel = at_level("mask.compress").MOVE
+        self._run(kernel, *selection.beside(dst), values, True, _streams(dst))

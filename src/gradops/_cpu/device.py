@@ -2,10 +2,6 @@
 
 import platform
 
-from gradops._cpu.backend import CpuBackend
-
-_BACKEND = CpuBackend()
-
 
 class CpuDevice:
     id = "cpu"
@@ -14,9 +10,6 @@ class CpuDevice:
 
     def __repr__(self) -> str:
         return f"<gradops device {self.id}: {self.name}>"
-
-    def _backend(self, op: str, resident: bool = False) -> CpuBackend:
-        return _BACKEND
 
     def _synchronize(self) -> None:
         """CPU calls return only when they have finished."""

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from gradops._core import process
 from gradops._core.checks import check_integer
-from gradops._ext import machine, parallel
+from gradops._ext.common import machine, team
 
 HAS_OPENMP = machine.HAS_OPENMP
 _OPENMP_RUNTIME = re.compile("/lib[gi]?omp")
@@ -46,19 +46,18 @@ def cpu_quota(groups: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/
 
 
 def _limit_kernels() -> None:
-    parallel.set_limits(*(1, 1) if _serial_only else (_requested or 0, cpu_quota()))
+    team.set_limits(*(1, 1) if _serial_only else (_requested or 0, cpu_quota()))
 
 
 def _after_fork() -> None:
     global _serial_only
     _serial_only = _serial_only or not _parent_had_no_team()
-    parallel.forget_callers()
+    team.forget_callers()
     _limit_kernels()
 
 
 _limit_kernels()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+os.register_at_fork(after_in_child=_after_fork)
 
 
 def set_num_threads(n: int | None) -> None:
@@ -110,4 +109,4 @@ def get_num_threads() -> int:
     """
     if _serial_only:
         return 1
-    return _requested or parallel.default_threads()
+    return _requested or team.default_threads()

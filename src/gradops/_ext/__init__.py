@@ -1,1 +1,1 @@
-"""Compiled kernels. Each family is built once per SIMD level, as ``<family>_<level>``."""
+"""Compiled kernels, by family. Most are built once per SIMD level, as ``<module>_<level>``."""

@@ -1,18 +1,18 @@
-"""The OpenCL back end. Importing this package does not import PyOpenCL; its modules do."""
+"""The OpenCL platform. Importing this package does not import PyOpenCL; its modules do."""
 
 import sys
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import Any
 
-from gradops._core.backend import Backend, Device, DeviceArray
+from gradops._core.backend import RemoteDevice, Submission
 from gradops._core.errors import DeviceError
-from gradops._core.operation import intercept
+
+NAME = "opencl"
 
 
-def resolve_device(op: str, spec: Any) -> Device:
-    if not isinstance(spec, str) and "pyopencl" not in sys.modules:
-        raise not_a_device(op, spec)
+def find_device(op: str, spec: Any) -> RemoteDevice | None:
+    if spec.partition(":")[0] != NAME if isinstance(spec, str) else "pyopencl" not in sys.modules:
+        return None
     try:
         from gradops._opencl import devices
     except ImportError as error:
@@ -23,14 +23,7 @@ def resolve_device(op: str, spec: Any) -> Device:
     return devices.resolve(op, spec)
 
 
-def not_a_device(op: str, spec: Any) -> TypeError:
-    return TypeError(
-        f"{op}: device is {type(spec).__name__}, expected a string, an entry of devices(), or a "
-        "PyOpenCL Device, Context or CommandQueue"
-    )
-
-
-def list_devices() -> Sequence[Device]:
+def list_devices() -> Sequence[RemoteDevice]:
     try:
         from gradops._opencl import devices
     except ImportError:
@@ -38,29 +31,19 @@ def list_devices() -> Sequence[Device]:
     return devices.available()
 
 
-def adopt(op: str, arrays: Sequence[Any]) -> tuple[Backend[Any, Any], Sequence[DeviceArray]]:
-    """The back end for a call with these PyOpenCL arrays, and its view of each."""
-    return _adopter()(op, arrays)
+def find_adopter(array_type: type) -> Callable[[str, Sequence[Any]], Submission] | None:
+    if not issubclass(array_type, getattr(sys.modules.get("pyopencl.array"), "Array", ())):
+        return None
+    from gradops._opencl.arguments import adopt
 
-
-@cache
-def _adopter() -> Callable[[str, Sequence[Any]], tuple[Backend[Any, Any], Sequence[DeviceArray]]]:
-    """Loads what device arrays need, when the first is met."""
-    from gradops._opencl import arguments, replay
-
-    intercept(replay.call)
-    return arguments.adopt
+    return adopt
 
 
 def synchronize_all() -> None:
-    if "gradops._opencl.runtime" in sys.modules:
-        from gradops._opencl import runtime
-
-        runtime.finish_all()
+    if queues := sys.modules.get("gradops._opencl.queues"):
+        queues.finish_all()
 
 
 def empty_cache() -> None:
-    if "gradops._opencl.memory" in sys.modules:
-        from gradops._opencl import memory
-
+    if memory := sys.modules.get("gradops._opencl.memory"):
         memory.empty_pools()

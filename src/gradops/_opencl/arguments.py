@@ -4,26 +4,29 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import pyopencl as cl
 
 from gradops._core import dtypes
-from gradops._core.backend import DType, Shape
+from gradops._core.backend import DeviceLayout
+from gradops._core.view import DType, Shape, unless_packed
+from gradops._gpu.launch import MAX_ALIGNMENT
 from gradops._opencl import fork
-from gradops._opencl.array import MAX_ALIGNMENT, View, base_address, unless_packed
-from gradops._opencl.backend import OpenCLBackend
+from gradops._opencl.queues import queue_for, state_of
 from gradops._opencl.readers import note_reader
-from gradops._opencl.recording import recorder
-from gradops._opencl.runtime import queue_for, runtime_for
+from gradops._opencl.runtime import OpenCLRuntime
+
+_OWN_BUFFER = 0, 0, True
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=4096)
 def _checked_layout(
-    op: str, shape: Shape, strides: Shape, dtype: DType, misalignment: int
-) -> tuple[Shape, Shape | None]:
-    """The shape and strides of a view, in Python's integers."""
+    op: str, shape: Shape, strides: Shape, dtype: DType, start: int, of_buffer: Any
+) -> DeviceLayout:
     if not dtype.isnative:
         raise TypeError(f"{op}: a device array is byte-swapped ({dtype}), expected native order")
-    shape, strides = tuple(map(int, shape)), tuple(map(int, strides))
+    shape, strides, start = tuple(map(int, shape)), tuple(map(int, strides)), int(start)
+    misalignment = (of_buffer[0] + start) % MAX_ALIGNMENT
     steps = [misalignment, *(step for n, step in zip(shape, strides, strict=True) if n > 1)]
     if dtype in dtypes.KIND and 0 not in shape and any(step % dtype.alignment for step in steps):
         raise TypeError(
@@ -31,46 +34,47 @@ def _checked_layout(
             f"of {MAX_ALIGNMENT}, with strides {strides}), expected multiples of "
             f"{dtype.alignment} for {dtype}"
         )
-    return shape, unless_packed(shape, strides, dtype.itemsize)
+    return DeviceLayout(
+        shape, unless_packed(shape, strides, dtype.itemsize), dtype, start, of_buffer
+    )
 
 
-def adopt(op: str, arrays: Sequence[Any]) -> tuple[OpenCLBackend, list[View]]:
+def _describe_buffer(op: str, buffer: Any) -> tuple[int, int, bool]:
+    """Drivers align all but the host's memory."""
+    if not isinstance(buffer, cl.MemoryObjectHolder):
+        raise TypeError(f"{op}: a device array is in shared virtual memory, expected a buffer")
+    flags, address = buffer.flags, 0
+    if flags & cl.mem_flags.USE_HOST_PTR:
+        address = buffer.get_host_array((1,), np.dtype(np.uint8)).ctypes.data % MAX_ALIGNMENT
+    return address, buffer.offset, not flags & cl.mem_flags.READ_ONLY
+
+
+def adopt(op: str, arrays: Sequence[Any]) -> OpenCLRuntime:
     fork.refuse_inherited(op)
-    queue = allocator = None
+    queue = allocator = last = None
     for array in arrays:
         if queue is None:
             queue = array.queue
         if allocator is None:
             allocator = array.allocator
-    runtime = runtime_for(queue or queue_for(arrays[0].context))
-    backend = OpenCLBackend(op, runtime, True, allocator)
-    if (notes := recorder.get()) and notes.commands is runtime.commands:
-        backend.commands = notes
-        notes.arguments.update(map(id, arrays))
-
-    views = []
+    state = state_of(queue or queue_for(arrays[0].context))
+    commands, buffers, layouts, events = state.commands, [], [], []
     for array in arrays:
-        if array.context is not runtime.context and array.context != runtime.context:
+        if array.context is not state.context and array.context != state.context:
             raise ValueError(f"{op}: the arrays are in different OpenCL contexts, expected one")
-        buffer, dtype = array.base_data, array.dtype
-        address = start = int(array.offset)
+        buffer, of_buffer = array.base_data, _OWN_BUFFER
         if lease := getattr(buffer, "gradops_lease", None):
-            if lease.bin[0] is not runtime.commands.allocate:
+            if lease.bin[0] is not commands.allocate:
                 lease.reusable = False  # a queue other than its own now has work on it
-        elif buffer is None or isinstance(buffer, cl.MemoryObjectHolder):
-            address += base_address(buffer)
-        else:
-            raise TypeError(f"{op}: a device array is in shared virtual memory, expected a buffer")
-        shape, strides = _checked_layout(
-            op, array.shape, array.strides, dtype, address % MAX_ALIGNMENT
-        )
-        if not runtime.limits.float64:
-            backend.check_dtype(dtype)
+        elif buffer is not None:
+            of_buffer = _describe_buffer(op, buffer)
         if buffer is not None:
-            note_reader(buffer, runtime.commands)
-        views.append(View(buffer, shape, int(array.size), dtype, start, address, strides))
-        if events := array.events[:]:
-            backend.wait_for += events
-            backend.awaited.update({id(event): event for event in events})
-    runtime.commands.submit_foreign(backend.wait_for)
-    return backend, views
+            note_reader(buffer, commands)
+        own = array.shape, array.strides, array.dtype, array.offset, of_buffer
+        if own != last:  # spares hashing every piece of a stack
+            last, layout = own, _checked_layout(op, *own)
+        buffers.append(buffer)
+        layouts.append(layout)
+        events += array.events
+    commands.submit_foreign(events)
+    return OpenCLRuntime(op, state, True, allocator, buffers, tuple(layouts), events)

@@ -1,32 +1,34 @@
 """All that gradops asks of a command queue."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 import pyopencl as cl
 from pyopencl.tools import ImmediateAllocator
 
-from gradops._core.backend import HostArray, Shape
+from gradops._core.view import HostArray, Shape
 from gradops._opencl.memory import OwnBuffer, pool_for
 
 Events = list[cl.Event]
 
-LARGEST_ANSWER = 1 << 16  # bytes; what is read back beyond this is data, and no verdict or count
+LARGEST_ANSWER = 1 << 16  # bytes of flags or counts that can be read later
 _QUEUED = cl.command_execution_status.QUEUED
 
 
-class Run(NamedTuple):
-    """A launch that can be repeated on other buffers, which are named by slots."""
+@dataclass(slots=True)
+class Run:
+    """A launch that can be repeated on other buffers."""
 
     kernel: cl.Kernel
     lanes: Shape
     group: Shape
     arguments: list[Any]  # with ``None`` in place of the buffers
-    buffers: list[tuple[int, int]]  # each one's place among the arguments, and its slot
+    places: list[int]  # of those among the arguments
 
 
 class Commands:
@@ -83,33 +85,21 @@ class Commands:
         latest = self._latest
         return self.in_order and (latest is None or latest.command_execution_status <= 0)
 
-    def take(self, size: int) -> cl.Buffer:
-        """A buffer that returns to the pool. The queue must be in order."""
-        return self.pool.take(self.allocate, size)
-
-    def launch(
-        self, kernel: cl.Kernel, lanes: Shape, group: Shape, arguments: list[Any], after: Events
-    ) -> cl.Event:
-        with self._lock:
-            self._last_runs.pop(id(kernel), None)
-            kernel.set_args(*arguments)
-            event = cl.enqueue_nd_range_kernel(self._queue, kernel, lanes, group, None, after)
-            self._latest = event
-        return event
-
-    def relaunch(self, run: Run, slots: list[cl.Buffer], after: Events) -> cl.Event:
-        kernel, lanes, group, arguments, buffers = run
+    def launch(self, run: Run, buffers: Sequence[cl.Buffer], after: Events) -> cl.Event:
+        kernel = run.kernel
         with self._lock:
             if self._last_runs.get(id(kernel)) is run:
-                for place, slot in buffers:
-                    kernel.set_arg(place, slots[slot])
+                for place, buffer in zip(run.places, buffers, strict=True):
+                    kernel.set_arg(place, buffer)
             else:
-                arguments = arguments[:]
-                for place, slot in buffers:
-                    arguments[place] = slots[slot]
+                arguments = run.arguments[:]
+                for place, buffer in zip(run.places, buffers, strict=True):
+                    arguments[place] = buffer
                 kernel.set_args(*arguments)
                 self._last_runs[id(kernel)] = run
-            event = cl.enqueue_nd_range_kernel(self._queue, kernel, lanes, group, None, after)
+            event = cl.enqueue_nd_range_kernel(
+                self._queue, kernel, run.lanes, run.group, None, after
+            )
             self._latest = event
         return event
 
@@ -119,40 +109,28 @@ class Commands:
         with self._lock:
             return cl.enqueue_fill_buffer(self._queue, buffer, pattern, start, size, after)
 
-    def write(self, buffer: cl.Buffer, start: int, src: HostArray) -> None:
+    def write(self, buffer: cl.Buffer, start: int, src: HostArray, after: Events) -> None:
         with self._lock:
-            cl.enqueue_copy(self._queue, buffer, src, dst_offset=start)
+            cl.enqueue_copy(self._queue, buffer, src, dst_offset=start, wait_for=after)
 
-    def read(
-        self, buffer: cl.Buffer, start: int, dst: HostArray, after: Events, can_wait: bool = False
-    ) -> None:
-        """``can_wait`` says that the commands to come are harmless whatever this reads."""
+    def read(self, buffer: cl.Buffer, start: int, dst: HostArray, after: Events) -> None:
         with self._lock:
             cl.enqueue_copy(self._queue, dst, buffer, src_offset=start, wait_for=after)
 
     def read_later(
-        self, buffer: cl.Buffer, start: int, size: int, after: cl.Event | None
+        self, buffer: cl.Buffer, start: int, size: int, after: Events, aside: bool
     ) -> Callable[[], bytes]:
-        """Starts to read an answer. The function that it returns waits for that, and gives it.
-
-        A read ``after`` an event goes aside. That takes longer, but holds up no kernel.
-        """
+        """Starts to read. The function that it returns waits for that, and gives the bytes."""
         with self._lock:
             mailbox = self._mailboxes.pop() if self._mailboxes else self._new_mailbox()
-            answer = mailbox[:size]
+            answer, queue = mailbox[:size], self._side_queue if aside else self._queue
             event = cl.enqueue_copy(
-                self._side_queue if after else self._queue,
-                answer,
-                buffer,
-                src_offset=start,
-                wait_for=[after] if after else None,
-                is_blocking=False,
+                queue, answer, buffer, src_offset=start, wait_for=after, is_blocking=False
             )
+            if aside:
+                self._queue.flush()
 
         def collect() -> bytes:
-            if after:
-                with self._lock:
-                    self._queue.flush()
             event.wait()
             received = answer.tobytes()
             self._mailboxes.append(mailbox)

@@ -8,10 +8,10 @@ from typing import Any
 import pyopencl as cl
 
 from gradops._core.errors import DeviceError
-from gradops._opencl import fork, not_a_device
-from gradops._opencl.backend import OpenCLBackend
+from gradops._opencl import fork
 from gradops._opencl.ending import in_driver
-from gradops._opencl.runtime import limits_of, queue_for, runtime_for
+from gradops._opencl.queues import limits_of, queue_for, state_of
+from gradops._opencl.runtime import OpenCLRuntime
 
 _lock = threading.RLock()
 
@@ -32,7 +32,7 @@ class OpenCLDevice:
     def has_float64(self) -> bool:
         if self._queue is None:
             return limits_of(self._device).float64
-        return runtime_for(self._queue).limits.float64
+        return state_of(self._queue).limits.float64
 
     @property
     def queue(self) -> cl.CommandQueue:
@@ -46,9 +46,9 @@ class OpenCLDevice:
                 raise DeviceError(f"cannot open {self.id} ({self.name}): {error}") from error
         return self._queue
 
-    def _backend(self, op: str, resident: bool = False) -> OpenCLBackend:
+    def _submit(self, op: str, keeps_results: bool) -> OpenCLRuntime:
         fork.refuse_inherited(op)
-        return OpenCLBackend(op, runtime_for(self.queue), resident)
+        return OpenCLRuntime(op, state_of(self.queue), keeps_results)
 
     def _synchronize(self) -> None:
         if self._queue is not None:
@@ -108,9 +108,9 @@ def _entry_of(device: cl.Device) -> OpenCLDevice:
     return next(listed, None) or OpenCLDevice("opencl", device)  # a sub-device is not listed
 
 
-def resolve(op: str, spec: Any) -> OpenCLDevice:
+def resolve(op: str, spec: Any) -> OpenCLDevice | None:
     if not isinstance(spec, str | OpenCLDevice | cl.Device | cl.Context | cl.CommandQueue):
-        raise not_a_device(op, spec)
+        return None
     fork.refuse_inherited(op)
     if isinstance(spec, OpenCLDevice):
         return spec

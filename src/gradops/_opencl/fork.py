@@ -26,7 +26,7 @@ def _has_driver(libraries: dict[str, range]) -> bool:
 
 def _note_fork() -> None:
     global inherited, _libraries_at_fork
-    inherited = "gradops._opencl.runtime" in sys.modules
+    inherited = "gradops._opencl.queues" in sys.modules
     _libraries_at_fork = {} if inherited else process.mapped_code()
 
 
@@ -54,5 +54,4 @@ def refuse_inherited(op: str) -> None:
 
 inherited = False
 _libraries_at_fork = _libraries_before_import()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_note_fork)
+os.register_at_fork(after_in_child=_note_fork)

@@ -6,8 +6,8 @@ import re
 import numpy as np
 import pyopencl as cl
 
-from gradops._core.backend import HostArray
 from gradops._core.errors import DeviceError
+from gradops._core.view import HostArray
 
 _KERNEL = re.compile(r"^(KERNEL \w+\()([^{]*\{)(.*?)^\}", re.MULTILINE | re.DOTALL)
 

@@ -9,8 +9,8 @@ from typing import Any
 import pyopencl as cl
 
 from gradops._core import settings
+from gradops._gpu.launch import round_up
 from gradops._opencl import fork
-from gradops._opencl.plan import round_up
 
 DEFAULT_SHARE = 8  # without a setting, a pool keeps up to an eighth of the device's memory
 SIZE_BITS = 6  # sizes are rounded up to this many leading bits, which wastes at most 1/32
@@ -83,13 +83,7 @@ class Pool:
         handle.gradops_lease = Lease(self, bin, buffer)
         return handle  # type: ignore[no-any-return]
 
-    def take(self, allocate: Allocate, size: int) -> cl.Buffer:
-        bin = self.bin_for(allocate, size)
-        return self.lease(bin, self.borrow(bin))
-
     def fresh(self, allocate: Allocate, size: int) -> cl.Buffer:
-        if size > self._largest:
-            raise MemoryError(f"{size} bytes exceed the device's largest buffer, {self._largest}")
         try:
             return allocate(size)
         except cl.Error:

@@ -2,36 +2,24 @@
 
 import threading
 import warnings
-from importlib.resources import files
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
 
+from gradops._gpu.launch import Int32, Launch, Program, Walk, round_up
+from gradops._gpu.runtime import GroupTooLargeError
+from gradops._gpu.sources import source_of
 from gradops._opencl import loop_limit
-from gradops._opencl.plan import Int32, Launch, Program, Walk, round_up
 
 ARGUMENT_BYTES = 1024  # what every device takes: the least CL_DEVICE_MAX_PARAMETER_SIZE
 
 _building = threading.Lock()  # ``catch_warnings`` acts on the whole process
 
 
-class GroupTooLargeError(Exception):
-    """A kernel, as built, needs smaller work-groups than its device allows in general."""
-
-
 class Kernel(NamedTuple):
     handle: cl.Kernel
     walks_apart: bool  # each ``Walk`` is passed in a buffer
-
-
-def source_of(program: Program, group: int, watches: bool = False) -> str:
-    defines = {"GROUP": group, "AXES": 1, "index_t": "long", **program.defines}
-    lines = [f"#define {name} {v if isinstance(v, str) else int(v)}" for name, v in defines.items()]
-    for name in ("common", *["loop_watch"] * watches, *program.files):
-        lines += [f'#line 1 "{name}.cl"', (files("gradops.cl") / f"{name}.cl").read_text()]
-    source = "\n".join(lines)
-    return loop_limit.watched(source) if watches else source
 
 
 def _argument_bytes(launch: Launch, arrays: int) -> int:
@@ -79,8 +67,10 @@ class Programs:
         if built is None:
             options = ["-w", f"-DUNROLL={int(self._unrolls)}", f"-DAPART={int(apart)}"]
             options += [] if optimise else ["-cl-opt-disable"]
+            source = source_of(program, group, *["include/loop_watch"] * self.watches_loops)
+            source = loop_limit.watched(source) if self.watches_loops else source
             # Some drivers write to the build log whatever the outcome.
             with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-                built = cl.Program(self._context, source_of(program, group, self.watches_loops))
+                built = cl.Program(self._context, source)
                 self._built[*key, optimise] = built.build(options, [self._device])
         return built

@@ -1,122 +1,178 @@
-"""What is kept for a command queue from one call to the next."""
+"""One call on an OpenCL queue: the verbs of _gpu/runtime.py."""
 
-import os
-import threading
-import weakref
-from collections.abc import Hashable
-from functools import lru_cache
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import pyopencl as cl
 from pyopencl.array import Array
 
-from gradops._core.backend import DType, Shape
 from gradops._core.errors import DeviceError
-from gradops._opencl import fork
-from gradops._opencl.commands import Commands, Events
+from gradops._core.plan import Plan
+from gradops._core.view import DType, HostArray, Shape
+from gradops._gpu.backend import GpuBackend
+from gradops._gpu.launch import Launch, Walk
+from gradops._opencl import loop_limit
+from gradops._opencl.commands import LARGEST_ANSWER, Events, Run
 from gradops._opencl.ending import in_driver
-from gradops._opencl.memory import pool_for
-from gradops._opencl.plan import MAX_GROUP, Limits, Program, floor_power_of_two
-from gradops._opencl.programs import Kernel, Programs
+from gradops._opencl.memory import Bin
+from gradops._opencl.queues import QueueState
+from gradops._opencl.readers import ends_of_reads
 
-# PyOpenCL's queues cannot be weakly referenced, so the number that are kept alive is bounded.
-REMEMBERED_QUEUES = 64
-
-# A driver for processors takes up to a second to optimise a kernel, which a launch of no more
-# lanes than this would not earn back in thousands of calls.
-FEW_LANES = 1 << 12
-
-_FLOAT64_ALLOWED = os.environ.get("GRADOPS_OPENCL_FP64") != "0"
-_programs_for = lru_cache(maxsize=REMEMBERED_QUEUES)(Programs)
-fork.look_for_driver()
+_CONSTANT = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
 
 
-def limits_of(device: cl.Device) -> Limits:
-    group = min(MAX_GROUP, device.max_work_group_size, device.max_work_item_sizes[0])
-    return Limits(
-        float64=_FLOAT64_ALLOWED and "cl_khr_fp64" in device.extensions.split(),
-        group=floor_power_of_two(group),
-        units=device.max_compute_units,
-        local_bytes=device.local_mem_size,
-        few_lanes=FEW_LANES if device.type & cl.device_type.CPU else 0,
-    )
+def _as_buffer(array: HostArray) -> HostArray:
+    """The buffer protocol does not know bfloat16."""
+    return array.view(np.uint16) if array.dtype.kind == "V" else array
 
 
-class Runtime:
-    def __init__(self, queue: cl.CommandQueue) -> None:
-        self.queue = queue
-        self.context = queue.context
-        self.name = queue.device.name.strip()
-        self.limits = limits_of(queue.device)
-        self.commands = Commands(queue)
-        self.in_order = self.commands.in_order
-        self.pool = pool_for(queue.device)
-        self.programs = _programs_for(queue.context, queue.device)
-        self.kernels: dict[tuple[Program, str, int, bool], Kernel] = {}
-        self.recordings: dict[Hashable, Any] = {}  # replay.py's
-        weakref.finalize(self, _mark_end, self.commands).atexit = False
+class OpenCLRuntime:
+    """Each command waits for the one before, and the first for the events of the arguments."""
 
-    def array(
+    def __init__(
         self,
-        buffer: Any,
-        shape: Shape,
-        dtype: DType,
-        start: int,
-        strides: Shape,
-        size: int,
-        events: Events,
+        op: str,
+        state: QueueState,
+        keeps_results: bool,
         allocator: Any = None,
-    ) -> Array:
+        buffers: Sequence[Any] = (),
+        layouts: tuple[Any, ...] = (),
+        events: Events | None = None,
+    ) -> None:
+        self.op, self.keeps_results = op, keeps_results
+        self.buffers, self.layouts = buffers, layouts
+        self.plans, self.limits, self.device_name = state.plans, state.limits, state.name
+        self.can_fail_late = state.programs.watches_loops
+        self._state, self._commands, self._allocator = state, state.commands, allocator
+        self._awaited = self._wait_for = events or []
+        self._last: Events = []
+        self._borrowed: dict[int, tuple[Bin, cl.Buffer]] = {}  # from the pool, by id
+
+    def __enter__(self) -> None:
+        in_driver.__enter__()
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        """Gives a driver's errors the documented types."""
+        in_driver.__exit__()
+        pool = self._commands.pool
+        for borrowed in self._borrowed.values():
+            pool.keep(*borrowed)
+        if error is None:
+            return
+        self._borrowed.clear()
+        if isinstance(error, MemoryError | cl.MemoryError):
+            pool.empty()
+        if isinstance(error, cl.MemoryError):
+            raise MemoryError(f"{self.op}: {error}") from error
+        if isinstance(error, cl.Error):
+            raise DeviceError(
+                f"{self.op}: the OpenCL driver of {self.device_name} failed; try a newer one, or "
+                f"use the device 'cpu'. It said: {error}"
+            ) from error
+
+    def backend(self, plan: Plan) -> Any:
+        return GpuBackend(self, plan)
+
+    def bounds(self, array: Any) -> tuple[int, int, int]:
+        if not array.size:
+            return 0, 0, 0
+        buffer, low = array.base_data, array.offset
+        if not hasattr(buffer, "gradops_lease") and (parent := buffer.associated_memobject):
+            buffer, low = parent, low + buffer.offset
+        high = low + array.dtype.itemsize
+        for length, step in zip(array.shape, array.strides, strict=True):
+            reach = (length - 1) * step
+            low, high = (low + reach, high) if reach < 0 else (low, high + reach)
+        return buffer.int_ptr, int(low), int(high)
+
+    def compile(self, launch: Launch, group: int, starts: Sequence[int | None]) -> Run:
+        state, lanes = self._state, launch.groups * group
+        key = launch.program, launch.kernel, group, lanes > self.limits.few_lanes
+        if key not in state.kernels:
+            state.kernels[key] = state.programs.new_kernel(launch, len(starts), *key[2:])
+        kernel, walks_apart = state.kernels[key]
+        starts = [0, *starts] if self.can_fail_late else starts  # the loop watch comes first
+        arguments: list[Any] = [each for start in starts for each in (None, start or 0)]
+        for scalar in launch.scalars:
+            is_apart = walks_apart and isinstance(scalar, Walk)
+            arguments.append(
+                cl.Buffer(state.context, _CONSTANT, hostbuf=bytes(scalar)) if is_apart else scalar
+            )
+        places = [2 * i for i, start in enumerate(starts) if start is not None]
+        return Run(kernel, (lanes,), (group,), arguments, places)
+
+    def allocate(self, size: int, is_result: bool) -> cl.Buffer:
+        """Only results come from the caller's allocator, which would hand scratch out again while
+        kernels still use it."""
+        commands, pool = self._commands, self._commands.pool
+        if is_result and self._allocator is not None:
+            return pool.fresh(self._allocator, size)
+        if not commands.in_order:
+            return pool.fresh(commands.allocate, size)
+        bin = pool.bin_for(commands.allocate, size)
+        buffer = pool.borrow(bin)
+        self._borrowed[id(buffer)] = bin, buffer
+        return buffer
+
+    def launch(self, compiled: Run, *buffers: Any) -> None:
+        if self.can_fail_late:
+            buffers = (self.allocate(loop_limit.NEW_WATCH.nbytes, False), *buffers)
+            self.fill(buffers[0], 0, loop_limit.NEW_WATCH.nbytes, loop_limit.NEW_WATCH)
+        self._issued(self._commands.launch(compiled, buffers, self._wait_for))
+        if self.can_fail_late:
+            self.read(buffers[0], 0, watch := np.empty_like(loop_limit.NEW_WATCH))
+            loop_limit.check(self.op, watch)
+
+    def fill(self, buffer: Any, start: int, size: int, pattern: HostArray) -> None:
+        self._issued(self._commands.fill(buffer, start, size, _as_buffer(pattern), self._wait_for))
+
+    def write(self, buffer: Any, start: int, src: HostArray) -> None:
+        # It is into scratch, so the events of the arguments do not concern it.
+        self._commands.write(buffer, start, _as_buffer(src), self._last)
+
+    def read(self, buffer: Any, start: int, dst: HostArray) -> None:
+        self._commands.read(buffer, start, _as_buffer(dst), self._wait_for)
+
+    def read_later(self, buffer: Any, start: int, size: int, aside: bool) -> Callable[[], bytes]:
+        commands, after = self._commands, self._last
+        if size > LARGEST_ANSWER:
+            self.read(buffer, start, answer := np.empty(size, np.uint8))
+            return answer.tobytes
+        if aside:  # only once the later kernels are on their way
+            return lambda: commands.read_later(buffer, start, size, after, True)()
+        return commands.read_later(buffer, start, size, self._wait_for, False)
+
+    def export(
+        self, buffer: Any, starts: Sequence[int], shape: Shape, strides: Shape, dtype: DType
+    ) -> tuple[Array, ...]:
+        if borrowed := self._borrowed.pop(id(buffer), None):
+            buffer = self._commands.pool.lease(*borrowed)
+        size, context, queue = math.prod(shape), self._state.context, self._state.queue
         # The checked constructor takes ten times as long, and keywords twice. The last five are
         # private to PyOpenCL, which is why pyproject.toml bounds its version from above.
-        return Array(
-            None, shape, dtype, "C", allocator, buffer, start, strides, events,
-            None, True, size, self.context, self.queue,
-        )  # fmt: skip
+        return tuple([
+            Array(
+                None, shape, dtype, "C", self._allocator, buffer, start, strides, self._last[:],
+                None, True, size, context, queue,
+            )
+            for start in starts
+        ])  # fmt: skip
 
-    def failure(self, op: str, error: Exception) -> Exception:
-        """The documented form of what the driver or the pool raised."""
-        if isinstance(error, MemoryError | cl.MemoryError):
-            self.pool.empty()
-            return MemoryError(f"{op}: {error}")
-        return DeviceError(
-            f"{op}: the OpenCL driver of {self.name} failed; try a newer one, or use the device "
-            f"'cpu'. It said: {error}"
-        )
+    def await_readers(self, buffer: Any) -> None:
+        self._wait_for = self._wait_for + ends_of_reads(buffer, self._commands)
 
+    def commit(self, out: Array) -> None:
+        """The last event follows those that were awaited, so it stands for them. PyOpenCL's
+        ``add_event`` keeps them all, and blocks once there are a dozen."""
+        awaited = set(map(id, self._awaited)) if self._last else ()
+        out.events.extend(self._last)
+        for earlier in [each for each in out.events if id(each) in awaited]:
+            with suppress(ValueError):  # another thread has removed it
+                out.events.remove(earlier)
 
-_live: weakref.WeakValueDictionary[int, Runtime] = weakref.WeakValueDictionary()
-_ends: list[cl.Event] = []  # of the work on queues that are no longer remembered
-_lock = threading.RLock()  # garbage collection can end a runtime at any point
-
-
-@lru_cache(maxsize=REMEMBERED_QUEUES)
-def runtime_for(queue: cl.CommandQueue) -> Runtime:
-    """Never a second one while the first is in use: each has its own lock on the queue."""
-    with _lock:
-        return _live.get(queue.int_ptr) or _live.setdefault(queue.int_ptr, Runtime(queue))
-
-
-def _mark_end(commands: Commands) -> None:
-    if not fork.inherited:
-        with _lock:
-            _ends[:] = [end for end in _ends if end.command_execution_status > 0]
-            _ends.append(commands.mark())
-
-
-@lru_cache(maxsize=REMEMBERED_QUEUES)
-def queue_for(context: cl.Context) -> cl.CommandQueue:
-    """The queue for a context that came without one."""
-    return cl.CommandQueue(context, context.devices[0])
-
-
-def finish_all() -> None:
-    if fork.inherited:
-        return
-    with _lock:
-        runtimes, ends = list(_live.values()), _ends[:]
-    with in_driver:
-        for runtime in runtimes:
-            runtime.commands.finish()
-        for end in ends:
-            end.wait()
+    def _issued(self, event: cl.Event) -> None:
+        self._last = [event]
+        self._wait_for = [] if self._commands.in_order else self._last

@@ -6,24 +6,28 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from gradops._core import dtypes
-from gradops._core.call import Call, out_entries
-from gradops._core.checks import (
-    ShapeLike,
-    check_same_shape,
-    check_sequence,
-    check_shape,
-)
+from gradops._core.call import Call, Result, like, of_x_shape
+from gradops._core.checks import ShapeLike, check_same_shape, check_sequence
+from gradops._core.derivatives import Apply, Arguments, Derivative, linear
 from gradops._core.operation import operation
-from gradops._ext import small
-from gradops._ops.indexing import Indexing, gather, scatter_add, scatter_into_zeros
+from gradops._ops.indexing import Indexing, gather, scatter_add, scatter_into_zeros, taken
 from gradops._ops.strided_add import add_into_view, is_few, is_view
 
-_BOTH = (True, True)
+
+def _backward(apply: Apply, g: Any, saved: Arguments) -> Sequence[Any]:
+    # Unlike index_add_grad's caller, a framework can take ``g`` itself in place of a copy.
+    return g, apply("index_select", g, saved) if saved["needs"][1] else None
 
 
-@operation
+def _gradients(a: Any) -> list[Result | None]:
+    needs = check_sequence(a.op, "needs", a.needs, 2)
+    both = like("out_grad")(a), taken(a, a.out_grad)
+    return [each if needed else None for each, needed in zip(both, needs, strict=True)]
+
+
+@operation(like("x"), Derivative(("x", "value"), _backward))
 def index_add(
-    x: ArrayLike, index: ArrayLike, value: ArrayLike, *, axis: int = 0, out: Any = None
+    call: Call, x: ArrayLike, index: ArrayLike, value: ArrayLike, *, axis: int = 0, out: Any = None
 ) -> Any:
     """Return ``x`` with the slices of ``value`` added at ``index``.
 
@@ -78,31 +82,28 @@ def index_add(
     array([[0., 0., 1.],
            [0., 0., 2.]])
     """
-    if (quick := small.scatter_add(x, None, index, value, axis, out)) is not None:
-        return quick
-    call = Call("index_add", x, index, value, out)
     array = call.array("x", x)
-    dtype = dtypes.NATIVE[array.dtype]
     indexing = Indexing(call, index, array.shape, axis)
-    values = call.array("value", value, dtype)
+    values = call.array("value", value, dtypes.NATIVE[array.dtype])
     check_same_shape(call.op, "value", values.shape, indexing.taken_shape)
     if out is not None and is_few(array, values):
-        values = call.apart_from(array, values)
-        if is_view(array, values) and (view := call.strided_in_place(out, array)) is not None:
-            add_into_view(call, view, indexing, values)
-            return call.finish(view)
-    dst = call.result(out, array.shape, dtype, array)
+        values = call.apart_from_out(values)
+        if is_view(array, values) and call.is_strided_in_place(out, array):
+            add_into_view(call, out, indexing, values)
+            return call.finish(out)
+    dst = call.result(out, array)
     scatter_add(call, array, indexing, values, dst)
     return call.finish(dst)
 
 
-@operation
+@operation(_gradients)
 def index_add_grad(
+    call: Call,
     out_grad: ArrayLike,
     index: ArrayLike,
     *,
     axis: int = 0,
-    needs: Sequence[bool] = _BOTH,
+    needs: Sequence[bool] = (True, True),
     out: Sequence[Any] | None = None,
 ) -> tuple[Any, Any]:
     """Return the gradients of :func:`index_add`: a copy and a gather.
@@ -145,26 +146,17 @@ def index_add_grad(
     >>> gradops.index_add_grad([1.0, 2.0, 3.0], [0, 2, 0], needs=(False, True))
     (None, array([1., 3., 1.]))
     """
-    plain = out is None and needs is _BOTH
-    if plain and (quick := small.gather(out_grad, index, axis, True, None)) is not None:
-        return quick[0], quick[1]
-    op = "index_add_grad"
-    outs = (None, None) if out is None else check_sequence(op, "out", out_entries(op, out), 2)
-    call = Call(op, out_grad, index, *outs)
     grad = call.array("out_grad", out_grad)
     indexing = Indexing(call, index, grad.shape, axis)
-    needs_x, needs_value = check_sequence(op, "needs", needs, 2)
-    shapes = (grad.shape if needs_x else None, indexing.taken_shape if needs_value else None)
-    x_grad, value_grad = call.results(outs, shapes, dtypes.NATIVE[grad.dtype])
+    x_grad, value_grad = call.results(out, call.declared())
     gather(call, grad, indexing, value_grad, x_grad)
-    return (
-        call.finish(x_grad) if needs_x else None,
-        call.finish(value_grad) if needs_value else None,
-    )
+    return x_grad and call.finish(x_grad), value_grad and call.finish(value_grad)
 
 
-@operation
-def index_select(x: ArrayLike, index: ArrayLike, *, axis: int = 0, out: Any = None) -> Any:
+@operation(lambda a: taken(a, a.x), linear("x", "index_select_grad"))
+def index_select(
+    call: Call, x: ArrayLike, index: ArrayLike, *, axis: int = 0, out: Any = None
+) -> Any:
     """Return the slices of ``x`` at ``index``, as ``numpy.take`` does.
 
     Parameters
@@ -203,19 +195,22 @@ def index_select(x: ArrayLike, index: ArrayLike, *, axis: int = 0, out: Any = No
     >>> gradops.index_select(table, [[0, 1, 1], [2, 2, -1]]).shape
     (2, 3, 2)
     """
-    if (quick := small.gather(x, index, axis, False, out)) is not None:
-        return quick
-    call = Call("index_select", x, index, out)
     array = call.array("x", x)
     indexing = Indexing(call, index, array.shape, axis)
-    dst = call.result(out, indexing.taken_shape, dtypes.NATIVE[array.dtype])
+    dst = call.result(out)
     gather(call, array, indexing, dst, None)
     return call.finish(dst)
 
 
-@operation
+@operation(of_x_shape, linear("out_grad", "index_select"))
 def index_select_grad(
-    out_grad: ArrayLike, index: ArrayLike, x_shape: ShapeLike, *, axis: int = 0, out: Any = None
+    call: Call,
+    out_grad: ArrayLike,
+    index: ArrayLike,
+    x_shape: ShapeLike,
+    *,
+    axis: int = 0,
+    out: Any = None,
 ) -> Any:
     """Return the gradient of :func:`index_select`: ``out_grad`` added into zeros at ``index``.
 
@@ -255,11 +250,7 @@ def index_select_grad(
     >>> gradops.index_select_grad([5.0, 7.0, 1.0], [-1, 0, 0], (4,))
     array([8., 0., 0., 5.])
     """
-    if (quick := small.scatter_add(None, x_shape, index, out_grad, axis, out)) is not None:
-        return quick
-    call = Call("index_select_grad", out_grad, index, out)
     grad = call.array("out_grad", out_grad)
-    shape = check_shape(call.op, "x_shape", x_shape)
-    indexing = Indexing(call, index, shape, axis)
+    indexing = Indexing(call, index, call.declared().shape, axis)
     check_same_shape(call.op, "out_grad", grad.shape, indexing.taken_shape)
-    return scatter_into_zeros(call, indexing, grad, shape, dtypes.NATIVE[grad.dtype], out)
+    return scatter_into_zeros(call, indexing, grad, out)

@@ -1,189 +1,185 @@
 """What all indexing operations share: the checked index, and the calls of the primitives."""
 
 import math
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from gradops._core import dtypes, inputs
-from gradops._core.backend import Array, DType, HostArray, RemoteBackend, Shape
-from gradops._core.call import Call, zero
+from gradops._core.call import Call, Result, holds_python_integers, zero
 from gradops._core.checks import check_axis
-from gradops._core.layout import fold, window
+from gradops._core.chunked_grad import spare_bytes
+from gradops._core.layout import fold, splice
 from gradops._core.pages import stays_untouched
-from gradops._core.windows import spare_bytes
-from gradops._cpu.device import CPU
+from gradops._core.plan import HopelessError
+from gradops._core.view import DType, HostArray, Shape, View
 
-_HOST = CPU._backend("")
+
+def taken(a: Any, x: Any) -> Result:
+    """The slices of ``x`` at a call's index."""
+    shape = x.shape or (1,)  # as numpy.take treats a scalar
+    return Result(splice(shape, check_axis(a.op, a.axis, len(shape)), *a.index.shape), x.dtype)
+
+
+def _check_index(op: str, axis: int, lowest: int, length: int, index: HostArray) -> None:
+    if (bad := index[(index < lowest) | (index >= length)]).size:
+        raise IndexError(
+            f"{op}: index {bad[0]} is out of bounds for axis {axis} of length {length}, expected a "
+            f"value in [{lowest}, {length})"
+        )
+
+
+def _refuse_index(op: str, axis: int, lowest: int, length: int, index: HostArray) -> None:
+    _check_index(op, axis, lowest, length, index)
+    raise IndexError(f"{op}: index was out of bounds, and another thread has changed it since")
+
+
+def _read_python_index(value: Any, read: HostArray, *bounds: Any) -> HostArray:
+    _check_index(*bounds, inputs.exact_integers(value, read))  # type: ignore[call-arg]
+    return read.astype(np.int64)
 
 
 class Indexing:
     """An index into one axis of an array of a given shape."""
 
-    __slots__ = ("_lowest", "axis", "call", "folded", "index", "taken_folded", "taken_shape")
-
     shares_rows = True  # a position stands for a whole row of ``inner`` elements
 
     def __init__(self, call: Call, index: Any, shape: Shape, axis: int, wrap: bool = True) -> None:
-        shape = shape or (1,)  # as numpy.take treats a scalar
-        self.call = call
+        shape = shape or (1,)
+        self.call, self.wraps = call, wrap
         self.axis = axis = check_axis(call.op, axis, len(shape))
         self.folded = outer, length, inner = fold(shape, axis)
-        self._lowest = -length if wrap else 0
-        self.index = array = self._read(index)
-        self.taken_shape = shape[:axis] + array.shape + shape[axis + 1 :]
+        self.refusal = _refuse_index, call.op, axis, -length if wrap else 0, length
+        if index and holds_python_integers(index) and index.dtype.kind not in "iu":
+            given = index.buffer.given, index, *self.refusal[1:]  # none at all, or beyond 64 bits
+            index = call.computed(index.shape, dtypes.INT64, _read_python_index, *given)
+        self.index = array = call.integers("index", index)
+        self.taken_shape = splice(shape, axis, *array.shape)
         self.taken_folded = (outer, array.size, inner)
 
-    @property
-    def wraps(self) -> bool:
-        return self._lowest < 0
-
-    def _read(self, index: Any) -> Array:
-        if isinstance(index, inputs.PYTHON_VALUES):
-            array = inputs.host_array(self.call.op, "index", index)
-            integers = inputs.python_integers(index, array)
-            if integers is not None and integers is not array:  # none at all, or beyond 64 bits
-                valid = range(self._lowest, self.folded[1])
-                self._refuse(next((i for i in integers.ravel() if i not in valid), None))
-                array = integers.astype(np.int64)
-            index = array
-        return self.call.integers("index", index)
-
-    def _refuse(self, value: int | None) -> None:
-        if value is not None:
-            length = self.folded[1]
-            raise IndexError(
-                f"{self.call.op}: index {value} is out of bounds for axis {self.axis} of length "
-                f"{length}, expected a value in [{self._lowest}, {length})"
-            )
-
-    def positions(self, checked: bool = True) -> Array | None:
+    def positions(self, checked: bool = True) -> View | None:
         """The index as primitives take it, or ``None`` if it is empty."""
         call, index = self.call, self.index
         if not index.size:
             return None
         flat = call.packed(index).reshape((index.size,))
+        if not self.folded[1]:
+            call.plan.run(*self.refusal, call.backend.on_host(flat))
+            raise HopelessError
         if not checked:
             return flat
-        resolved: tuple[Array, int | None] = call.backend.resolve_index(
-            flat, self.folded[1], self.wraps
-        )
-        self._refuse(resolved[1])
-        return resolved[0]
+        return call.backend.resolve_index(flat, self.folded[1], self.wraps, self.refusal)
 
 
-def is_unpacked_on_host(x: Array) -> bool:
-    return isinstance(x, np.ndarray) and not _HOST.is_packed(x)
+def is_unpacked_on_host(x: View) -> bool:
+    return x.on_host and not x.is_packed
 
 
-def on_host(call: Call, positions: Array) -> HostArray:
-    if isinstance(positions, np.ndarray):
-        return positions
-    return cast(RemoteBackend, call.backend).download(positions)
+def _find_owners(positions: HostArray) -> HostArray:
+    rows, places = np.unique(positions, return_inverse=True)
+    owners = np.empty(len(rows), positions.dtype)
+    owners[places] = np.arange(len(positions))
+    return owners[places]
 
 
-def renumber(call: Call, positions: Array) -> tuple[HostArray, Array]:
-    """The distinct positions, and for each entry its place among them, as positions too."""
-    rows, places = np.unique(on_host(call, positions), return_inverse=True)
-    return rows, call.backend.resolve_index(call.packed(places), len(rows), False)[0]
+def renumber(call: Call, positions: View) -> View:
+    """As positions: for each entry, the one that stands for all those of its position."""
+    host = call.backend.on_host(positions)
+    return call.packed(call.computed(host.shape, host.dtype, _find_owners, host))
 
 
-def gather_on_host(call: Call, x: Any, positions: Any, dst: Array) -> None:
+def put_rows(x: HostArray, axis: int, positions: Any, rows: HostArray, owners: Any) -> None:
+    """Hands the ``(outer, count, inner)`` results of renumbered entries to their positions."""
+    at: Any = (*[slice(None)] * axis, positions)
+    x[at] = rows[:, owners].reshape(splice(x.shape, axis, len(owners)))
+
+
+def gather_on_host(call: Call, x: View, positions: Any, dst: View) -> None:
     """Takes what is wanted of a view where it lies, so that the rest is neither packed nor sent."""
-    if not call.backend.is_remote:
-        call.backend.gather(x, positions, dst, None)
-        return
-    taken = _HOST.empty(dst.shape, dst.dtype)
-    _HOST.gather(x, on_host(call, positions), taken, None)
-    call.copy(taken, dst)
+    slices = call.host.empty(dst.shape, dst.dtype) if call.backend.is_remote else dst
+    call.host.gather(x, call.backend.on_host(positions), slices, None)
+    if slices is not dst:
+        call.copy(slices, dst)
 
 
 def gather(
-    call: Call, x: Array, indexing: Indexing, dst: Array | None, duplicate: Array | None
+    call: Call, x: View, indexing: Indexing, dst: View | None, duplicate: View | None
 ) -> None:
     if dst is None or not dst.size:
         indexing.positions()
         if duplicate is not None and duplicate.size:
             call.copy(x, duplicate)
         return
-    backend, folded = call.backend, indexing.folded
+    backend, folded, dst = call.backend, indexing.folded, dst.reshape(indexing.taken_folded)
     if duplicate is None and is_unpacked_on_host(x) and dst.size < x.size:
-        gather_on_host(call, x, indexing.positions(), dst.reshape(indexing.taken_folded))
+        gather_on_host(call, x, indexing.positions(), dst)
         return
-    remote = cast(RemoteBackend, backend)
-    # An axis of length 0 has no element for a bad index to stand for.
-    may_be_late = backend.is_remote and folded[1] and not call.has_out
-    late = may_be_late and remote.checks_late(indexing.index.size, dst.size)
-    positions = indexing.positions(checked=not late)
+    late = backend.checks_late(indexing.index.size, dst.size) and not call.plan.has_out
+    positions: Any = indexing.positions(checked=not late)
     src = call.readable(x) if duplicate is None else call.staged(x, duplicate)
     copy = None if duplicate is None or src is duplicate else duplicate.reshape(folded)
-    if not backend.is_remote or backend.is_packed(src):
-        src = src.reshape(folded)
-    arrays = src, positions, dst.reshape(indexing.taken_folded), copy
-    if not late:
-        backend.gather(*arrays)
-    elif not remote.gather_unchecked(*arrays, indexing.wraps):
-        indexing.positions()  # names the bad value
+    src = src.reshape(folded) if src.is_packed else src
+    backend.gather(src, positions, dst, copy, (indexing.wraps, indexing.refusal) if late else None)
 
 
-def _widens_at_length(value: Array, dst: Array, indexing: Indexing) -> bool:
-    widens = value.dtype != dst.dtype and dtypes.adds_as(value.dtype, dst.dtype)
+def _widens_at_length(value: View, dst: View, indexing: Indexing) -> bool:
+    if value.dtype == dst.dtype or not dtypes.adds_as(value.dtype, dst.dtype):
+        return False
     is_long = value.size * dst.dtype.itemsize > spare_bytes(value) and value.size > dst.size
-    return widens and is_long and indexing.index.ndim == 1
+    return is_long and indexing.index.ndim == 1
 
 
-def _add_in_windows(call: Call, indexing: Indexing, positions: Array, x: Array, dst: Array) -> None:
+def _add_in_windows(call: Call, indexing: Indexing, positions: View, x: View, dst: View) -> None:
     """``dst`` has the type in which sums are carried, so they can go on from window to window, and
     a wide copy of all of ``x`` is never made."""
     outer, count, inner = indexing.taken_folded
     step = max(1, max(spare_bytes(x) // dst.dtype.itemsize, dst.size) // (outer * inner))
-    sums = call.empty(dst.shape, dst.dtype) if call.has_out else dst  # a later window may fail
+    sums = call.empty(dst.shape, dst.dtype) if call.plan.has_out else dst  # a window may fail
     target = sums.reshape(indexing.folded)
-    for start in range(0, count, step):
+    for start in call.plan.sharing_scratch(range(0, count, step)):
         stop = min(start + step, count)
-        values = call.packed(window(x, indexing.axis, start, stop), dst.dtype)
-        own, terms = window(positions, 0, start, stop), values.reshape((outer, stop - start, inner))
+        values = call.packed(x.window(indexing.axis, start, stop), dst.dtype)
+        own, terms = positions.window(0, start, stop), values.reshape((outer, stop - start, inner))
         call.backend.scatter(target if start else None, own, terms, target, "sum", None)
     if sums is not dst:
         call.backend.copy(sums, dst)
 
 
-def scatter_add(call: Call, x: Array | None, indexing: Indexing, value: Array, dst: Array) -> None:
+def scatter_add(call: Call, x: View | None, indexing: Indexing, value: View, dst: View) -> None:
     positions = indexing.positions()
     if not dst.size:
         return
     if positions is None:
         if x is None:
             call.backend.fill(dst, zero(dst.dtype))
-        elif not call.backend.is_packed(x) or call.staged(x, dst) is not dst:
+        elif x is not dst and (not call.is_packed(x) or call.staged(x, dst) is not dst):
             call.copy(x, dst)
         return
     if x is None and positions.ndim == 1 and _widens_at_length(value, dst, indexing):
         _add_in_windows(call, indexing, positions, value, dst)
         return
     values = call.packed(value, dst.dtype).reshape(indexing.taken_folded)
-    target = dst.reshape(indexing.folded)
-    base = None if x is None else call.staged(x, dst)
-    if base is not None:
-        base = target if base is dst else base.reshape(indexing.folded)
+    target, base = dst.reshape(indexing.folded), x and call.staged(x, dst)
+    base = target if base is dst else base and base.reshape(indexing.folded)
     call.backend.scatter(base, positions, values, target, "sum", None)
 
 
-def leaves_pages_untouched(indexing: Indexing, dtype: DType) -> bool:
+def leaves_pages_untouched(call: Call, indexing: Indexing, dtype: DType) -> bool:
+    """Whether a new result, which is zero where nothing arrives, does."""
+    if call.plan.has_out or call.backend.is_remote:
+        return False
     outer, count, inner = indexing.taken_folded
     rows, row = (outer * count, inner) if indexing.shares_rows else (outer * count * inner, 1)
     return stays_untouched(math.prod(indexing.folded) * dtype.itemsize, rows, row * dtype.itemsize)
 
 
-def scatter_into_zeros(
-    call: Call, indexing: Indexing, value: Array, shape: Shape, dtype: DType, out: Any
-) -> Any:
-    """What an operation returns that adds ``value`` into zeros of this shape."""
-    dst: Array
-    if out is None and not call.backend.is_remote and leaves_pages_untouched(indexing, dtype):
-        dst = call.zeros(shape, dtype)
+def scatter_into_zeros(call: Call, indexing: Indexing, value: View, out: Any) -> Any:
+    """What an operation returns that adds ``value`` into zeros."""
+    shape, dtype, _ = call.declared()
+    if leaves_pages_untouched(call, indexing, dtype):
+        dst = call.zeros(shape, dtypes.NATIVE[dtype])
         scatter_add(call, dst, indexing, value, dst)
     else:
-        dst = call.result(out, shape, dtype)
+        dst = call.result(out)
         scatter_add(call, None, indexing, value, dst)
     return call.finish(dst)

@@ -1,60 +1,21 @@
 """Selection by a mask."""
 
-import math
 from typing import Any
 
 from numpy.typing import ArrayLike
 
-from gradops._core import dtypes, inputs
-from gradops._core.backend import Array, Selection, Shape
-from gradops._core.call import Call, zero
-from gradops._core.checks import ShapeLike, check_addressable, check_count, check_shape
-from gradops._core.layout import merge_broadcast, pad_rank, unbroadcast
+from gradops._core import dtypes
+from gradops._core.call import Call, of_x_shape
+from gradops._core.checks import ShapeLike
+from gradops._core.derivatives import linear
 from gradops._core.operation import operation
-from gradops._ext import small
 from gradops._ops import sparse_mask
-from gradops._ops.indexing import is_unpacked_on_host
+from gradops._ops.selecting import compress, read_mask, selected, spread
 
 
-def _read_mask(call: Call, mask: Any, x_shape: Shape) -> tuple[Array, Shape]:
-    """The mask, and the shape that it and ``x`` broadcast to."""
-    array = call.array("mask", mask)
-    is_empty_list = not array.size and isinstance(mask, inputs.PYTHON_VALUES)
-    if array.dtype.itemsize != 1 and not is_empty_list:
-        raise TypeError(f"{call.op}: mask has dtype {array.dtype}, expected bool, int8 or uint8")
-    if array.shape == x_shape:
-        return array, x_shape
-    rank = max(array.ndim, len(x_shape))
-    pairs = list(zip(pad_rank(x_shape, rank), pad_rank(array.shape, rank), strict=True))
-    if any(a != b and a != 1 and b != 1 for a, b in pairs):
-        raise ValueError(
-            f"{call.op}: mask of shape {array.shape} does not broadcast against "
-            f"x of shape {x_shape}"
-        )
-    shape = tuple([b if a == 1 else a for a, b in pairs])
-    check_addressable(call.op, shape, 1)
-    return array, shape
-
-
-def _select(
-    call: Call, mask: Array, shape: Shape, x_shape: Shape, largest: int
-) -> tuple[Selection | None, Shape]:
-    """The selection (``None`` if ``shape`` is empty), and the shape of ``x`` that goes with it."""
-    if 0 in shape:
-        return None, x_shape
-    mask = call.packed(unbroadcast(mask))
-    mask_shape: Shape
-    if mask.shape == x_shape == shape:
-        shape = mask_shape = x_shape = (mask.size,)
-    else:
-        shape, mask_shape, x_shape = merge_broadcast(
-            shape, pad_rank(mask.shape, len(shape)), pad_rank(x_shape, len(shape))
-        )
-    return call.backend.select(mask.reshape(mask_shape), shape, largest), x_shape
-
-
-@operation
+@operation(selected, linear("x", "masked_select_grad"))
 def masked_select(
+    call: Call,
     x: ArrayLike,
     mask: ArrayLike,
     *,
@@ -97,48 +58,18 @@ def masked_select(
     >>> gradops.masked_select(x, [[False], [True]], size=5, fill_value=-1)
     array([ 4,  5,  6, -1, -1])
     """
-    plain = size is None and type(fill_value) is int and fill_value == 0
-    if plain and (quick := small.masked_select(x, mask, out)) is not None:
-        return quick
-    call = Call("masked_select", x, mask, out)
     array = call.array("x", x)
-    dtype = dtypes.NATIVE[array.dtype]
-    flags, shape = _read_mask(call, mask, array.shape)
-    length = None if size is None else check_count(call.op, "size", size)
-    padding = call.scalar("fill_value", fill_value, dtype)
-    is_view = is_unpacked_on_host(array) and array.size == math.prod(shape)
-    slices = sparse_mask.few_slices(flags, shape) if is_view else None
-    if slices and (length is None or math.prod(slices.shape) <= length):
-        dst = call.result(out, (math.prod(slices.shape) if length is None else length,), dtype)
-        sparse_mask.select_slices(call, array, slices, dst, padding)
-        return call.finish(dst)
-    if is_view:
-        view = array.reshape(shape)
-        selected = sparse_mask.select_in_windows(
-            call.op, view, flags, length, padding, masked_select
-        )
-        if selected is not None and out is None:
-            return selected
-        if selected is not None:
-            dst = call.result(out, selected.shape, dtype)
-            if dst.size:
-                call.copy(selected, dst)
-            return call.finish(dst)
-    array = unbroadcast(array)
-    selection, x_shape = _select(call, flags, shape, array.shape, array.size * dtype.itemsize)
-    if length is None:
-        length = 0 if selection is None else selection.count
-    dst = call.result(out, (length,), dtype)
-    if length and selection is None:
-        call.backend.fill(dst, padding)
-    elif length:
-        src = call.packed(array).reshape(x_shape)
-        call.backend.compress(src, selection, dst, None if size is None else padding)
-    return call.finish(dst)
+    flags, shape = read_mask(call, mask, array.shape)
+    if not sparse_mask.is_large_view(array, flags, shape):
+        return compress(call, x, mask, size, fill_value, out)
+    padding = call.scalar("fill_value", fill_value, dtypes.NATIVE[array.dtype])
+    arguments = array, flags, shape, size, padding, out and out.buffer.given
+    return call.plan.run(sparse_mask.select_from_view, *arguments)
 
 
-@operation
+@operation(of_x_shape, linear("out_grad", "masked_select"))
 def masked_select_grad(
+    call: Call,
     out_grad: ArrayLike,
     mask: ArrayLike,
     x_shape: ShapeLike,
@@ -190,29 +121,13 @@ def masked_select_grad(
     >>> gradops.masked_select_grad([1.0, 2.0, 3.0], mask, (3,))
     array([4., 0., 2.])
     """
-    if (
-        size is None
-        and (quick := small.masked_select_grad(out_grad, mask, x_shape, out)) is not None
-    ):
-        return quick
-    call = Call("masked_select_grad", out_grad, mask, out)
     grad = call.array("out_grad", out_grad)
-    result_shape = check_shape(call.op, "x_shape", x_shape)
-    flags, shape = _read_mask(call, mask, result_shape)
+    flags, shape = read_mask(call, mask, call.declared().shape)
     if grad.ndim != 1:
         raise ValueError(f"{call.op}: out_grad has shape {grad.shape}, expected one axis")
-    if size is not None and check_count(call.op, "size", size) != grad.size:
+    if size is not None and size != grad.size:
         raise ValueError(f"{call.op}: out_grad has {grad.size} elements, but size is {size}")
-    is_new = out is None and not call.backend.is_remote and shape == result_shape
-    if is_new and (few := sparse_mask.spread_slices(call, grad, flags, shape)) is not None:
-        return few
-    dst = call.result(out, result_shape, dtypes.NATIVE[grad.dtype])
-    largest = max(grad.size, dst.size) * dst.dtype.itemsize
-    selection, merged = _select(call, flags, shape, result_shape, largest)
-    if size is None and (count := 0 if selection is None else selection.count) != grad.size:
-        raise ValueError(f"{call.op}: out_grad has {grad.size} elements, but mask selects {count}")
-    if selection is not None and grad.size:
-        call.backend.spread(call.packed(grad), selection, dst.reshape(merged))
-    elif dst.size:
-        call.backend.fill(dst, zero(dst.dtype))
-    return call.finish(dst)
+    is_new = out is None and not call.backend.is_remote and shape == x_shape
+    if is_new and sparse_mask.may_leave_pages(grad, flags, shape):
+        return call.plan.run(sparse_mask.spread_into_zeros, grad, flags, shape, size)
+    return spread(call, out_grad, mask, x_shape, size, out)

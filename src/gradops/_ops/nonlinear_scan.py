@@ -4,46 +4,31 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from gradops._core import dtypes
-from gradops._core.backend import Operator
-from gradops._core.call import Call
+from gradops._core.call import Call, Result
 from gradops._core.checks import check_same_shape
+from gradops._core.derivatives import last, through
 from gradops._core.operation import operation
 from gradops._ops.scanning import Scanning, scanned_shape
 
 
-def _scan(
-    op: str,
-    operator: Operator,
-    x: ArrayLike,
-    axis: int | None,
-    exclusive: bool,
-    reverse: bool,
-    offsets: ArrayLike | None,
-    out: Any,
-) -> Any:
-    call = Call(op, x, offsets, out)
+def _scanned(a: Any) -> Result:
+    return Result(scanned_shape(a.x.shape, a.axis), a.x.dtype)
+
+
+def _like_x(a: Any) -> Result:
+    return Result(a.x.shape, a.out_grad.dtype)
+
+
+def _scan(call: Call, x: Any, out: Any, *how: Any) -> Any:
     array = call.reals("x", x)
-    scanning = Scanning(call, array.shape, axis, operator, exclusive, reverse, offsets)
-    return scanning.run(array, scanned_shape(array.shape, axis), dtypes.NATIVE[array.dtype], out)
+    return Scanning(call, array.shape, *how).run(array, out)
 
 
-def _scan_grad(
-    op: str,
-    operator: Operator,
-    out_grad: ArrayLike,
-    x: ArrayLike,
-    axis: int | None,
-    exclusive: bool,
-    reverse: bool,
-    offsets: ArrayLike | None,
-    out: Any,
-) -> Any:
-    call = Call(op, out_grad, x, offsets, out)
+def _scan_grad(call: Call, out_grad: Any, x: Any, out: Any, axis: int | None, *how: Any) -> Any:
     grad, array = call.reals("out_grad", out_grad), call.reals("x", x)
-    check_same_shape(op, "out_grad", grad.shape or (1,), scanned_shape(array.shape, axis))
-    scanning = Scanning(call, array.shape, axis, operator, exclusive, reverse, offsets)
-    dst = call.result(out, array.shape, dtypes.NATIVE[grad.dtype])
+    check_same_shape(call.op, "out_grad", grad.shape or (1,), scanned_shape(array.shape, axis))
+    scanning = Scanning(call, array.shape, axis, *how)
+    dst = call.result(out)
     if dst.size:
         folded = scanning.folded
         grad, array = call.packed(grad).reshape(folded), call.packed(array).reshape(folded)
@@ -51,8 +36,9 @@ def _scan_grad(
     return call.finish(dst)
 
 
-@operation
+@operation(_scanned, through("cumprod_grad", "x"))
 def cumprod(
+    call: Call,
     x: ArrayLike,
     axis: int | None = None,
     *,
@@ -103,11 +89,12 @@ def cumprod(
     >>> gradops.cumprod([0.5, 0.5, 0.5, 0.1, 0.1], exclusive=True, offsets=[0, 3, 5])
     array([1.  , 0.5 , 0.25, 1.  , 0.1 ])
     """
-    return _scan("cumprod", "product", x, axis, exclusive, reverse, offsets, out)
+    return _scan(call, x, out, axis, "product", exclusive, reverse, offsets)
 
 
-@operation
+@operation(_like_x, last("cumprod", "x"))
 def cumprod_grad(
+    call: Call,
     out_grad: ArrayLike,
     x: ArrayLike,
     axis: int | None,
@@ -154,13 +141,12 @@ def cumprod_grad(
     >>> gradops.cumprod_grad([1.0, 1.0, 1.0], [2.0, 0.0, 3.0], 0)
     array([1., 8., 0.])
     """
-    return _scan_grad(
-        "cumprod_grad", "product", out_grad, x, axis, exclusive, reverse, offsets, out
-    )
+    return _scan_grad(call, out_grad, x, out, axis, "product", exclusive, reverse, offsets)
 
 
-@operation
+@operation(_scanned, through("logcumsumexp_grad", "x"))
 def logcumsumexp(
+    call: Call,
     x: ArrayLike,
     axis: int | None = None,
     *,
@@ -208,11 +194,12 @@ def logcumsumexp(
     >>> gradops.logcumsumexp([0.0, 0.0, 0.0], exclusive=True).round(3)
     array([ -inf, 0.   , 0.693])
     """
-    return _scan("logcumsumexp", "logsumexp", x, axis, exclusive, reverse, offsets, out)
+    return _scan(call, x, out, axis, "logsumexp", exclusive, reverse, offsets)
 
 
-@operation
+@operation(_like_x, last("logcumsumexp", "x"))
 def logcumsumexp_grad(
+    call: Call,
     out_grad: ArrayLike,
     x: ArrayLike,
     axis: int | None,
@@ -261,5 +248,4 @@ def logcumsumexp_grad(
     >>> gradops.logcumsumexp_grad([0.0, 0.0, 1.0], [-np.inf, -np.inf, 0.0], 0)
     array([0., 0., 1.])
     """
-    op = "logcumsumexp_grad"
-    return _scan_grad(op, "logsumexp", out_grad, x, axis, exclusive, reverse, offsets, out)
+    return _scan_grad(call, out_grad, x, out, axis, "logsumexp", exclusive, reverse, offsets)

@@ -1,50 +1,31 @@
 """First-order linear recurrences."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from gradops._core import dtypes, inputs
-from gradops._core.backend import Array, Gradients, Recurrence, Shape
-from gradops._core.call import Call, out_entries, zero
+from gradops._core.backend import Gradients, Recurrence
+from gradops._core.call import Call, Result, is_literal, like, zero
 from gradops._core.checks import check_axis, check_broadcasts, check_same_shape, check_sequence
-from gradops._core.layout import merge_broadcast, pad_rank, unbroadcast
+from gradops._core.derivatives import last, through
+from gradops._core.layout import merge_broadcast, pad_rank, splice
 from gradops._core.operation import operation
+from gradops._core.view import Shape, View
 
 
-def _read_coefficient(call: Call, name: str, value: Any, target: Shape) -> Array:
-    array: Array
-    if isinstance(value, (float, *inputs.PYTHON_VALUES)):  # no dtype of its own
-        wide = call.backend.wide
-        array = dtypes.cast(np.asarray(call.reals(name, value, wide)), wide)
-    else:
-        array = call.reals(name, value)
+def _read_coefficient(call: Call, name: str, value: Any, target: Shape) -> View:
+    wide = call.backend.wide if value is not None and is_literal(value) else None
+    array = call.reals(name, value, wide)
     check_broadcasts(call.op, f"{name} of shape", array.shape, target)
-    return array
+    return array if wide is None else call.on_host().packed(array, wide)
 
 
 def _read_coefficients(
     call: Call, a: Any, initial: Any, shape: Shape, axis: int
-) -> tuple[Array, Array | None]:
-    factors, state = _read_coefficient(call, "a", a, shape), shape[:axis] + shape[axis + 1 :]
-    return factors, None if initial is None else _read_coefficient(call, "initial", initial, state)
-
-
-@lru_cache(maxsize=256)
-def _merge(
-    shape: Shape, axis: int, like_a: tuple[Shape, ...], like_initial: tuple[Shape, ...]
-) -> tuple[int, list[Shape]]:
-    """The axis and all the shapes again, with as few axes as their broadcasts allow."""
-    states = [pad_rank(own, len(shape) - 1) for own in like_initial]
-    shapes = [shape, *[pad_rank(own, len(shape)) for own in like_a]]
-    shapes += [(*own[:axis], 1, *own[axis:]) for own in states]
-    before = merge_broadcast(*[own[:axis] for own in shapes])
-    after = merge_broadcast(*[own[axis + 1 :] for own in shapes])
-    sides = zip(before, shapes, after, strict=True)
-    return len(before[0]), [(*outer, own[axis], *inner) for outer, own, inner in sides]
+) -> tuple[View, View | None]:
+    factors = _read_coefficient(call, "a", a, shape)
+    return factors, initial and _read_coefficient(call, "initial", initial, splice(shape, axis))
 
 
 def _arrange(
@@ -52,28 +33,39 @@ def _arrange(
     shape: Shape,
     axis: int,
     reverse: bool,
-    like_a: Sequence[Array | None],
-    like_initial: Sequence[Array | None],
-) -> tuple[Shape, Recurrence[Array], Array | None, Array | None]:
-    """The states' shape, the coefficients and their gradients, as the primitives take them.
-
-    Each pair is a coefficient and the destination of its gradient.
-    """
+    like_a: Sequence[Any],
+    like_initial: Sequence[Any],
+) -> tuple[Shape, Recurrence, View | None, View | None]:
+    """The states' shape, the coefficients and their gradients, with as few axes as their broadcasts
+    allow. Each pair is a coefficient and the destination of its gradient."""
     arrays: list[Any] = []
     for coefficient, dst in (like_a, like_initial):
-        arrays += [None if coefficient is None else call.packed(unbroadcast(coefficient)), dst]
-    own = tuple([() if each is None else each.shape for each in arrays])
-    axis, (shape, *merged) = _merge(shape, axis, own[:2], own[2:])
+        arrays += [coefficient and call.packed(coefficient.unbroadcast()), dst]
+    own = [each.shape if each else () for each in arrays]
+    states = [pad_rank(each, len(shape) - 1) for each in own[2:]]
+    shapes = [shape, *[pad_rank(each, len(shape)) for each in own[:2]]]
+    shapes += [(*each[:axis], 1, *each[axis:]) for each in states]
+    before = merge_broadcast(*[each[:axis] for each in shapes])
+    after = merge_broadcast(*[each[axis + 1 :] for each in shapes])
+    sides = zip(before, shapes, after, strict=True)
+    shape, *merged = [(*outer, each[axis], *inner) for outer, each, inner in sides]
     a, a_grad, initial, initial_grad = [
-        None if each is None else each.reshape(new)
-        for each, new in zip(arrays, merged, strict=True)
+        each and each.reshape(new) for each, new in zip(arrays, merged, strict=True)
     ]
-    assert a is not None
-    return shape, Recurrence(a, initial, axis, bool(reverse)), a_grad, initial_grad
+    return shape, Recurrence(a, initial, len(before[0]), reverse), a_grad, initial_grad
 
 
-@operation
+def _gradients(a: Any) -> list[Result | None]:
+    wanted = zip(check_sequence(a.op, "needs", a.needs, 3), (a.a, a.h, a.initial), strict=True)
+    return [Result(x.shape, a.out_grad.dtype) if needed and x else None for needed, x in wanted]
+
+
+_DERIVATIVE = through("linear_recurrence_grad", "a", "b", "initial", keeps=("a", "h", "initial"))
+
+
+@operation(like("b"), _DERIVATIVE)
 def linear_recurrence(
+    call: Call,
     a: ArrayLike,
     b: ArrayLike,
     axis: int,
@@ -124,11 +116,10 @@ def linear_recurrence(
     >>> gradops.linear_recurrence(0.5, [0.0, 0.0, 1.0], 0, initial=8)
     array([4., 2., 2.])
     """
-    call = Call("linear_recurrence", a, b, initial, out)
     terms = call.reals("b", b)
     axis = check_axis(call.op, axis, terms.ndim)
     factors, start = _read_coefficients(call, a, initial, terms.shape, axis)
-    dst = call.result(out, terms.shape, dtypes.NATIVE[terms.dtype], terms)
+    dst = call.result(out, terms)
     if dst.size:
         shape, how, _, _ = _arrange(call, dst.shape, axis, reverse, (factors, None), (start, None))
         src, target = call.staged(terms, dst), dst.reshape(shape)
@@ -136,8 +127,9 @@ def linear_recurrence(
     return call.finish(dst)
 
 
-@operation
+@operation(_gradients, last("linear_recurrence", "h", "a", "initial"))
 def linear_recurrence_grad(
+    call: Call,
     out_grad: ArrayLike,
     a: ArrayLike,
     h: ArrayLike,
@@ -187,25 +179,19 @@ def linear_recurrence_grad(
     >>> gradops.linear_recurrence_grad([0.0, 0.0, 1.0], 0.5, h, 0, initial=0.0)
     (array(2.), array([0.25, 0.5 , 1.  ]), array(0.125))
     """
-    op = "linear_recurrence_grad"
-    outs = (None,) * 3 if out is None else check_sequence(op, "out", out_entries(op, out), 3)
-    call = Call(op, out_grad, a, h, initial, *outs)
     grad, states = call.reals("out_grad", out_grad), call.reals("h", h)
-    check_same_shape(op, "out_grad", grad.shape, states.shape)
-    axis = check_axis(op, axis, grad.ndim)
+    check_same_shape(call.op, "out_grad", grad.shape, states.shape)
+    axis = check_axis(call.op, axis, grad.ndim)
     factors, start = _read_coefficients(call, a, initial, grad.shape, axis)
-    wanted = zip(check_sequence(op, "needs", needs, 3), (factors, grad, start), strict=True)
-    shapes = [each.shape if needed and each is not None else None for needed, each in wanted]
-    dsts = call.results(outs, shapes, dtypes.NATIVE[grad.dtype])
+    dsts = call.results(out, call.declared())
     if not grad.size:
         for dst in dsts:
-            if dst is not None and dst.size:
+            if dst and dst.size:
                 call.backend.fill(dst, zero(dst.dtype))
-    elif shapes != [None] * 3:
+    elif any(dsts):
         pairs = (factors, dsts[0]), (start, dsts[2])
         shape, how, a_grad, initial_grad = _arrange(call, grad.shape, axis, reverse, *pairs)
-        grads = Gradients(a_grad, None if dsts[1] is None else dsts[1].reshape(shape), initial_grad)
+        grads = Gradients(a_grad, dsts[1] and dsts[1].reshape(shape), initial_grad)
         grad, states = call.packed(grad).reshape(shape), call.packed(states).reshape(shape)
         call.backend.recur_grad(grad, states, how, grads)
-    finished = [None if dst is None else call.finish(dst) for dst in dsts]
-    return finished[0], finished[1], finished[2]
+    return tuple([dst and call.finish(dst) for dst in dsts])

@@ -7,33 +7,28 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from gradops._core import dtypes
-from gradops._core.backend import Array, DType, Shape
-from gradops._core.call import Call, zero
+from gradops._core.call import Call, Result, of_x_shape, zero
 from gradops._core.checks import (
     ShapeLike,
     check_axes,
     check_broadcasts,
-    check_integers,
     check_same_shape,
     check_shape,
 )
+from gradops._core.derivatives import linear
 from gradops._core.layout import memory_order, merge_broadcast, permute
 from gradops._core.operation import operation
-from gradops._ext import small
+from gradops._core.view import DType, Shape, View
 
 Axes = ShapeLike | None
 # Only a broadcast view has more terms. It is refused for want of memory, not summed for hours.
 _MOST_UNPACKED = 1 << 40
+_PACKED_FIRST = 8 << 20  # bytes of a view that is worth packing before it is repeated
 
 
-def _reduced_shapes(
-    op: str, shape: Shape, axis: Axes, keepdims: bool, average: bool
-) -> tuple[Shape, Shape, int]:
+def _reduced_shapes(op: str, shape: Shape, axis: Any, keepdims: bool) -> tuple[Shape, Shape, int]:
     """The result's shape with the reduced axes kept, its real shape, and the terms in each sum."""
-    if axis is None:
-        kept = (1,) * len(shape)
-        return kept, kept if keepdims else (), math.prod(shape)
-    if not shape and not average and not isinstance(axis, tuple | list):
+    if not shape and op.startswith("sum") and type(axis) is int:
         check_axes(op, axis, 1)  # NumPy's sum, unlike its mean, lets a scalar have one axis
         return (), (), 1
     axes = check_axes(op, axis, len(shape))
@@ -42,64 +37,64 @@ def _reduced_shapes(
     return kept, dropped, math.prod(permute(shape, axes))
 
 
-def sum_into(call: Call, x: Array, kept: Shape, dst: Array, divisor: int) -> None:
+def _sums(a: Any) -> Result:
+    shape = _reduced_shapes(a.op, a.x.shape, a.axis, a.keepdims)[1]
+    return Result(shape, a.dtype or dtypes.SUM_DTYPE[a.x.dtype])
+
+
+def _mean_dtype(dtype: DType) -> DType:
+    return dtype if dtypes.NATIVE[dtype] in dtypes.INEXACT else dtypes.FLOAT64
+
+
+def _means(a: Any) -> Result:
+    shape, dtype, _ = _sums(a)
+    return Result(shape, _mean_dtype(dtype))
+
+
+def _expanded(a: Any) -> Result:
+    own, new = a.x.shape, len(a.shape) - len(a.x.shape)
+    shape = [own[i - new] if i >= new and n == -1 else n for i, n in enumerate(a.shape)]
+    return Result(tuple(shape), a.x.dtype)
+
+
+def sum_into(call: Call, x: View, kept: Shape, dst: View, divisor: int) -> Any:
     """Sum ``x`` down to the shape ``kept``, which has its rank and ``dst``'s elements."""
     if not x.size:
         if dst.size:
             nan = complex("nan+nanj") if dst.dtype.kind == "c" else math.nan
             call.backend.fill(dst, zero(dst.dtype) if divisor else np.array(nan, dst.dtype))
-        return
+        return call.finish(dst)
     target = dst
-    if not call.backend.is_packed(x):
+    if not call.is_packed(x):
         # Summing in the order of memory spares a transposed input its packing copy.
         order = memory_order(x)
         unordered = dst.reshape(kept).transpose(order)
         x, kept = x.transpose(order), unordered.shape
-        if not call.backend.is_packed(unordered):
+        if not unordered.is_packed:
             target = call.empty(kept, dst.dtype)
     same = x.dtype == dst.dtype or dtypes.adds_as(x.dtype, dst.dtype)
-    must_move = isinstance(x, np.ndarray) and (call.backend.is_remote or not x.dtype.isnative)
-    if not same or must_move or x.size > _MOST_UNPACKED or call.backend.is_packed(x):
-        shape, kept = ((x.size,), (1,)) if dst.size == 1 else merge_broadcast(x.shape, kept)
+    must_move = x.on_host and (call.backend.is_remote or not x.dtype.isnative)
+    if not same or must_move or x.is_packed or x.size > _MOST_UNPACKED:
+        shape, kept = merge_broadcast(x.shape, kept)
         x = call.packed(x, None if same else dst.dtype).reshape(shape)
     call.backend.reduce(x, target.reshape(kept), divisor)
     if target is not dst:
         call.backend.copy(target, unordered)
-
-
-def _reduce(
-    op: str,
-    x: ArrayLike,
-    axis: Axes,
-    keepdims: bool,
-    dtype: DTypeLike | None,
-    out: Any,
-    average: bool,
-) -> Any:
-    if dtype is None and (quick := small.reduce(x, axis, keepdims, average, out)) is not None:
-        return quick
-    call = Call(op, x, out)
-    result: DType | None = call.dtype(dtype)
-    if average and result is not None:
-        dtypes.check_inexact(op, "dtype", result)
-    array = call.array("x", x, result)
-    if result is None:
-        result = dtypes.SUM_DTYPE[dtypes.NATIVE[array.dtype]]
-        if average and dtypes.KIND[result] < dtypes.FLOAT:
-            result = dtypes.FLOAT64
-    kept, shape, terms = _reduced_shapes(op, array.shape, axis, keepdims, average)
-    dst = call.result(out, shape, result)
-    sum_into(call, array, kept, dst, terms if average else 1)
     return call.finish(dst)
 
 
-def _broadcast_grad(
-    call: Call, grad: Array, kept: Shape, shape: Shape, divisor: int | None, out: Any
-) -> Any:
-    dtype = dtypes.NATIVE[grad.dtype]
+def _mean(call: Call, x: Any, axis: Axes, dtype: Any, out: Any) -> Any:
+    if dtype is not None:
+        dtypes.check_inexact(call.op, "dtype", dtype)
+    array = call.array("x", x, dtype)
+    kept, _, terms = _reduced_shapes(call.op, array.shape, axis, True)
+    return sum_into(call, array, kept, call.result(out), terms)
+
+
+def _broadcast_grad(call: Call, grad: View, kept: Shape, divisor: int | None, out: Any) -> Any:
     if divisor is not None:
-        dtypes.check_inexact(call.op, "out_grad", dtype)
-    dst = call.result(out, shape, dtype)
+        dtypes.check_inexact(call.op, "out_grad", dtypes.NATIVE[grad.dtype])
+    dst = call.result(out)
     if dst.size:
         src = call.packed(grad).reshape(kept)
         if divisor is None:
@@ -110,26 +105,17 @@ def _broadcast_grad(
 
 
 def _reduce_grad(
-    op: str,
-    out_grad: ArrayLike,
-    x_shape: ShapeLike,
-    axis: Axes,
-    keepdims: bool,
-    out: Any,
-    average: bool,
+    call: Call, out_grad: Any, axis: Axes, keepdims: bool, average: bool, out: Any
 ) -> Any:
-    if (quick := small.reduce_grad(out_grad, x_shape, axis, keepdims, average, out)) is not None:
-        return quick
-    call = Call(op, out_grad, out)
     grad = call.array("out_grad", out_grad)
-    shape = check_shape(op, "x_shape", x_shape)
-    kept, reduced, terms = _reduced_shapes(op, shape, axis, keepdims, average)
-    check_same_shape(op, "out_grad", grad.shape, reduced)
-    return _broadcast_grad(call, grad, kept, shape, terms if average else None, out)
+    kept, reduced, terms = _reduced_shapes(call.op, call.declared().shape, axis, keepdims)
+    check_same_shape(call.op, "out_grad", grad.shape, reduced)
+    return _broadcast_grad(call, grad, kept, terms if average else None, out)
 
 
-@operation
+@operation(_sums, linear("x", "sum_grad"))
 def sum(
+    call: Call,
     x: ArrayLike,
     axis: Axes = None,
     *,
@@ -171,11 +157,14 @@ def sum(
     >>> gradops.sum([[1, 2, 3], [4, 5, 6]], 0, keepdims=True)
     array([[5, 7, 9]])
     """
-    return _reduce("sum", x, axis, keepdims, dtype, out, False)
+    array = call.array("x", x, dtype)
+    kept = _reduced_shapes(call.op, array.shape, axis, True)[0]
+    return sum_into(call, array, kept, call.result(out), 1)
 
 
-@operation
+@operation(of_x_shape, linear("out_grad", "sum"))
 def sum_grad(
+    call: Call,
     out_grad: ArrayLike,
     x_shape: ShapeLike,
     axis: Axes = None,
@@ -214,11 +203,12 @@ def sum_grad(
     array([[1., 1., 1.],
            [2., 2., 2.]])
     """
-    return _reduce_grad("sum_grad", out_grad, x_shape, axis, keepdims, out, False)
+    return _reduce_grad(call, out_grad, axis, keepdims, False, out)
 
 
-@operation
+@operation(_means, linear("x", "mean_grad"))
 def mean(
+    call: Call,
     x: ArrayLike,
     axis: Axes = None,
     *,
@@ -264,11 +254,12 @@ def mean(
     >>> gradops.mean(np.full((10**6, 2), 0.1, np.float32), 0)
     array([0.1, 0.1], dtype=float32)
     """
-    return _reduce("mean", x, axis, keepdims, dtype, out, True)
+    return _mean(call, x, axis, dtype, out)
 
 
-@operation
+@operation(of_x_shape, linear("out_grad", "mean"))
 def mean_grad(
+    call: Call,
     out_grad: ArrayLike,
     x_shape: ShapeLike,
     axis: Axes = None,
@@ -314,11 +305,11 @@ def mean_grad(
     array([[0.25, 0.25, 0.25, 0.25],
            [0.5 , 0.5 , 0.5 , 0.5 ]])
     """
-    return _reduce_grad("mean_grad", out_grad, x_shape, axis, keepdims, out, True)
+    return _reduce_grad(call, out_grad, axis, keepdims, True, out)
 
 
-@operation
-def mean_all(x: ArrayLike, *, out: Any = None) -> Any:
+@operation(lambda a: Result((), _mean_dtype(a.x.dtype)), linear("x", "mean_all_grad"))
+def mean_all(call: Call, x: ArrayLike, *, out: Any = None) -> Any:
     """Return the mean of all elements.
 
     Parameters
@@ -350,11 +341,11 @@ def mean_all(x: ArrayLike, *, out: Any = None) -> Any:
     >>> gradops.mean_all(np.array([3e38, 3e38], np.float32))
     array(3.e+38, dtype=float32)
     """
-    return _reduce("mean_all", x, None, False, None, out, True)
+    return _mean(call, x, None, None, out)
 
 
-@operation
-def mean_all_grad(out_grad: ArrayLike, x_shape: ShapeLike, *, out: Any = None) -> Any:
+@operation(of_x_shape, linear("out_grad", "mean_all"))
+def mean_all_grad(call: Call, out_grad: ArrayLike, x_shape: ShapeLike, *, out: Any = None) -> Any:
     """Return the gradient of :func:`mean_all`: an array filled with ``out_grad / n``.
 
     ``n`` is the exact number of elements in ``x_shape``. The division is done in float64, so it is
@@ -391,18 +382,15 @@ def mean_all_grad(out_grad: ArrayLike, x_shape: ShapeLike, *, out: Any = None) -
     array([[0.25, 0.25],
            [0.25, 0.25]], dtype=float32)
     """
-    if (quick := small.reduce_grad(out_grad, x_shape, None, False, True, out)) is not None:
-        return quick
-    call = Call("mean_all_grad", out_grad, out)
     grad = call.array("out_grad", out_grad)
-    shape = check_shape(call.op, "x_shape", x_shape)
     if grad.size != 1:
         raise ValueError(f"{call.op}: out_grad has shape {grad.shape}, expected one element")
-    return _broadcast_grad(call, grad, (1,) * len(shape), shape, math.prod(shape), out)
+    shape = call.declared().shape
+    return _broadcast_grad(call, grad, (1,) * len(shape), math.prod(shape), out)
 
 
-@operation
-def expand(x: ArrayLike, shape: ShapeLike, *, out: Any = None) -> Any:
+@operation(_expanded, linear("x", "expand_grad"))
+def expand(call: Call, x: ArrayLike, shape: ShapeLike, *, out: Any = None) -> Any:
     """Return a copy of ``x`` broadcast to a shape.
 
     Parameters
@@ -431,26 +419,18 @@ def expand(x: ArrayLike, shape: ShapeLike, *, out: Any = None) -> Any:
     array([[1, 1, 1],
            [2, 2, 2]])
     """
-    if (quick := small.expand(x, shape, out)) is not None:
-        return quick
-    call = Call("expand", x, out)
     array = call.array("x", x)
-    target = check_integers(call.op, "shape", shape)
-    new = len(target) - array.ndim
-    if -1 in target:
-        target = tuple(
-            [array.shape[i - new] if n == -1 and i >= new else n for i, n in enumerate(target)]
-        )
-    target = check_shape(call.op, "shape", target)
+    target = check_shape(call.op, "shape", call.declared().shape)
     check_broadcasts(call.op, "x of shape", array.shape, target)
-    dst = call.result(out, target, dtypes.NATIVE[array.dtype])
+    dst = call.result(out)
     if dst.size:
-        call.copy(array, dst)
+        is_repeated = array.on_host and 2 * array.size < dst.size and array.nbytes <= _PACKED_FIRST
+        call.copy(call.readable(array.unbroadcast()) if is_repeated else array, dst)
     return call.finish(dst)
 
 
-@operation
-def expand_grad(out_grad: ArrayLike, x_shape: ShapeLike, *, out: Any = None) -> Any:
+@operation(of_x_shape, linear("out_grad", "expand", lambda s: {"shape": s["out_grad_shape"]}))
+def expand_grad(call: Call, out_grad: ArrayLike, x_shape: ShapeLike, *, out: Any = None) -> Any:
     """Return the gradient of :func:`expand`: the sum over the new and the stretched axes.
 
     It also undoes the broadcasting of any elementwise operation, as for the gradient of a bias.
@@ -483,12 +463,6 @@ def expand_grad(out_grad: ArrayLike, x_shape: ShapeLike, *, out: Any = None) -> 
     array([[ 6.],
            [15.]])
     """
-    if (quick := small.expand_grad(out_grad, x_shape, out)) is not None:
-        return quick
-    call = Call("expand_grad", out_grad, out)
     grad = call.array("out_grad", out_grad)
-    shape = check_shape(call.op, "x_shape", x_shape)
-    kept = check_broadcasts(call.op, "x_shape", shape, grad.shape)
-    dst = call.result(out, shape, dtypes.NATIVE[grad.dtype])
-    sum_into(call, grad, kept, dst, 1)
-    return call.finish(dst)
+    kept = check_broadcasts(call.op, "x_shape", call.declared().shape, grad.shape)
+    return sum_into(call, grad, kept, call.result(out), 1)

@@ -5,15 +5,24 @@ from typing import Any
 from numpy.typing import ArrayLike, DTypeLike
 
 from gradops._core import dtypes
-from gradops._core.call import Call
-from gradops._core.checks import ShapeLike, check_same_shape, check_shape
+from gradops._core.call import Call, Result
+from gradops._core.checks import ShapeLike, check_same_shape
+from gradops._core.derivatives import linear
 from gradops._core.operation import operation
-from gradops._ext import small
 from gradops._ops.scanning import Scanning, scanned_shape
 
 
-@operation
+def _sums(a: Any) -> Result:
+    return Result(scanned_shape(a.x.shape, a.axis), a.dtype or dtypes.SUM_DTYPE[a.x.dtype])
+
+
+def _terms(a: Any) -> Result:
+    return Result(a.out_grad.shape or (1,) if a.x_shape is None else a.x_shape, a.out_grad.dtype)
+
+
+@operation(_sums, linear("x", "cumsum_grad"))
 def cumsum(
+    call: Call,
     x: ArrayLike,
     axis: int | None = None,
     *,
@@ -76,20 +85,13 @@ def cumsum(
     >>> float(gradops.cumsum(np.full(10**6, 0.1, np.float32))[-1])
     100000.0
     """
-    plain = dtype is None and offsets is None
-    if plain and (quick := small.scan(x, axis, exclusive, reverse, True, out)) is not None:
-        return quick
-    call = Call("cumsum", x, offsets, out)
-    requested = call.dtype(dtype)
-    array = call.array("x", x, requested)
-    if requested is None:
-        requested = dtypes.SUM_DTYPE[dtypes.NATIVE[array.dtype]]
-    scanning = Scanning(call, array.shape, axis, "sum", exclusive, reverse, offsets)
-    return scanning.run(array, scanned_shape(array.shape, axis), requested, out)
+    array = call.array("x", x, dtype)
+    return Scanning(call, array.shape, axis, "sum", exclusive, reverse, offsets).run(array, out)
 
 
-@operation
+@operation(_terms, linear("out_grad", "cumsum"))
 def cumsum_grad(
+    call: Call,
     out_grad: ArrayLike,
     axis: int | None,
     *,
@@ -137,21 +139,9 @@ def cumsum_grad(
     array([[4., 3.],
            [2., 1.]])
     """
-    plain = x_shape is None and offsets is None and axis is not None
-    if (
-        plain
-        and (quick := small.scan(out_grad, axis, exclusive, not reverse, False, out)) is not None
-    ):
-        return quick
-    call = Call("cumsum_grad", out_grad, offsets, out)
     grad = call.array("out_grad", out_grad)
-    if x_shape is not None:
-        shape = check_shape(call.op, "x_shape", x_shape)
-        scanned = scanned_shape(shape, axis)
-        check_same_shape(call.op, f"out_grad (for x_shape {shape})", grad.shape or (1,), scanned)
-    elif axis is None:
+    if x_shape is None and axis is None:
         raise ValueError(f"{call.op}: axis is None, so x_shape is needed to undo the flattening")
-    else:
-        shape = grad.shape or (1,)
-    scanning = Scanning(call, grad.shape, axis, "sum", exclusive, not reverse, offsets)
-    return scanning.run(grad, shape, dtypes.NATIVE[grad.dtype], out)
+    if (grad.shape or (1,)) != (scanned := scanned_shape(call.declared().shape, axis)):
+        check_same_shape(call.op, f"out_grad (for x_shape {x_shape})", grad.shape or (1,), scanned)
+    return Scanning(call, grad.shape, axis, "sum", exclusive, not reverse, offsets).run(grad, out)

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from gradops._core import dtypes, inputs
-from gradops._core.backend import Array, DType, HostArray, Operator, Scan, Shape
-from gradops._core.call import Call
+from gradops._core.backend import Operator, Scan
+from gradops._core.call import Call, holds_python_integers
 from gradops._core.checks import check_axis, check_rank
 from gradops._core.layout import fold
+from gradops._core.plan import HopelessError
+from gradops._core.view import HostArray, Shape, View
 
 
 def scanned_shape(shape: Shape, axis: int | None) -> Shape:
@@ -17,7 +19,7 @@ def scanned_shape(shape: Shape, axis: int | None) -> Shape:
     return (math.prod(shape),) if axis is None else shape or (1,)
 
 
-def _bad_offsets(op: str, offsets: HostArray, length: int) -> ValueError:
+def _refuse_offsets(op: str, length: int, offsets: HostArray) -> None:
     if not offsets.size:
         fault = "is empty"
     elif offsets[0] != 0:
@@ -27,35 +29,32 @@ def _bad_offsets(op: str, offsets: HostArray, length: int) -> ValueError:
         fault = f"falls from {offsets[at - 1]} to {offsets[at]} at position {at}"
     else:
         fault = f"ends at {offsets[-1]}"
-    return ValueError(
+    raise ValueError(
         f"{op}: offsets {fault}, expected non-decreasing integers from 0 to the length, {length}"
     )
 
 
-def _resolve_offsets(call: Call, offsets: Any, length: int) -> Array:
-    if isinstance(offsets, inputs.PYTHON_VALUES):
-        read = inputs.host_array(call.op, "offsets", offsets)
-        integers = inputs.python_integers(offsets, read)
-        if integers is not None and integers is not read:  # none at all, or beyond 64 bits
-            raise _bad_offsets(call.op, integers.ravel(), length)
-        offsets = read
+def _refuse_python_offsets(op: str, length: int, value: Any, read: HostArray) -> None:
+    _refuse_offsets(op, length, inputs.exact_integers(value, read).ravel())
+
+
+def _resolve_offsets(call: Call, offsets: Any, length: int) -> View:
+    if holds_python_integers(offsets) and offsets.dtype.kind not in "iu":  # none, or past 64 bits
+        call.plan.run(_refuse_python_offsets, call.op, length, offsets.buffer.given, offsets)
+        raise HopelessError
     array = call.integers("offsets", offsets)
     check_rank(call.op, "offsets", array.shape, 1)
-    if array.size:
-        array = call.packed(array)
-        resolved: Array | None = call.backend.resolve_offsets(array, length)
-        if resolved is not None:
-            return resolved
-    on_host = np.empty(array.shape, array.dtype)
-    if array.size:
-        call.backend.store(array, on_host)
-    raise _bad_offsets(call.op, on_host, length)
+    if not array.size:
+        _refuse_offsets(call.op, length, np.empty(0))
+    refusal = _refuse_offsets, call.op, length
+    bounds = call.backend.resolve_offsets(call.packed(array), length, refusal)
+    if array.size == 1 and length:
+        raise HopelessError
+    return bounds
 
 
 class Scanning:
     """A checked scan of an array of a given shape."""
-
-    __slots__ = ("_call", "folded", "how")
 
     def __init__(
         self,
@@ -71,13 +70,13 @@ class Scanning:
         shape = scanned_shape(shape, axis)
         self.folded = fold(shape, 0 if axis is None else check_axis(call.op, axis, len(shape)))
         bounds = None if offsets is None else _resolve_offsets(call, offsets, self.folded[1])
-        self.how = Scan(operator, bool(exclusive), bool(reverse), bounds)
+        self.how = Scan(operator, exclusive, reverse, bounds)
 
-    def run(self, x: Array, shape: Shape, dtype: DType, out: Any) -> Any:
+    def run(self, x: View, out: Any) -> Any:
         call, folded = self._call, self.folded
-        dst = call.result(out, shape, dtype, x)
+        dst = call.result(out, x)
         if dst.size:
-            widens = x.dtype != dtype and dtypes.adds_as(x.dtype, dtype) and dtype != dtypes.FLOAT64
+            widens = x.dtype != dst.dtype != dtypes.FLOAT64 and dtypes.adds_as(x.dtype, dst.dtype)
             src = call.packed(x) if widens else call.staged(x, dst)
             target = dst.reshape(folded)
             call.backend.scan(target if src is dst else src.reshape(folded), target, self.how)

@@ -1,111 +1,109 @@
 """Reductions over the slices that an index puts in the same segment."""
 
-from typing import Any, cast
+from typing import Any
 
 from numpy.typing import ArrayLike, DTypeLike
 
 from gradops._core import dtypes
-from gradops._core.backend import Array, HostArray, Reduction, Shape
-from gradops._core.call import Call
-from gradops._core.checks import check_axis, check_count, check_rank, check_same_shape
+from gradops._core.backend import Reduction
+from gradops._core.call import Call, Result
+from gradops._core.checks import check_axis, check_rank, check_same_shape
+from gradops._core.derivatives import Arguments, last, linear, through
+from gradops._core.layout import splice
 from gradops._core.operation import operation
-from gradops._ext import small
+from gradops._core.view import View
 from gradops._ops.indexing import (
     Indexing,
     gather,
     gather_on_host,
     is_unpacked_on_host,
     leaves_pages_untouched,
+    put_rows,
     renumber,
     scatter_into_zeros,
+    taken,
 )
 
 
-def _reduce_few(
-    call: Call, reduction: Reduction, x: Array, indexing: Indexing, shape: Shape, zero: HostArray
-) -> HostArray:
-    """Only the segments that have entries are reduced and written."""
-    (outer, _, inner), dst = indexing.folded, call.zeros(shape, zero.dtype)
-    rows, places = renumber(call, cast(Array, indexing.positions()))
-    values = call.packed(x).reshape(indexing.taken_folded)
-    results = call.empty((outer, len(rows), inner), dst.dtype)
-    call.backend.scatter(None, places, values, results, reduction, zero)
-    dst.reshape(indexing.folded)[:, rows] = results
-    return dst
+def _segments(a: Any) -> Result:
+    axis = check_axis(a.op, a.axis, len(a.x.shape))
+    return Result(splice(a.x.shape, axis, a.num_segments), a.x.dtype)
+
+
+def _sums(a: Any) -> Result:
+    return Result(_segments(a).shape, a.dtype or dtypes.SUM_DTYPE[a.x.dtype])
+
+
+def _entries(a: Any) -> Result:
+    return taken(a, a.out_grad)
+
+
+def _count_segments(saved: Arguments) -> Arguments:
+    return {"num_segments": saved["out_grad_shape"][saved["axis"]]}
+
+
+def _read_segments(call: Call, x: View, index: Any, axis: int) -> Indexing:
+    indexing = Indexing(call, index, call.declared().shape, axis, wrap=False)
+    check_same_shape(call.op, "index", indexing.index.shape, (x.shape[axis],))
+    return indexing
 
 
 def _reduce(
-    reduction: Reduction,
-    x: ArrayLike,
-    index: ArrayLike,
-    num_segments: int,
-    axis: int,
-    fill_value: Any,
-    out: Any,
-    sum_dtype: DTypeLike | None = None,
+    call: Call, reduction: Reduction, x: Any, index: Any, axis: int, fill_value: Any, out: Any
 ) -> Any:
-    call = Call(f"segment_{reduction}", x, index, out)
-    wanted = call.dtype(sum_dtype)
-    array = call.array("x", x, wanted) if reduction == "sum" else call.reals("x", x)
-    dtype, axis = dtypes.NATIVE[array.dtype], check_axis(call.op, axis, array.ndim)
-    segments = check_count(call.op, "num_segments", num_segments)
-    shape = (*array.shape[:axis], segments, *array.shape[axis + 1 :])
-    indexing = Indexing(call, index, shape, axis, wrap=False)
-    check_same_shape(call.op, "index", indexing.index.shape, (array.shape[axis],))
-    if reduction == "sum":
-        result = dtypes.SUM_DTYPE[dtype] if wanted is None else wanted
-        return scatter_into_zeros(call, indexing, array, shape, result, out)
+    array = call.reals("x", x)
+    indexing, dtype = _read_segments(call, array, index, axis), dtypes.NATIVE[array.dtype]
     fill = call.scalar("fill_value", fill_value, dtype)
-    is_new = out is None and not call.backend.is_remote and array.size
-    if is_new and not any(fill.tobytes()) and leaves_pages_untouched(indexing, dtype):
-        return _reduce_few(call, reduction, array, indexing, shape, fill)
-    dst = call.result(out, shape, dtype)
-    positions = indexing.positions()
-    if array.size:
+    is_few = (
+        array.size and not any(fill.tobytes()) and leaves_pages_untouched(call, indexing, dtype)
+    )
+    dst = call.zeros(call.declared().shape, dtype) if is_few else call.result(out)
+    positions, target = indexing.positions(), dst.reshape(indexing.folded)
+    if positions and array.size:
         values = call.packed(array).reshape(indexing.taken_folded)
-        call.backend.scatter(None, positions, values, dst.reshape(indexing.folded), reduction, fill)
+        if is_few:  # only the segments that have entries are reduced and written
+            owners, rows = renumber(call, positions), call.empty(values.shape, dtype)
+            call.backend.scatter(None, owners, values, rows, reduction, fill)
+            call.plan.run(put_rows, target, 1, positions, rows, owners)
+        else:
+            call.backend.scatter(None, positions, values, target, reduction, fill)
     elif dst.size:
         call.backend.fill(dst, fill)
     return call.finish(dst)
 
 
-def _reduce_grad(
-    reduction: Reduction,
-    out_grad: ArrayLike,
-    x: ArrayLike | None,
-    index: ArrayLike,
-    axis: int,
-    out: Any,
-) -> Any:
-    call = Call(f"segment_{reduction}_grad", out_grad, x, index, out)
-    read = call.array if reduction == "sum" else call.reals
-    grad = read("out_grad", out_grad)
-    axis = check_axis(call.op, axis, grad.ndim)
-    indexing = Indexing(call, index, grad.shape, axis, wrap=False)
+def _read_entries(call: Call, grad: View, index: Any, axis: int) -> Indexing:
+    indexing = Indexing(call, index, grad.shape, check_axis(call.op, axis, grad.ndim), wrap=False)
     check_rank(call.op, "index", indexing.index.shape, 1)
-    values = read("x", x) if reduction in ("max", "min") else None
-    if values is not None:
+    return indexing
+
+
+def _reduce_grad(
+    call: Call, reduction: Reduction, out_grad: Any, x: Any, index: Any, axis: int, out: Any
+) -> Any:
+    grad = call.reals("out_grad", out_grad)
+    indexing = _read_entries(call, grad, index, axis)
+    values = None if reduction == "mean" else call.reals("x", x)
+    if values and values.shape != indexing.taken_shape:
         name = f"x (for out_grad of shape {grad.shape} and index of shape {indexing.index.shape})"
         check_same_shape(call.op, name, values.shape, indexing.taken_shape)
-    dst = call.result(out, indexing.taken_shape, dtypes.NATIVE[grad.dtype])
-    if reduction == "sum":
-        gather(call, grad, indexing, dst, None)
-        return call.finish(dst)
-    positions, taken = indexing.positions(), indexing.taken_folded
-    if dst.size:
-        if positions is not None and is_unpacked_on_host(grad) and dst.size < grad.size:
-            rows, positions = renumber(call, positions)
-            view, grad = grad, call.empty((taken[0], len(rows), taken[2]), dst.dtype)
-            gather_on_host(call, view, rows, grad)
+    dst = call.result(out)
+    positions, shape = indexing.positions(), indexing.taken_folded
+    if positions and dst.size:
+        if is_unpacked_on_host(grad) and dst.size < grad.size:
+            view, grad = grad, call.empty(shape, dst.dtype)
+            gather_on_host(call, view, positions, grad)
+            positions = renumber(call, positions)
         else:
             grad = call.packed(grad).reshape(indexing.folded)
-        values = None if values is None else call.packed(values).reshape(taken)
-        call.backend.scatter_grad(grad, positions, values, dst.reshape(taken), reduction)
+        values = values and call.packed(values).reshape(shape)
+        call.backend.scatter_grad(grad, positions, values, dst.reshape(shape), reduction)
     return call.finish(dst)
 
 
-@operation
+@operation(_sums, linear("x", "segment_sum_grad"))
 def segment_sum(
+    call: Call,
     x: ArrayLike,
     index: ArrayLike,
     num_segments: int,
@@ -154,15 +152,13 @@ def segment_sum(
     >>> gradops.segment_sum([True, True, True], [0, 2, 2], 3)
     array([1, 0, 2])
     """
-    quick = small.segment_sum(x, index, num_segments, axis, out) if dtype is None else None
-    if quick is not None:
-        return quick
-    return _reduce("sum", x, index, num_segments, axis, 0, out, dtype)
+    array = call.array("x", x, dtype)
+    return scatter_into_zeros(call, _read_segments(call, array, index, axis), array, out)
 
 
-@operation
+@operation(_entries, linear("out_grad", "segment_sum", _count_segments))
 def segment_sum_grad(
-    out_grad: ArrayLike, index: ArrayLike, *, axis: int = 0, out: Any = None
+    call: Call, out_grad: ArrayLike, index: ArrayLike, *, axis: int = 0, out: Any = None
 ) -> Any:
     """Return the gradient of :func:`segment_sum`: a gather.
 
@@ -192,12 +188,16 @@ def segment_sum_grad(
     >>> gradops.segment_sum_grad([1.0, 2.0, 3.0], [0, 2, 2])
     array([1., 3., 3.])
     """
-    return _reduce_grad("sum", out_grad, None, index, axis, out)
+    grad = call.array("out_grad", out_grad)
+    indexing = _read_entries(call, grad, index, axis)
+    dst = call.result(out)
+    gather(call, grad, indexing, dst, None)
+    return call.finish(dst)
 
 
-@operation
+@operation(_segments, linear("x", "segment_mean_grad"))
 def segment_mean(
-    x: ArrayLike, index: ArrayLike, num_segments: int, *, axis: int = 0, out: Any = None
+    call: Call, x: ArrayLike, index: ArrayLike, num_segments: int, *, axis: int = 0, out: Any = None
 ) -> Any:
     """Return the mean of the slices of ``x`` in each segment.
 
@@ -234,12 +234,12 @@ def segment_mean(
     >>> gradops.segment_mean([10.0, 20.0, 30.0], [0, 2, 2], 3)
     array([10.,  0., 25.])
     """
-    return _reduce("mean", x, index, num_segments, axis, 0, out)
+    return _reduce(call, "mean", x, index, axis, 0, out)
 
 
-@operation
+@operation(_entries, linear("out_grad", "segment_mean", _count_segments))
 def segment_mean_grad(
-    out_grad: ArrayLike, index: ArrayLike, *, axis: int = 0, out: Any = None
+    call: Call, out_grad: ArrayLike, index: ArrayLike, *, axis: int = 0, out: Any = None
 ) -> Any:
     """Return the gradient of :func:`segment_mean`.
 
@@ -269,11 +269,12 @@ def segment_mean_grad(
     >>> gradops.segment_mean_grad([1.0, 2.0, 3.0], [0, 2, 2])
     array([1. , 1.5, 1.5])
     """
-    return _reduce_grad("mean", out_grad, None, index, axis, out)
+    return _reduce_grad(call, "mean", out_grad, None, index, axis, out)
 
 
-@operation
+@operation(_segments, through("segment_max_grad", "x"))
 def segment_max(
+    call: Call,
     x: ArrayLike,
     index: ArrayLike,
     num_segments: int,
@@ -319,12 +320,18 @@ def segment_max(
     >>> gradops.segment_max([-1.0, -2.0, -3.0], [0, 2, 2], 3, fill_value=9)
     array([-1.,  9., -2.])
     """
-    return _reduce("max", x, index, num_segments, axis, fill_value, out)
+    return _reduce(call, "max", x, index, axis, fill_value, out)
 
 
-@operation
+@operation(_entries, last("segment_max", "x"))
 def segment_max_grad(
-    out_grad: ArrayLike, x: ArrayLike, index: ArrayLike, *, axis: int = 0, out: Any = None
+    call: Call,
+    out_grad: ArrayLike,
+    x: ArrayLike,
+    index: ArrayLike,
+    *,
+    axis: int = 0,
+    out: Any = None,
 ) -> Any:
     """Return the gradient of :func:`segment_max`.
 
@@ -357,11 +364,12 @@ def segment_max_grad(
     >>> gradops.segment_max_grad([1.0, 1.0], [5.0, 5.0, 2.0, 3.0], [0, 0, 1, 1])
     array([0.5, 0.5, 0. , 1. ])
     """
-    return _reduce_grad("max", out_grad, x, index, axis, out)
+    return _reduce_grad(call, "max", out_grad, x, index, axis, out)
 
 
-@operation
+@operation(_segments, through("segment_min_grad", "x"))
 def segment_min(
+    call: Call,
     x: ArrayLike,
     index: ArrayLike,
     num_segments: int,
@@ -407,12 +415,18 @@ def segment_min(
     >>> gradops.segment_min([1.0, 2.0, 3.0], [0, 2, 2], 3)
     array([1., 0., 2.])
     """
-    return _reduce("min", x, index, num_segments, axis, fill_value, out)
+    return _reduce(call, "min", x, index, axis, fill_value, out)
 
 
-@operation
+@operation(_entries, last("segment_min", "x"))
 def segment_min_grad(
-    out_grad: ArrayLike, x: ArrayLike, index: ArrayLike, *, axis: int = 0, out: Any = None
+    call: Call,
+    out_grad: ArrayLike,
+    x: ArrayLike,
+    index: ArrayLike,
+    *,
+    axis: int = 0,
+    out: Any = None,
 ) -> Any:
     """Return the gradient of :func:`segment_min`.
 
@@ -445,4 +459,4 @@ def segment_min_grad(
     >>> gradops.segment_min_grad([1.0, 1.0], [5.0, 5.0, 2.0, 3.0], [0, 0, 1, 1])
     array([0.5, 0.5, 1. , 0. ])
     """
-    return _reduce_grad("min", out_grad, x, index, axis, out)
+    return _reduce_grad(call, "min", out_grad, x, index, axis, out)

@@ -2,99 +2,110 @@
 
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from gradops._core import dtypes
-from gradops._core.backend import Array, DType, Shape
-from gradops._core.call import Call, out_entries
-from gradops._core.checks import (
-    ShapeLike,
-    check_axis,
-    check_integer,
-    check_same_shape,
-    check_sequence,
-    check_shape,
-)
-from gradops._core.layout import fold
+from gradops._core import dtypes, overlap
+from gradops._core.call import Call, Result
+from gradops._core.checks import ShapeLike, check_axis, check_same_shape, check_sequence
+from gradops._core.derivatives import linear
+from gradops._core.layout import fold, splice
 from gradops._core.operation import operation
-from gradops._ext import small
+from gradops._core.view import DType, HostArray, Pieces, View
 
 _PIECE_BYTES = 128  # the object that stands for a piece, even an empty one
 
 
-def _unstack(
-    op: str, name: str, x: ArrayLike, axis: int, num: int | None, out: Any
-) -> tuple[Any, ...]:
-    is_implied = num is None or (
-        type(out) in (list, tuple) and type(num) is int and num == len(out)
-    )
-    if is_implied and (quick := small.unstack(x, axis, out)) is not None:
-        return quick
-    outs = out_entries(op, out)
-    call = Call(op, x, *outs)
-    array = call.array(name, x)
-    axis = check_axis(op, axis, array.ndim)
-    count = array.shape[axis]
-    if num is not None and check_integer(op, "num", num) != count:
-        raise ValueError(f"{op}: num is {num}, expected {count}, the length of axis {axis}")
-    shape = array.shape[:axis] + array.shape[axis + 1 :]
-    dtype = dtypes.NATIVE[array.dtype]
-    if out is None:
-        block = call.empty((count, *shape), dtype, is_result=True)
-        if block.size:
-            others = (*range(axis), *range(axis + 1, array.ndim))
-            call.copy(array.transpose((axis, *others)) if axis else array, block)
-        else:  # refuses at once more pieces than memory could hold
-            np.empty(min(count * _PIECE_BYTES, sys.maxsize), np.uint8)
-        return call.backend.export_rows(block)
-    pieces = call.results(check_sequence(op, "out", outs, count), [shape] * count, dtype)
-    if array.size:
-        call.backend.split(call.packed(array).reshape(fold(array.shape, axis)), pieces)
-    return tuple([call.finish(piece) for piece in pieces])
+def _slices(a: Any, x: Any) -> Result:
+    axis = check_axis(a.op, a.axis, len(x.shape))
+    return Result(splice(x.shape, axis), x.dtype, x.shape[axis])
 
 
-def _stacked_shape(op: str, name: str, arrays: Sequence[Array | None], axis: int) -> Shape | None:
-    """The shape of the stack, or ``None`` if there is no array to tell it."""
-    shape = None
-    for i, array in enumerate(arrays):
-        if array is None:
-            continue
-        if shape is None:
-            shape = array.shape
-        elif array.shape != shape:
-            check_same_shape(op, f"{name}[{i}]", array.shape, shape)
-    if shape is None:
-        return None
-    axis = check_axis(op, axis, len(shape) + 1)
-    return (*shape[:axis], len(arrays), *shape[axis:])
-
-
-def _common_dtype(op: str, name: str, arrays: Sequence[Array | None]) -> DType:
-    present = list(dict.fromkeys([array.dtype for array in arrays if array is not None]))
+def _stacked(a: Any, name: str, dtype: DType | None = None) -> Result:
+    pieces = getattr(a, name)
+    if not (arrays := [each for each in pieces.distinct if each]):
+        return Result(a.x_shape, a.dtype)
+    shape, present = arrays[0].shape, list(dict.fromkeys([each.dtype for each in arrays]))
+    axis = check_axis(a.op, a.axis, len(shape) + 1)
     try:
-        return dtypes.NATIVE[present[0] if len(present) == 1 else np.result_type(*present)]
+        dtype = dtype or (present[0] if len(present) == 1 else np.result_type(*present))
     except TypeError as error:
         listed = ", ".join(map(str, present))
-        raise TypeError(f"{op}: the dtypes in {name} ({listed}) have no common type") from error
+        raise TypeError(f"{a.op}: the dtypes in {name} ({listed}) have no common type") from error
+    return Result((*shape[:axis], pieces.count, *shape[axis:]), dtype)
 
 
-def _stack(
-    call: Call, arrays: Sequence[Array | None], axis: int, shape: Shape, dtype: DType, out: Any
-) -> Any:
-    folded = fold(shape, check_axis(call.op, axis, len(shape)))
-    dst = call.result(out, shape, dtype)
+def _assign_rows(outs: Sequence[HostArray], block: HostArray) -> None:
+    for out, row in zip(outs, block, strict=True):
+        out[...] = row
+
+
+def _unstack_into_uniform(call: Call, x: View, moved: View, axis: int, out: Any) -> None:
+    """In a time and with a plan that hardly grow with the number of pieces."""
+    first = call.check_out("out[0]", out.distinct[0], moved.shape[1:], dtypes.NATIVE[x.dtype])
+    is_apart = not x.buffer.relation
+    if is_apart and out.spacing is not None:
+        block = first.restride(moved.shape, (out.spacing, *first.strides))
+        if overlap.is_nested(block):
+            call.copy(moved, block)
+            return
+    call.keep_apart(out)
+    if is_apart and first.is_packed:
+        call.backend.split(call.packed(x).reshape(fold(x.shape, axis)), out)
+    else:
+        call.plan.run(_assign_rows, out.memory, _copy(call, moved))
+
+
+def _copy(call: Call, x: View) -> View:
+    block = call.empty(x.shape, dtypes.NATIVE[x.dtype], is_result=True)
+    if block.size:
+        call.copy(x, block)
+    return block
+
+
+def _unstack(call: Call, x: View, axis: int, out: Any) -> Any:
+    piece, axis = call.declared(), check_axis(call.op, axis, x.ndim)
+    moved = x.transpose((axis, *range(axis), *range(axis + 1, x.ndim)))
+    if out is None:
+        if not x.size:  # refuses at once more pieces than memory could hold
+            call.plan.run(np.empty, min(piece.copies * _PIECE_BYTES, sys.maxsize), np.uint8)
+        return call.backend.export_rows(_copy(call, moved))
+    if out.count != piece.copies:
+        raise ValueError(f"{call.op}: out has {out.count} entries, expected {piece.copies}")
+    if out.memory and x.size and not call.backend.is_remote:
+        _unstack_into_uniform(call, x, moved, axis, out)
+        return out.given
+    pieces = call.results(out, [piece] * int(out.count))
+    if x.size:
+        call.backend.split(call.packed(x).reshape(fold(x.shape, axis)), pieces)
+    return tuple([call.finish(each) for each in pieces])
+
+
+def _stack(call: Call, name: str, pieces: Any, axis: int, dtype: Any, out: Any) -> Any:
+    first = pieces.memory and pieces.distinct[0]
+    is_ready = first and call.is_packed(first) and (dtype is None or dtype == first.dtype)
+    entries = pieces.distinct if is_ready else pieces.entries()
+    arrays = [each and call.array(f"{name}[{i}]", each, dtype) for i, each in enumerate(entries)]
+    present = [(i, each) for i, each in enumerate(arrays) if each]
+    for i, array in present:
+        check_same_shape(call.op, f"{name}[{i}]", array.shape, present[0][1].shape)
+    dst = call.result(out)
     if dst.size:
-        pieces = [None if array is None else call.readable(array, dtype) for array in arrays]
-        call.backend.join(pieces, dst.reshape(folded))
+        ready = pieces if is_ready else [each and call.readable(each, dst.dtype) for each in arrays]
+        call.backend.join(ready, dst.reshape(fold(dst.shape, check_axis(call.op, axis, dst.ndim))))
     return call.finish(dst)
 
 
-@operation
+@operation(lambda a: _slices(a, a.x), linear("x", "stack"))
 def unstack(
-    x: ArrayLike, axis: int = 0, *, num: int | None = None, out: Sequence[Any] | None = None
+    call: Call,
+    x: ArrayLike,
+    axis: int = 0,
+    *,
+    num: int | None = None,
+    out: Sequence[Any] | None = None,
 ) -> tuple[Any, ...]:
     """Split an array into its slices along an axis.
 
@@ -131,11 +142,17 @@ def unstack(
     >>> gradops.unstack([[1, 2, 3], [4, 5, 6]], 1)
     (array([1, 4]), array([2, 5]), array([3, 6]))
     """
-    return _unstack("unstack", "x", x, axis, num, out)
+    array = call.array("x", x)
+    if num is not None and num != (count := call.declared().copies):
+        axis %= array.ndim
+        raise ValueError(f"unstack: num is {num}, expected {count}, the length of axis {axis}")
+    pieces: tuple[Any, ...] = _unstack(call, array, axis, out)
+    return pieces
 
 
-@operation
+@operation(lambda a: _stacked(a, "out_grads", a.dtype))
 def unstack_grad(
+    call: Call,
     out_grads: Sequence[ArrayLike | None],
     axis: int = 0,
     *,
@@ -178,31 +195,19 @@ def unstack_grad(
     >>> gradops.unstack_grad([None, None], x_shape=(2,), dtype="float32")
     array([0., 0.], dtype=float32)
     """
-    op = "unstack_grad"
-    grads = check_sequence(op, "out_grads", out_grads)
-    if x_shape is None and dtype is None and (quick := small.stack(grads, axis, out)) is not None:
-        return quick
-    call = Call(op, *grads, out)
-    result = call.dtype(dtype)
-    arrays = [
-        None if grad is None else call.array(f"out_grads[{i}]", grad, result)
-        for i, grad in enumerate(grads)
-    ]
-    shape = _stacked_shape(op, "out_grads", arrays, axis)
-    if shape is None:
-        if x_shape is None or result is None:
+    op, grads = call.op, cast(Pieces, out_grads)
+    if not any(grads.distinct):
+        if x_shape is None or dtype is None:
             raise ValueError(f"{op}: out_grads holds no array, so x_shape and dtype are needed")
-        shape = check_shape(op, "x_shape", x_shape)
-        check_sequence(op, "out_grads", grads, shape[check_axis(op, axis, len(shape))])
-    elif x_shape is not None and (expected := check_shape(op, "x_shape", x_shape)) != shape:
-        raise ValueError(f"{op}: x_shape is {expected}, but out_grads stack to {shape}")
-    if result is None:
-        result = _common_dtype(op, "out_grads", arrays)
-    return _stack(call, arrays, axis, shape, result, out)
+        shape = call.declared().shape
+        check_sequence(op, "out_grads", grads.distinct, shape[check_axis(op, axis, len(shape))])
+    elif x_shape is not None and x_shape != (shape := call.declared().shape):
+        raise ValueError(f"{op}: x_shape is {x_shape}, but out_grads stack to {shape}")
+    return _stack(call, "out_grads", grads, axis, dtype, out)
 
 
-@operation
-def stack(xs: Sequence[ArrayLike], axis: int = 0, *, out: Any = None) -> Any:
+@operation(lambda a: _stacked(a, "xs"), linear("xs", "unstack"))
+def stack(call: Call, xs: Sequence[ArrayLike], axis: int = 0, *, out: Any = None) -> Any:
     """Join arrays of one shape along a new axis.
 
     Parameters
@@ -232,20 +237,16 @@ def stack(xs: Sequence[ArrayLike], axis: int = 0, *, out: Any = None) -> Any:
            [2, 5],
            [3, 6]])
     """
-    entries = check_sequence("stack", "xs", xs)
-    if (quick := small.stack(entries, axis, out)) is not None:
-        return quick
-    call = Call("stack", *entries, out)
-    arrays = [call.array(f"xs[{i}]", x) for i, x in enumerate(entries)]
-    shape = _stacked_shape(call.op, "xs", arrays, axis)
-    if shape is None:
+    if not (entries := cast(Pieces, xs).distinct):
         raise ValueError("stack: xs is empty, expected at least one array")
-    return _stack(call, arrays, axis, shape, _common_dtype(call.op, "xs", arrays), out)
+    if None in entries:
+        raise TypeError(f"stack: xs[{entries.index(None)}] is None, expected an array")
+    return _stack(call, "xs", xs, axis, None, out)
 
 
-@operation
+@operation(lambda a: _slices(a, a.out_grad))
 def stack_grad(
-    out_grad: ArrayLike, axis: int = 0, *, out: Sequence[Any] | None = None
+    call: Call, out_grad: ArrayLike, axis: int = 0, *, out: Sequence[Any] | None = None
 ) -> tuple[Any, ...]:
     """Return the gradients of :func:`stack`: the slices of ``out_grad``.
 
@@ -273,4 +274,5 @@ def stack_grad(
     >>> gradops.stack_grad([[1.0, 4.0], [2.0, 5.0], [3.0, 6.0]], 1)
     (array([1., 2., 3.]), array([4., 5., 6.]))
     """
-    return _unstack("stack_grad", "out_grad", out_grad, axis, None, out)
+    pieces: tuple[Any, ...] = _unstack(call, call.array("out_grad", out_grad), axis, out)
+    return pieces

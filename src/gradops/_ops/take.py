@@ -5,13 +5,29 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from gradops._core import dtypes
-from gradops._core.backend import Array, Shape
-from gradops._core.call import Call
-from gradops._core.checks import ShapeLike, check_axis, check_rank, check_same_shape, check_shape
-from gradops._core.layout import permute, unbroadcast
+from gradops._core.call import Call, Result, of_x_shape
+from gradops._core.checks import (
+    ShapeLike,
+    check_axis,
+    check_rank,
+    check_same_shape,
+)
+from gradops._core.derivatives import linear
+from gradops._core.layout import permute
 from gradops._core.operation import operation
+from gradops._core.view import Shape, View
 from gradops._ops.indexing import Indexing, gather, scatter_into_zeros
+
+
+def _taken_shape(shape: Shape, index: Shape, axis: int) -> Shape:
+    return tuple([index[k] if k == axis or n == 1 else n for k, n in enumerate(shape)])
+
+
+def _taken(a: Any) -> Result:
+    if a.axis is None:
+        return Result(a.index.shape, a.x.dtype)
+    axis = check_axis(a.op, a.axis, len(a.x.shape))
+    return Result(_taken_shape(a.x.shape, a.index.shape, axis), a.x.dtype)
 
 
 class _AlongAxis(Indexing):
@@ -20,8 +36,6 @@ class _AlongAxis(Indexing):
     Where it is the array that broadcasts, more entries index the same lane. ``order`` moves such
     axes next to the indexed one. They keep their own order, so duplicates still add in C order.
     """
-
-    __slots__ = ("_sides", "order")
 
     shares_rows = False
 
@@ -33,18 +47,18 @@ class _AlongAxis(Indexing):
         check_rank(call.op, "index", own, len(shape))
         joined = [k for k, n in enumerate(shape) if k == axis or n == 1 != own[k]]
         others = [k for k in range(len(shape)) if k not in joined]
-        if any(own[k] not in (1, shape[k]) for k in others):
+        if any(own[k] not in (shape[k], 1) for k in others):
             raise ValueError(
                 f"{call.op}: index of shape {own} does not broadcast against x of shape {shape} "
                 f"outside axis {axis}"
             )
         before, after = [k for k in others if k < axis], [k for k in others if k > axis]
         self._sides, self.order = (before, joined, after), (*before, *joined, *after)
-        self.taken_shape = tuple([own[k] if k in joined else n for k, n in enumerate(shape)])
+        self.taken_shape = _taken_shape(shape, own, axis)
         self.taken_folded = (self.folded[0], math.prod(permute(own, joined)), self.folded[2])
-        self.index = unbroadcast(self.index)
+        self.index = self.index.unbroadcast()
 
-    def positions(self, checked: bool = True) -> Array | None:
+    def positions(self, checked: bool = True) -> View | None:
         flat = super().positions(checked)
         if flat is None or 0 in self.taken_shape:
             return flat
@@ -58,9 +72,9 @@ class _AlongAxis(Indexing):
         return positions.reshape((count,) if outer == inner == 1 else (outer, count, inner))
 
 
-@operation
+@operation(_taken, linear("x", "take_along_axis_grad"))
 def take_along_axis(
-    x: ArrayLike, index: ArrayLike, axis: int | None = -1, *, out: Any = None
+    call: Call, x: ArrayLike, index: ArrayLike, axis: int | None = -1, *, out: Any = None
 ) -> Any:
     """Return the elements of each lane of ``x`` that the same lane of ``index`` names.
 
@@ -103,21 +117,20 @@ def take_along_axis(
     array([[3, 1],
            [5, 5]])
     """
-    call = Call("take_along_axis", x, index, out)
     array = call.array("x", x)
     indexing = _AlongAxis(call, index, array.shape, axis)
-    dst = call.result(out, indexing.taken_shape, dtypes.NATIVE[array.dtype])
+    dst = call.result(out)
     ordered = dst.transpose(indexing.order)
-    direct = not dst.size or call.backend.is_packed(ordered)
-    target = ordered if direct else call.empty(ordered.shape, dst.dtype)
+    target = ordered if ordered.is_packed else call.empty(ordered.shape, dst.dtype)
     gather(call, array, indexing, target, None)
-    if not direct:
+    if target is not ordered:
         call.backend.copy(target, ordered)
     return call.finish(dst)
 
 
-@operation
+@operation(of_x_shape, linear("out_grad", "take_along_axis"))
 def take_along_axis_grad(
+    call: Call,
     out_grad: ArrayLike,
     index: ArrayLike,
     x_shape: ShapeLike,
@@ -161,10 +174,7 @@ def take_along_axis_grad(
     array([[2., 0., 1.],
            [0., 7., 0.]])
     """
-    call = Call("take_along_axis_grad", out_grad, index, out)
     grad = call.array("out_grad", out_grad)
-    shape = check_shape(call.op, "x_shape", x_shape)
-    indexing = _AlongAxis(call, index, shape, axis)
+    indexing = _AlongAxis(call, index, call.declared().shape, axis)
     check_same_shape(call.op, "out_grad", grad.shape, indexing.taken_shape)
-    terms, dtype = grad.transpose(indexing.order), dtypes.NATIVE[grad.dtype]
-    return scatter_into_zeros(call, indexing, terms, shape, dtype, out)
+    return scatter_into_zeros(call, indexing, grad.transpose(indexing.order), out)

@@ -4,30 +4,31 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from gradops._core import dtypes
-from gradops._core.backend import Device, HostArray
-from gradops._core.call import Call, device_array_type
-from gradops._core.context import current_device, resolve_device
-from gradops._cpu.device import CPU
+from gradops._core import context
+from gradops._core.call import Call, like
+from gradops._core.operation import dispatcher
+from gradops._core.view import HostArray
+from gradops._ops.devices import current_device
 
 
-def _copy_to(op: str, x: Any, target: Device) -> Any:
-    """A new array on ``target`` with the contents of the host array ``x``."""
-    call = Call(op, backend=target._backend(op, resident=True))
+def _copy(call: Call, x: ArrayLike) -> Any:
     array = call.array("x", x)
-    dst = call.empty(array.shape, dtypes.NATIVE[array.dtype], is_result=True)
+    dst = call.result(None)
     if dst.size:
         call.copy(array, dst)
     return call.finish(dst)
 
 
-def _fetch(op: str, x: Any) -> HostArray:
-    call = Call(op, x)
+def _download(call: Call, x: ArrayLike) -> Any:
     array = call.array("x", x)
-    host: HostArray = Call(op, backend=CPU._backend(op)).empty(array.shape, array.dtype)  # type: ignore[assignment]
-    if array.size:
-        call.backend.store(call.packed(array), host)
-    return host
+    dst = call.on_host().result(None)
+    if dst.size:
+        call.backend.store(array if array.on_host else call.packed(array), dst)
+    return call.host.export(dst)
+
+
+_UPLOAD = dispatcher("to_device", _copy, like("x"))
+_DOWNLOAD = {op: dispatcher(op, _download, like("x")) for op in ("to_device", "to_host")}
 
 
 def to_device(x: ArrayLike, device: Any = None) -> Any:
@@ -67,11 +68,11 @@ def to_device(x: ArrayLike, device: Any = None) -> Any:
     array([1., 2., 3.], dtype=float32)
     """
     if device is None:
-        device = "opencl" if current_device() is CPU else current_device()
-    target = resolve_device("to_device", device)
-    if isinstance(x, device_array_type()):
-        x = _fetch("to_device", x)
-    return _copy_to("to_device", x, target)
+        device = "opencl" if current_device() is context.host else current_device()
+    target = context.resolve_device("to_device", device)
+    if context.is_device_array(x):
+        x = _DOWNLOAD["to_device"]((x,), {})
+    return _UPLOAD((x,), {}, target)
 
 
 def to_host(x: Any) -> HostArray:
@@ -99,9 +100,7 @@ def to_host(x: Any) -> HostArray:
     >>> gradops.to_host(x[::2])
     array([1, 3])
     """
-    if isinstance(x, device_array_type()):
-        return _fetch("to_host", x)
-    copy: HostArray = _copy_to("to_host", x, CPU)
+    copy: HostArray = _DOWNLOAD["to_host"]((x,), {}, context.host)
     return copy
 
 
@@ -124,8 +123,7 @@ def synchronize(device: Any = None) -> None:
     >>> gradops.synchronize(target)
     """
     if device is not None:
-        resolve_device("synchronize", device)._synchronize()
+        context.resolve_device("synchronize", device)._synchronize()
         return
-    from gradops import _opencl
-
-    _opencl.synchronize_all()
+    for platform in context.platforms:
+        platform.synchronize_all()

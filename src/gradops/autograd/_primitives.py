@@ -1,4 +1,4 @@
-"""Makes a primitive of each operation that has a rule."""
+"""Makes a primitive of each operation that declares a derivative."""
 
 from collections.abc import Callable, Sequence
 from functools import reduce
@@ -10,8 +10,8 @@ import numpy as np
 from autograd.extend import defvjp_argnums, primitive
 from autograd.tracer import getval, isbox
 
-from gradops._adapters.functions import Arguments, run, signature
-from gradops._adapters.rules import RULES, Rule
+from gradops._adapters.functions import DERIVATIVES, by_name, run, signature
+from gradops._core.derivatives import Arguments, Derivative
 
 
 def _is_sequence(value: Any) -> bool:
@@ -52,7 +52,7 @@ def _widened(g: Any, inputs: Sequence[Any]) -> Any:
     return g.astype(reduce(np.promote_types, (g.dtype, *others), np.dtype(np.float32)))
 
 
-def _define(name: str, rule: Rule) -> Callable[..., Any]:
+def _define(name: str, rule: Derivative) -> Callable[..., Any]:
     parameters = list(signature(name).parameters)
 
     # Every argument is positional, since Autograd does not trace a keyword.
@@ -69,7 +69,7 @@ def _define(name: str, rule: Rule) -> Callable[..., Any]:
 
         def vjp(g: Any) -> list[Any]:
             g = _widened(_fit(g, result), [getval(arguments[each]) for each in traced])
-            grads = dict(zip(rule.inputs, rule.backward(apply, g, saved), strict=True))
+            grads = dict(zip(rule.inputs, rule.backward(by_name(apply), g, saved), strict=True))
             return [_fit(grads[each], arguments[each]) for each in traced]
 
         return vjp
@@ -80,7 +80,7 @@ def _define(name: str, rule: Rule) -> Callable[..., Any]:
     return defined
 
 
-_PRIMITIVES = {name: _define(name, rule) for name, rule in RULES.items()}
+_PRIMITIVES = {name: _define(name, rule) for name, rule in DERIVATIVES.items()}
 
 
 def apply(name: str, arguments: Arguments) -> Any:

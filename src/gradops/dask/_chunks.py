@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import gradops
-from gradops._ext import caller
+from gradops._ext.common import team
 
 Chunk = NDArray[Any]
 Carries = list[Chunk | None]
@@ -19,12 +19,12 @@ Total = tuple[Chunk | None, bool]  # with whether it continues the segment of th
 @contextmanager
 def _as_in_kernels() -> Iterator[None]:
     """NumPy's arithmetic, in the default floating-point mode and without warnings."""
-    changed_mode = caller.enter()
+    changed_mode = team.enter_default_mode()
     try:
         with np.errstate(all="ignore"):
             yield
     finally:
-        caller.leave(changed_mode)
+        team.leave_default_mode(changed_mode)
 
 
 def _cast(chunk: Chunk, dtype: np.dtype[Any]) -> Chunk:

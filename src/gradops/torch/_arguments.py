@@ -85,27 +85,22 @@ def _number(op: str, name: str, value: Any) -> Any:
     return tensor.item()
 
 
-def convert(op: str, name: str, value: Any, kind: str) -> Any:
-    """``kind`` is the argument's type in the schema, as PyTorch prints it."""
-    if value is None and kind.startswith("Optional"):
-        return None
-    if kind == "List[Tensor]":
+def convert(op: str, name: str, value: Any, form: str) -> Any:
+    """``form`` is that of the parameter's role."""
+    if form == "arrays":
         tensors = [_tensor(op, f"{name}[{i}]", each) for i, each in enumerate(value)]
         if not tensors:
             raise ValueError(f"{op}: {name} is empty, expected at least one tensor")
         return tensors
-    if "Tensor" in kind:
+    if form == "array":
         return _tensor(op, name, value)
-    if name == "dtype":
-        if value not in NUMPY_DTYPES:
-            raise TypeError(f"{op}: dtype is {value!r}, {_EXPECTED_DTYPES}")
-    elif kind == "bool":
-        return bool(value)
-    elif "List[int]" in kind:
+    if form in ("shape", "lengths", "axes"):
         entries = value if isinstance(value, Sequence | np.ndarray) else [value]
         return [_integer(op, f"an entry of {name}", each) for each in entries]
-    elif "int" in kind:
+    if form in ("count", "axis"):
         return _integer(op, name, value)
-    elif kind == "number":
+    if form == "scalar":
         return _number(op, name, value)
-    return value
+    if form == "dtype" and value not in NUMPY_DTYPES:
+        raise TypeError(f"{op}: dtype is {value!r}, {_EXPECTED_DTYPES}")
+    return bool(value) if form == "flag" else value

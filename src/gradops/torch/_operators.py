@@ -1,15 +1,16 @@
-"""Registers each operation that has a rule as the custom operator ``torch.ops.gradops.<name>``."""
+"""Registers each differentiable operation as the custom operator ``torch.ops.gradops.<name>``."""
 
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import torch
 
-from gradops._adapters.functions import Arguments, run, signature
-from gradops._adapters.rules import RULES, Rule
-from gradops.torch import _fakes
+from gradops._adapters.functions import DERIVATIVES, by_name, run, signature
+from gradops._core.derivatives import Arguments, Derivative
+from gradops._core.operation import OPERATIONS
 from gradops.torch._arguments import convert, refuse_tangent
-from gradops.torch._tensors import from_numpy, to_numpy
+from gradops.torch._fakes import fake, schema
+from gradops.torch._tensors import from_numpy, plain_axes, to_numpy
 
 _LIBRARY = torch.library.Library("gradops", "FRAGMENT")
 
@@ -39,15 +40,13 @@ def _guard_forward_mode(name: str, parameters: list[str]) -> None:
     _LIBRARY.impl(name, guarded, "AutogradCPU", with_keyset=True)
 
 
-def _register(name: str, rule: Rule) -> dict[str, str]:
-    """Returns the type of each argument."""
-    fake = getattr(_fakes, name)
-    parameters = list(signature(name).parameters)
+def _register(name: str, rule: Derivative) -> None:
+    operation, parameters = OPERATIONS[name], list(signature(name).parameters)
 
     def kernel(*args: Any) -> Any:
         arguments = dict(zip(parameters, map(to_numpy, args), strict=True))
-        if isinstance(axis := arguments.get("axis"), list) and len(axis) == 1:
-            arguments["axis"] = axis[0]  # a 0-d array can be summed over 0, but not over [0]
+        if isinstance(axis := arguments.get("axis"), list):
+            arguments["axis"] = plain_axes(axis)
         return from_numpy(run(name, arguments))
 
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
@@ -68,7 +67,9 @@ def _register(name: str, rule: Rule) -> dict[str, str]:
         saved = ctx.options | dict(zip(ctx.tensor_names, ctx.saved_tensors, strict=True))
         if isinstance(g, torch.Tensor):  # or a wider input's gradient could overflow on the way
             g = g.to(reduce(torch.promote_types, ctx.dtypes, g.dtype))
-        grads = rule.backward(apply, g, saved | {"needs": [needed[each] for each in rule.inputs]})
+        grads = rule.backward(
+            by_name(apply), g, saved | {"needs": [needed[each] for each in rule.inputs]}
+        )
         found = {
             each: _fit(grad, is_complex)
             for each, grad, is_complex in zip(rule.inputs, grads, ctx.is_complex, strict=True)
@@ -76,21 +77,28 @@ def _register(name: str, rule: Rule) -> dict[str, str]:
         }
         return tuple(found.get(each) for each in parameters)
 
-    schema = torch.library.infer_schema(fake, mutates_args=())
     operator = torch.library.custom_op(
-        f"gradops::{name}", kernel, mutates_args=(), device_types="cpu", schema=schema
+        f"gradops::{name}", kernel, mutates_args=(), device_types="cpu", schema=schema(operation)
     )
-    operator.register_fake(fake)
+    operator.register_fake(partial(fake, operation))
     operator.register_autograd(backward, setup_context=setup_context)
     _guard_forward_mode(name, parameters)
-    arguments = getattr(torch.ops.gradops, name).default._schema.arguments
-    return {argument.name: str(argument.type) for argument in arguments}
 
 
-_KINDS = {name: _register(name, rule) for name, rule in RULES.items()}
+for _each in DERIVATIVES.items():
+    _register(*_each)
+
+# Plain values, which torch.compile can trace.
+_FORMS = {
+    name: [(role.name, role.form, role.is_optional) for role in OPERATIONS[name].roles[:-1]]
+    for name in DERIVATIVES
+}
 
 
 def apply(name: str, arguments: Arguments) -> Any:
-    args = [convert(name, key, arguments[key], kind) for key, kind in _KINDS[name].items()]
+    args = [
+        None if arguments[key] is None and is_optional else convert(name, key, arguments[key], form)
+        for key, form, is_optional in _FORMS[name]
+    ]
     result = getattr(torch.ops.gradops, name).default(*args)
     return tuple(result) if isinstance(result, list) else result

@@ -27,6 +27,11 @@ def to_numpy(value: Any) -> Any:
     return NUMPY_DTYPES[value] if isinstance(value, torch.dtype) else value
 
 
+def plain_axes(axes: list[int]) -> Any:
+    """A 0-d array can be summed over 0, but not over [0]."""
+    return axes[0] if len(axes) == 1 else tuple(axes)
+
+
 def from_numpy(result: Any) -> Any:
     """A result as an operator returns it."""
     if isinstance(result, tuple):

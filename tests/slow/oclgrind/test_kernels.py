@@ -9,7 +9,8 @@ from support.backends import BACKENDS
 from support.every_kernel import HUGE, SMALL
 
 import gradops
-from gradops._opencl import programs, sort
+from gradops._gpu import sort
+from gradops._opencl import programs
 from gradops._opencl.memory import pool_for
 
 check = next(backend for backend in BACKENDS if backend.resident).check

@@ -12,7 +12,7 @@ from support.opinfo import Compare
 from support.twins import OPINFO
 
 import gradops
-from gradops._opencl import sort
+from gradops._gpu import sort
 from gradops._opencl.commands import Commands
 from gradops._opencl.memory import pool_for
 from slow.oclgrind.test_kernels import take_report

@@ -54,7 +54,7 @@ def test_same_bits(processor):
     assert Path(origin).is_relative_to(folder)
 
     for (name, args, options), got in zip(jobs, results, strict=True):
-        with cpu_at(BEST, shortcuts=True):
+        with cpu_at(BEST):
             want = getattr(gradops, name)(*args, **options)
         for x, y in zip(arrays_in(got), arrays_in(want), strict=True):
             assert_same_bits(x, y, f"{name} to {y.dtype}{y.shape}, {options}")

@@ -1,22 +1,17 @@
-/* The few things that C compilers spell differently. */
+/* Inlining, prefetching and the bits of words, as GCC and Clang spell them. */
 #pragma once
 
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
 
-#if defined(__SSE2__) || defined(_M_X64)
+#ifdef __SSE2__
 #define HAS_SSE2 1
 #include <immintrin.h>
 #endif
 
-#ifdef _MSC_VER
-#define LEAF static __forceinline
-#define PREFETCH(address, locality) ((void)(address))
-#else
 #define LEAF static inline __attribute__((always_inline))
 #define PREFETCH(address, locality) __builtin_prefetch((const void *)(address), 0, locality)
-#endif
 
 /* Addresses are formed as integers because they may lie outside the array. */
 LEAF void prefetch(const void *base, ptrdiff_t bytes) {
@@ -50,13 +45,7 @@ LEAF int count_bits(uint64_t bits) {
 #endif
 }
 
-LEAF int lowest_bit(uint64_t bits) {
-#ifdef _MSC_VER
-    return count_bits(~bits & (bits - 1));
-#else
-    return __builtin_ctzll(bits);
-#endif
-}
+LEAF int lowest_bit(uint64_t bits) { return __builtin_ctzll(bits); }
 
 /* A word with its lowest `count` bits set, for 0 <= count <= 64. */
 LEAF uint64_t low_bits(ptrdiff_t count) {

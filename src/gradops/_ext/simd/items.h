@@ -51,22 +51,22 @@ LEAF int pack_near_items(char *__restrict dst, const char *__restrict src, ptrdi
         for (int k = 0; k < count; k++) \
             memcpy(dst + (i * count + k) * size, (k == 0 ? a : k == 1 ? b : k == 2 ? c : d) + i * size, size)
 
-LEAF void weave_as(char *__restrict dst, const char *a, const char *b, const char *c, const char *d,
+LEAF void interleave_as(char *__restrict dst, const char *a, const char *b, const char *c, const char *d,
                    ptrdiff_t count, ptrdiff_t n, int size) {
     if (count == 2) WEAVE(2, size);
     else if (count == 3) WEAVE(3, size);
     else WEAVE(4, size);
 }
 
-enum { MOST_WOVEN = 4 };
+enum { MOST_INTERLEAVED = 4 };
 
-/* Takes an item from each of 2 to MOST_WOVEN packed columns in turn, n times. `size` may vary. */
-static inline void weave_items(char *dst, char *const *columns, ptrdiff_t count, ptrdiff_t n, ptrdiff_t size) {
+/* Takes an item from each of 2 to MOST_INTERLEAVED packed columns in turn, n times. `size` may vary. */
+static inline void interleave_items(char *dst, char *const *columns, ptrdiff_t count, ptrdiff_t n, ptrdiff_t size) {
     const char *a = columns[0], *b = columns[1], *c = columns[2 % count], *d = columns[3 % count];
-    if (size == 1) weave_as(dst, a, b, c, d, count, n, 1);
-    else if (size == 2) weave_as(dst, a, b, c, d, count, n, 2);
-    else if (size == 4) weave_as(dst, a, b, c, d, count, n, 4);
-    else weave_as(dst, a, b, c, d, count, n, 8);
+    if (size == 1) interleave_as(dst, a, b, c, d, count, n, 1);
+    else if (size == 2) interleave_as(dst, a, b, c, d, count, n, 2);
+    else if (size == 4) interleave_as(dst, a, b, c, d, count, n, 4);
+    else interleave_as(dst, a, b, c, d, count, n, 8);
 }
 
 /* Repeats an item over n bytes, rounded up to 32. */

@@ -1,0 +1,152 @@
+"""An array while a call is planned: its layout, and where a step will find its memory."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Shape: TypeAlias = tuple[int, ...]
+DType: TypeAlias = np.dtype[Any]
+HostArray: TypeAlias = NDArray[Any]
+Value: TypeAlias = Any  # what a step will be given: an ``Operand``, a ``View`` or a constant
+
+
+@dataclass(slots=True, eq=False)
+class Buffer:
+    """``memory`` is a NumPy array on the host, and the runtime's own handle on a device."""
+
+    memory: Value
+    on_host: bool
+    address: int = 0  # a number with its alignment; on the host, 0 if its elements are aligned
+    origin: int = 0  # bytes from the start of its allocation
+    writeable: bool = True
+    # The rest is for arguments.
+    given: Value = None  # the caller's own object
+    flags: int = 0  # of its word in the signature
+    relation: int = 0  # of its bytes to those of ``out``
+
+
+def packed_strides(shape: Shape, itemsize: int) -> Shape:
+    strides = [itemsize]
+    for length in shape[:0:-1]:
+        strides.append(strides[-1] * length)
+    return tuple(strides[::-1]) if shape else ()
+
+
+def unless_packed(shape: Shape, strides: Shape, itemsize: int) -> Shape | None:
+    """``strides``, or ``None`` if they are those of a C-contiguous array."""
+    axes = zip(shape, strides, packed_strides(shape, itemsize), strict=True)
+    packed = all(have == want or length == 1 for length, have, want in axes)
+    return None if packed or 0 in shape else strides
+
+
+class View:
+    """``start`` is the first element's distance in bytes from the start of the buffer."""
+
+    __slots__ = ("_strides", "buffer", "dtype", "shape", "size", "start")
+
+    def __init__(
+        self,
+        buffer: Buffer,
+        shape: Shape,
+        dtype: DType,
+        start: int = 0,
+        strides: Shape | None = None,  # ``None`` if it is known to be C-contiguous
+    ) -> None:
+        self.buffer, self.shape, self.dtype = buffer, shape, dtype
+        self.size, self.start, self._strides = math.prod(shape), start, strides
+
+    @property
+    def strides(self) -> Shape:
+        return self._strides or packed_strides(self.shape, self.dtype.itemsize)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def on_host(self) -> bool:
+        return self.buffer.on_host
+
+    @property
+    def address(self) -> int:
+        return self.buffer.address + self.start
+
+    @property
+    def is_contiguous(self) -> bool:
+        return not self._strides or not unless_packed(self.shape, self.strides, self.dtype.itemsize)
+
+    @property
+    def is_packed(self) -> bool:
+        """C-contiguous, aligned and in native byte order."""
+        if self.buffer.on_host:
+            return not self.buffer.address and self.dtype.isnative and self.is_contiguous
+        # A complex array need only be aligned as its parts.
+        return not (self.address | self.start) % self.dtype.itemsize and self.is_contiguous
+
+    def restride(self, shape: Shape, strides: Shape, dtype: DType | None = None) -> "View":
+        """Another view from the same first element."""
+        return View(self.buffer, shape, dtype or self.dtype, self.start, strides)
+
+    def reshape(self, shape: Shape) -> "View":
+        """Of a contiguous array."""
+        return View(self.buffer, shape, self.dtype, self.start)
+
+    def transpose(self, axes: Shape) -> "View":
+        if axes == tuple(range(self.ndim)):
+            return self
+        shape, strides = self.shape, self.strides
+        return self.restride(tuple([shape[k] for k in axes]), tuple([strides[k] for k in axes]))
+
+    def part(self, first: int, shape: Shape) -> "View":
+        """A contiguous view that starts ``first`` elements further on."""
+        return View(self.buffer, shape, self.dtype, self.start + first * self.dtype.itemsize)
+
+    def window(self, axis: int, start: int, stop: int) -> "View":
+        """The positions from ``start`` to ``stop`` along one axis."""
+        shape, strides = (*self.shape[:axis], stop - start, *self.shape[axis + 1 :]), self.strides
+        return View(self.buffer, shape, self.dtype, self.start + start * strides[axis], strides)
+
+    def pinned(self) -> "View":
+        """With plain integers, for a plan that could serve no other sizes anyway."""
+        shape, strides = tuple(map(int, self.shape)), tuple(map(int, self.strides))
+        return View(self.buffer, shape, self.dtype, int(self.start), strides)
+
+    def unbroadcast(self) -> "View":
+        """With each zero-stride axis cut to length 1."""
+        if not self._strides or all(self._strides):
+            return self
+        axes = zip(self.shape, self._strides, strict=True)
+        return self.restride(tuple([n if step else min(n, 1) for n, step in axes]), self._strides)
+
+
+@dataclass(slots=True)
+class Pieces:
+    """A sequence of arrays. If they are uniform, one stands for all, so any count shares a plan."""
+
+    distinct: list[View | None]
+    count: int
+    memory: Value = None  # the tuple of them, if they are uniform
+    given: Value = None
+    spacing: int | None = None  # the bytes from each to the next, if that never varies
+
+    def entries(self) -> list[View | None]:
+        if self.memory is None or (like := self.distinct[0]) is None:
+            return self.distinct
+        own = like.buffer
+        flags = True, own.address, 0, own.writeable
+        return [
+            View(
+                Buffer(self.memory[i], *flags, self.given[i], own.flags, own.relation),
+                like.shape,
+                like.dtype,
+                strides=like._strides,
+            )
+            for i in range(self.count)
+        ]

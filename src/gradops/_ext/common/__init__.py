@@ -1,0 +1,1 @@
+"""What all kernels share: arrays, grids, threads and memory."""

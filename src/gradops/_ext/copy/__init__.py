@@ -1,0 +1,1 @@
+"""Copies, transpositions and stacks."""

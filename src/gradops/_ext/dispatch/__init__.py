@@ -1,0 +1,1 @@
+"""The one way through a call: find its plan, and run it."""

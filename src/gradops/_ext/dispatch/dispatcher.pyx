@@ -1,0 +1,166 @@
+# cython: binding=False
+"""A call of an operation: bind its arguments, find or make its plan, and run that.
+
+No Python code runs while a list of plans is read or changed, so the GIL guards the caches.
+"""
+
+cimport cython
+from cpython.dict cimport PyDict_Next
+from cpython.ref cimport PyObject
+from cpython.tuple cimport PyTuple_GetItem
+
+from gradops._ext.common.team cimport default_float_mode, restore_float_mode
+from gradops._ext.dispatch.plan cimport Plan
+from gradops._ext.dispatch.signature cimport FIRST_ARGUMENT, Parameters, Signature, reserve
+
+import itertools
+
+
+cdef extern from "common/threads.h":
+    enum:
+        LEAST_STACK
+
+    bint has_enough_stack()
+
+
+cdef enum:
+    MOST_BYTES = 8 << 20  # of the plans of a device
+    MOST_VARIANTS = 32  # plans of one key, for sizes that pass different guards
+    MOST_PARAMETERS = 24  # each has two bits of a word
+    MOST_SPARE_WORDS = 1 << 14
+
+cdef object numbers = itertools.count()
+cdef Signature spare = None  # that of the last call, whose memory the next one takes
+
+
+@cython.final
+cdef class PlanCache:
+    """The oldest key makes room for a new one."""
+
+    cdef dict variants
+    cdef readonly Py_ssize_t weight
+
+    def __init__(self):
+        self.variants = {}
+
+    def clear(self):
+        self.weight, self.variants = 0, {}
+
+    cdef int add(self, key, Plan plan) except -1:
+        cdef list evicted = [], plans = self.variants.setdefault(key, [])
+        plans.insert(0, plan)
+        self.weight += plan.weight
+        if len(plans) > MOST_VARIANTS:
+            evicted.append(plans.pop())
+            self.weight -= (<Plan>evicted[0]).weight
+        while self.weight > MOST_BYTES and len(self.variants) > 1:
+            for plan in self.variants.pop(next(iter(self.variants))):
+                evicted.append(plan)  # to free one may run Python code
+                self.weight -= plan.weight
+        return 0
+
+
+HOST_PLANS = PlanCache()
+cdef PlanCache host_plans = HOST_PLANS
+
+
+@cython.final
+cdef class Dispatcher:
+    cdef Parameters parameters
+    cdef void* defaults[MOST_PARAMETERS]  # NULL where there is none
+    cdef Py_ssize_t number, positional
+    cdef dict places, adopters
+    cdef object op, kept, make_plan, chosen_device, default_device, host
+
+    def __init__(self, op, tuple roles, make_plan, context):
+        """``make_plan(slots, words, sizes)`` is called for a call that no plan admits."""
+        kinds, parameters = bytes([role.kind for role in roles]), [each.parameter for each in roles]
+        assert len(roles) <= MOST_PARAMETERS
+        self.op, self.kept, self.make_plan = op, (kinds, roles), make_plan
+        self.number = next(numbers)
+        self.parameters = Parameters(kinds, len(roles), <void*>op, <void*>roles)
+        self.places = {each.name: i for i, each in enumerate(parameters)}
+        self.positional = sum([each.kind != each.KEYWORD_ONLY for each in parameters])
+        for i, each in enumerate(parameters):
+            default = each.default
+            self.defaults[i] = NULL if default is each.empty else <void*>default
+        self.chosen_device, self.default_device = context.chosen.get, context.default_device
+        self.adopters, self.host = context.ADOPTERS, context.host
+
+    cdef int bind(self, void** given, tuple arguments, dict options) except -1:
+        cdef Py_ssize_t i, count = len(arguments), turn = 0
+        cdef PyObject* name
+        cdef PyObject* value
+        cdef bint fits = count <= self.positional
+        for i in range(self.parameters.count):
+            given[i] = PyTuple_GetItem(arguments, i) if i < count else self.defaults[i]
+        while PyDict_Next(options, &turn, &name, &value):
+            i = self.places.get(<object>name, -1)
+            given[max(i, 0)], fits = value, fits and i >= count
+        for i in range(count, self.parameters.count):
+            fits &= given[i] != NULL
+        if not fits:
+            raise TypeError(f"{self.op}: the arguments do not fit its signature")
+        return 0
+
+    def call(self, tuple arguments, dict options, device=None, /):
+        """On the device of the arrays, else on the current one. Results stay on a ``device``."""
+        global spare
+        if not has_enough_stack():
+            raise MemoryError(
+                f"this thread's stack is too small, expected {<int>LEAST_STACK} bytes or more; "
+                "see threading.stack_size"
+            )
+        cdef Signature signature = Signature() if spare is None else spare
+        spare, signature.parameters, mode = None, &self.parameters, default_float_mode()
+        try:
+            signature.slots.count = FIRST_ARGUMENT + 2 * self.parameters.count
+            reserve(&signature.slots, signature.slots.count)
+            self.bind(<void**>signature.slots.data + FIRST_ARGUMENT, arguments, options)
+            signature.describe()
+            if signature.has_device:
+                adopt = self.adopters[type(signature.on_device[0])]
+                submission = adopt(self.op, signature.on_device)
+            else:
+                chosen = self.chosen_device() if device is None else device
+                chosen = self.default_device() if chosen is None else chosen
+                if chosen is self.host:
+                    return self.run(host_plans, signature, None, None)
+                submission = chosen._submit(self.op, device is not None)
+            with submission:
+                return self.run(submission.plans, signature, submission, submission.buffers)
+        except MemoryError as error:  # memory is taken where the operation is not known
+            if str(error).startswith(self.op):
+                raise
+            raise MemoryError(f"{self.op}: {error}") from error
+        finally:
+            restore_float_mode(mode)
+            signature.clear()
+            spare = signature if signature.sizes.room <= MOST_SPARE_WORDS else None
+
+    cdef object run(self, PlanCache cache, Signature signature, submission, buffers):
+        cdef const Py_ssize_t* registers = NULL
+        cdef Py_ssize_t i
+        cdef Plan plan
+        cdef void** slots = <void**>signature.slots.data
+        slots[0], slots[1] = <void*>submission, <void*>buffers
+        signature.relate_to_out(submission)
+        key = signature.key(self.number, submission)
+        cdef list plans = cache.variants.get(key)
+        for i in range(0 if plans is None else len(plans)):
+            plan = <Plan>plans[i]
+            reserve(&signature.sizes, plan.register_count + 1)
+            registers = plan.admit(signature.sizes.data)
+            if registers != NULL:
+                if i:
+                    plans.insert(0, plans.pop(i))
+                break
+        if registers == NULL:
+            given = [<object>slots[i] for i in range(signature.slots.count)]
+            words = [signature.words.data[i] for i in range(signature.words.count)]
+            sizes = [signature.sizes.data[i] for i in range(signature.sizes.count)]
+            plan = self.make_plan(given, words, sizes)
+            registers = plan.registers
+            cache.add(key, plan)
+        reserve(&signature.slots, plan.slots)
+        return plan.run(<void**>signature.slots.data, registers)

@@ -1,0 +1,33 @@
+cpdef enum:
+    # The slots start with a submission and its buffers. Then come the arguments as they were given,
+    # and then again as arrays.
+    FIRST_ARGUMENT = 2
+
+cdef struct Words:
+    Py_ssize_t* data
+    Py_ssize_t count, room
+
+cdef struct Parameters:
+    const char* kinds
+    Py_ssize_t count
+    void* op
+    void* roles
+
+cdef int reserve(Words* self, Py_ssize_t room) except -1
+
+
+cdef class Signature:
+    cdef const Parameters* parameters
+    cdef Words words, sizes, kept, slots  # the slots borrow from the caller, or from ``kept``
+    cdef list objects, on_device  # ``objects`` are what else plans depend on
+    cdef bint has_objects, has_device
+
+    cdef int describe(self) except -1
+    cdef int relate_to_out(self, submission) except -1
+    cdef object key(self, Py_ssize_t operation, submission)
+    cdef int clear(self) except -1
+    cdef void* keep(self, value) except NULL
+    cdef int add_object(self, value) except -1
+    cdef void* add_array(self, void* given, Py_ssize_t parameter, Py_ssize_t entry) except NULL
+    cdef tuple add_arrays(self, tuple values, Py_ssize_t parameter, bint are_out)
+    cdef bint add_option(self, value, bint are_sizes) except -1

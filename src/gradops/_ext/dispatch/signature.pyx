@@ -1,0 +1,321 @@
+# cython: binding=False
+"""All that a plan may depend on, read from a call's arguments. _core/arguments.py decodes it.
+
+*Words* hold each array's dtype, rank and flags, then the options, and last how ``out`` lies to the
+inputs. Lengths and strides, and the options that are lengths, go apart into *sizes*.
+"""
+
+cimport cython
+from cpython.bytes cimport PyBytes_FromStringAndSize
+from cpython.list cimport PyList_CheckExact
+from cpython.long cimport PyLong_AsLongLongAndOverflow
+from cpython.mem cimport PyMem_Free, PyMem_Realloc
+from cpython.ref cimport Py_DECREF, Py_INCREF
+from cpython.tuple cimport PyTuple_GetItem, PyTuple_New, PyTuple_SetItem
+from libc.string cimport memcmp, memcpy
+
+from gradops._ext.common.array cimport PyArrayObject, address
+from gradops._ext.common.cache cimport new_array
+
+import numpy as np
+
+
+cdef extern from "numpy/arrayobject.h":
+    ctypedef struct PyArray_Descr:
+        int type_num
+        char byteorder
+
+    enum:
+        NPY_ARRAY_ALIGNED, NPY_ARRAY_C_CONTIGUOUS, NPY_ARRAY_WRITEABLE
+
+    bint PyArray_CheckExact(object)
+    bint PyArray_DescrCheck(object)
+    bint is_numpy_scalar "PyArray_CheckAnyScalarExact"(object)
+    object PyArray_FROM_O(object)
+    int PyArray_NDIM(PyArrayObject*)
+    int PyArray_FLAGS(PyArrayObject*)
+    Py_ssize_t* PyArray_DIMS(PyArrayObject*)
+    Py_ssize_t* PyArray_STRIDES(PyArrayObject*)
+    Py_ssize_t PyArray_ITEMSIZE(PyArrayObject*)
+    PyArray_Descr* PyArray_DESCR(PyArrayObject*)
+    bint PyDataType_HASFIELDS(PyArray_Descr*)
+    int _import_array() except -1
+
+
+cpdef enum:
+    # The kinds of parameter.
+    ARRAY, ARRAYS, OUT, OUTS, SIZES, OPTION
+    # The word of an array is 0 for ``None``. Otherwise it has these flags, and its rank.
+    ON_HOST = 1, ON_DEVICE = 2, CONTIGUOUS = 4, ALIGNED = 8, WRITEABLE = 16
+    LITERAL = 32, INTEGERS = 64  # it came as Python numbers; they are all integers
+    RANK_SHIFT = 8
+    # The word of a sequence is 0 for ``None``, or its length plus 1, or one of these. The entries
+    # then have one layout, which is given once, and may lie the same number of bytes apart.
+    UNIFORM = -1, EVENLY_SPACED = -2
+    # The last word has two bits for each parameter. For ``out``, they tell if its entries meet.
+    APART = 0, SAME_BYTES = 1, MEETS = 2
+
+cdef enum:
+    NOTHING, INTEGER, SIZE, TRUTH, REAL, TUPLE, OBJECT  # what an option is
+    FEW_OUTS = 32  # to compare in pairs
+
+ADOPTERS = {}  # for each type of device array that has been met, what makes its ``Submission``
+cdef dict adopters = ADOPTERS
+cdef object FLOAT64 = np.dtype(np.float64)
+_import_array()
+
+
+cdef int reserve(Words* self, Py_ssize_t room) except -1:
+    if room > self.room:
+        room = max(2 * room, <Py_ssize_t>64)
+        moved = PyMem_Realloc(self.data, room * sizeof(Py_ssize_t))
+        if moved == NULL:
+            raise MemoryError("cannot allocate the description of the arguments")
+        self.data, self.room = <Py_ssize_t*>moved, room
+    return 0
+
+
+cdef inline int extend(Words* self, const Py_ssize_t* words, Py_ssize_t count) except -1:
+    cdef Py_ssize_t i
+    if self.count + count > self.room:
+        reserve(self, self.count + count)
+    for i in range(count):
+        self.data[self.count + i] = words[i]
+    self.count += count
+    return 0
+
+
+cdef inline int append(Words* self, Py_ssize_t word) except -1:
+    return extend(self, &word, 1)
+
+
+cdef object read(const Parameters* parameters, Py_ssize_t i, value):
+    return (<tuple>parameters.roles)[i].read(<object>parameters.op, value)
+
+
+cdef struct Span:
+    Py_ssize_t space, low, high
+
+
+cdef Span span_of(value, submission) except *:
+    cdef PyArrayObject* array = <PyArrayObject*>value
+    cdef Span span = Span(0, 0, 0)
+    cdef Py_ssize_t k, reach
+    if not PyArray_CheckExact(value):
+        if value is not None:
+            span.space, span.low, span.high = submission.bounds(value)
+        return span
+    span.low = <Py_ssize_t>address(value)
+    span.high = span.low + PyArray_ITEMSIZE(array)
+    for k in range(PyArray_NDIM(array)):
+        if PyArray_DIMS(array)[k] == 0:
+            return Span(0, 0, 0)
+        reach = (PyArray_DIMS(array)[k] - 1) * PyArray_STRIDES(array)[k]
+        span.low, span.high = span.low + min(reach, 0), span.high + max(reach, 0)
+    return span
+
+
+cdef inline int relation(Span a, Span b) noexcept:
+    if a.space != b.space or max(a.low, b.low) >= min(a.high, b.high):
+        return APART
+    return SAME_BYTES if a.low == b.low and a.high == b.high else MEETS
+
+
+cdef int relate(Span out, value, submission) except -1:
+    cdef int found = APART
+    if type(value) is not tuple:
+        return relation(out, span_of(value, submission))
+    for each in <tuple>value:
+        found |= relation(out, span_of(each, submission))
+    return found
+
+
+@cython.final
+cdef class Signature:
+    def __cinit__(self):
+        self.objects, self.on_device = [], []
+
+    def __dealloc__(self):
+        PyMem_Free(self.words.data)
+        PyMem_Free(self.sizes.data)
+        PyMem_Free(self.kept.data)
+        PyMem_Free(self.slots.data)
+
+    cdef int clear(self) except -1:
+        """After every call."""
+        while self.kept.count:
+            self.kept.count -= 1
+            Py_DECREF(<object><void*>self.kept.data[self.kept.count])
+        if self.has_objects or self.has_device:
+            self.objects, self.on_device = [], []
+        self.words.count = self.sizes.count = self.has_objects = self.has_device = 0
+        return 0
+
+    cdef void* keep(self, value) except NULL:
+        append(&self.kept, <Py_ssize_t><void*>value)
+        Py_INCREF(value)
+        return <void*>value
+
+    cdef int describe(self) except -1:
+        """Fills the slots of the arrays, and leaves each option in a form that cannot change."""
+        cdef const char* kind = self.parameters.kinds
+        cdef Py_ssize_t i, words, sizes, count = self.parameters.count
+        cdef void** given = <void**>self.slots.data + FIRST_ARGUMENT
+        for i in range(count):
+            given[count + i] = <void*>None
+            if kind[i] <= OUTS and given[i] == <void*>None:
+                append(&self.words, 0)
+            elif kind[i] == ARRAY or kind[i] == OUT:
+                given[count + i] = self.add_array(given[i], i, -1)
+            elif kind[i] <= OUTS:
+                value = <object>given[i]
+                if type(value) is not tuple and type(value) is not list:
+                    value = read(self.parameters, i, value)
+                given[i] = self.keep(tuple(value))
+                given[count + i] = self.keep(self.add_arrays(<tuple>given[i], i, kind[i] == OUTS))
+        for i in range(count):
+            if kind[i] > OUTS:
+                words, sizes = self.words.count, self.sizes.count
+                if PyList_CheckExact(<object>given[i]):
+                    given[i] = self.keep(tuple(<list>given[i]))
+                if not self.add_option(<object>given[i], kind[i] == SIZES):
+                    self.words.count, self.sizes.count = words, sizes
+                    given[i] = self.keep(read(self.parameters, i, <object>given[i]))
+                    if not self.add_option(<object>given[i], kind[i] == SIZES):
+                        self.add_object(<object>given[i])
+        return 0
+
+    cdef void* add_array(self, void* given, Py_ssize_t parameter, Py_ssize_t entry) except NULL:
+        cdef Py_ssize_t word = 0
+        if not PyArray_CheckExact(<object>given):
+            value = <object>given
+            if value is None:
+                append(&self.words, 0)
+                return given
+            if type(value) is float:
+                word, value = LITERAL, new_array(0, NULL, FLOAT64)
+                (<double*>address(value))[0] = <object>given
+            elif is_numpy_scalar(value):
+                word, value = LITERAL if isinstance(value, float) else 0, PyArray_FROM_O(value)
+            elif type(value) in adopters:
+                word = ON_DEVICE
+            else:
+                role = (<tuple>self.parameters.roles)[parameter]
+                value, word = role.read_array(<object>self.parameters.op, value, entry)
+            if word == ON_DEVICE:
+                self.on_device.append(value)
+                self.has_device = True
+                append(&self.words, word)
+                return given
+            given = self.keep(value)
+        cdef PyArrayObject* array = <PyArrayObject*>given
+        cdef PyArray_Descr* dtype = PyArray_DESCR(array)
+        cdef int flags = PyArray_FLAGS(array), rank = PyArray_NDIM(array)
+        word |= ON_HOST | rank << RANK_SHIFT | <Py_ssize_t>dtype.byteorder << 16
+        word |= <Py_ssize_t>dtype.type_num << 24 | <Py_ssize_t>PyDataType_HASFIELDS(dtype) << 7
+        word |= (ALIGNED if flags & NPY_ARRAY_ALIGNED else 0)
+        word |= (WRITEABLE if flags & NPY_ARRAY_WRITEABLE else 0)
+        append(&self.words, word | (CONTIGUOUS if flags & NPY_ARRAY_C_CONTIGUOUS else 0))
+        extend(&self.sizes, PyArray_DIMS(array), rank)
+        if not flags & NPY_ARRAY_C_CONTIGUOUS:
+            extend(&self.sizes, PyArray_STRIDES(array), rank)
+        return given
+
+    cdef tuple add_arrays(self, tuple values, Py_ssize_t parameter, bint are_out):
+        cdef Py_ssize_t i, count = len(values), head = self.words.count, first = self.sizes.count
+        append(&self.words, count + 1)
+        cdef tuple arrays = PyTuple_New(count)
+        for i in range(count):
+            array = <object>self.add_array(PyTuple_GetItem(values, i), parameter, i)
+            Py_INCREF(array)
+            PyTuple_SetItem(arrays, i, array)
+        cdef const Py_ssize_t* words = self.words.data + head + 1
+        if count < 2 or not words[0] & ON_HOST:
+            return arrays
+        cdef const Py_ssize_t* sizes = self.sizes.data + first
+        cdef Py_ssize_t each = (self.sizes.count - first) // count
+        if memcmp(words, words + 1, (count - 1) * sizeof(Py_ssize_t)) or (
+            each and memcmp(sizes, sizes + each, (count - 1) * each * sizeof(Py_ssize_t))
+        ):
+            return arrays
+        self.words.count, self.sizes.count, self.words.data[head] = head + 2, first + each, UNIFORM
+        append(&self.sizes, count)
+        if not are_out:
+            return arrays
+        cdef Py_ssize_t spacing = address(arrays[1]) - address(arrays[0])
+        for i in range(2, count):
+            if address(arrays[i]) - address(arrays[i - 1]) != spacing:
+                return arrays
+        self.words.data[head] = EVENLY_SPACED
+        append(&self.sizes, spacing)
+        return arrays
+
+    cdef bint add_option(self, value, bint are_sizes) except -1:
+        """Whether it is of a plain type. Values that are merely equal get different words."""
+        cdef int overflow = 0
+        cdef double real
+        cdef Py_ssize_t word
+        if value is None:
+            append(&self.words, NOTHING)
+        elif value is True or value is False:
+            append(&self.words, TRUTH | (value is True) << 8)
+        elif type(value) is int:
+            word = PyLong_AsLongLongAndOverflow(value, &overflow)
+            if overflow:
+                self.add_object(value)
+            else:
+                append(&self.words, SIZE if are_sizes else INTEGER)
+                append(&self.sizes if are_sizes else &self.words, word)
+        elif type(value) is tuple:
+            append(&self.words, TUPLE | len(<tuple>value) << 8)
+            for each in <tuple>value:
+                if not (type(each) is int or type(each) is bool):
+                    return False
+                self.add_option(each, are_sizes)
+        elif type(value) is float:
+            real = value
+            memcpy(&word, &real, sizeof(double))
+            append(&self.words, REAL)
+            append(&self.words, word)
+        elif type(value) is str or type(value) is type or PyArray_DescrCheck(value):
+            self.add_object(value)
+        else:
+            return False
+        return True
+
+    cdef int add_object(self, value) except -1:
+        self.objects.append(value)
+        self.has_objects = True
+        return append(&self.words, OBJECT)
+
+    cdef int relate_to_out(self, submission) except -1:
+        """``out`` is the last parameter, if there is one."""
+        cdef const char* kind = self.parameters.kinds
+        cdef Py_ssize_t i, j, word = 0, last = self.parameters.count - 1
+        cdef void** arrays = <void**>self.slots.data + FIRST_ARGUMENT + last + 1
+        cdef Span span
+        cdef Span few[FEW_OUTS]
+        if arrays[last] != <void*>None and kind[last] >= OUT:
+            outs = <tuple>arrays[last] if kind[last] == OUTS else (<object>arrays[last],)
+            for i in range(len(outs)):
+                span = few[min(i, FEW_OUTS - 1)] = span_of(outs[i], submission)
+                for j in range(min(i, <Py_ssize_t>FEW_OUTS)):
+                    if i >= FEW_OUTS or relation(span, few[j]):
+                        word |= <Py_ssize_t>MEETS << 2 * last
+                        break
+                for j in range(last):
+                    if arrays[j] != <void*>None:
+                        word |= <Py_ssize_t>relate(span, <object>arrays[j], submission) << 2 * j
+        return append(&self.words, word)
+
+    cdef object key(self, Py_ssize_t operation, submission):
+        """A plan for a device holds for its own sizes alone."""
+        cdef Py_ssize_t count = self.words.count
+        append(&self.words, operation)
+        if submission is not None:
+            extend(&self.words, self.sizes.data, self.sizes.count)
+        key = PyBytes_FromStringAndSize(<char*>self.words.data, self.words.count * sizeof(void*))
+        self.words.count = count
+        if submission is not None:
+            key = key, submission.layouts
+        return (key, *self.objects) if self.has_objects else key

@@ -1,3 +1,0 @@
-from gradops._core.backend import HostArray
-
-def gather(src: HostArray, positions: HostArray, dst: HostArray) -> None: ...

@@ -1,0 +1,1 @@
+"""Selection by a mask, and its inverse."""

@@ -1,0 +1,1 @@
+"""Products, log-sum-exps and linear recurrences: scans with an operator."""

@@ -1,4 +1,0 @@
-from gradops._ext import Fused
-
-reduce: Fused[None]
-divide: Fused[None]

@@ -1,3 +1,0 @@
-from gradops._ext import Fused
-
-scan: Fused[None]

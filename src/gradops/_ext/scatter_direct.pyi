@@ -1,5 +1,0 @@
-from gradops._ext import Fused
-
-scatter: Fused[None]
-
-def suits(length: int, count: int, row: int) -> bool: ...

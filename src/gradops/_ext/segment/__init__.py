@@ -1,0 +1,1 @@
+"""The means and extremes of scatters, and their gradients."""

@@ -1,0 +1,1 @@
+"""Vector types and leaf loops, each with a portable version."""

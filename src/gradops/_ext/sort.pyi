@@ -1,3 +1,0 @@
-from gradops._core.backend import HostArray
-
-def sort(positions: HostArray, length: int) -> HostArray: ...

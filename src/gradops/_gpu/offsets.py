@@ -1,0 +1,64 @@
+"""The offsets of a segmented scan: checking them, and the forms in which kernels look them up."""
+
+import numpy as np
+
+from gradops._core import dtypes
+from gradops._core.layout import (
+    ceil_div,
+)
+from gradops._core.plan import Refusal
+from gradops._core.view import Value, View
+from gradops._gpu.defines import UINT32
+from gradops._gpu.launch import Int32, Launch, ints, program_of
+from gradops._gpu.stream import Stream
+from gradops._gpu.tiling import BLOCK_2, BLOCK_3, RUN
+
+_BAD = np.uint32(3).tobytes()  # as in offsets.cl
+_SLOTS_OF_AN_ENTRY = 32  # as in segment_bounds.cl
+
+
+class Offsets(View):
+    """Checked, as int64. The longest segment's sum needs as many levels of carries from other
+    work-groups as ``levels`` holds."""
+
+    __slots__ = ("length", "levels")
+
+    def __init__(self, view: View, length: int, levels: Value) -> None:
+        super().__init__(view.buffer, view.shape, view.dtype)
+        self.length, self.levels = length, levels
+
+
+def count_slots(length: int, segments: int) -> int:
+    return length // RUN + segments
+
+
+def _launch(stream: Stream, kernel: str, lanes: int, *scalars: int) -> Launch:
+    program = program_of("scan/offsets")
+    return Launch(program, kernel, ceil_div(lanes, stream.limits.group), (lanes, *scalars))
+
+
+def resolve_offsets(stream: Stream, given: View, length: int, refusal: Refusal) -> View:
+    offsets, status = stream.scratch(given.shape, dtypes.INT64), stream.zeros((1,), UINT32)
+    dtype = ints(given.dtype.itemsize, given.dtype.kind == "i")
+    launch = _launch(stream, "check_offsets", given.size, length, BLOCK_2, BLOCK_3, *dtype)
+    stream.launch(launch, given, offsets, status)
+    found = stream.read(status)
+    stream.refuse(given, refusal, unless=(stream.plan.run(_BAD.__ne__, found), True))
+    return Offsets(offsets, length, found)
+
+
+def mark_offsets(stream: Stream, offsets: Offsets) -> View:
+    """A bit for each position, with a spare byte at both ends."""
+    marks = stream.zeros((ceil_div(offsets.length + 3 * 8, 32),), UINT32)
+    stream.launch(_launch(stream, "mark_offsets", offsets.size), offsets, marks)
+    return marks
+
+
+def list_slots(stream: Stream, offsets: View, length: int, reverse: bool) -> View:
+    """The ``directory_t`` entries."""
+    segments = offsets.size - 1
+    entries = ceil_div(count_slots(length, segments), _SLOTS_OF_AN_ENTRY)
+    directory = stream.scratch((entries, 2), dtypes.INT64)
+    launch = _launch(stream, "list_slots", entries, segments, length, Int32(reverse))
+    stream.launch(launch, offsets, directory)
+    return directory

@@ -1,0 +1,241 @@
+"""Scans. Sums have a fixed order, and so kernels of their own; other operators are sweeps."""
+
+from functools import partial
+from typing import NamedTuple, cast
+
+from gradops._core import dtypes
+from gradops._core.backend import Scan
+from gradops._core.dtypes import real_parts
+from gradops._core.layout import (
+    ceil_div,
+)
+from gradops._core.view import DType, Shape, View
+from gradops._gpu import nonlinear_scan
+from gradops._gpu.branch import Branch
+from gradops._gpu.defines import BITS, Defines, initialiser, sum_defines, wide_dtype
+from gradops._gpu.launch import (
+    SECTOR_BYTES,
+    WARP,
+    Int32,
+    Launch,
+    Limits,
+    ceil_power_of_two,
+    divisor_of,
+    ints,
+    longs,
+    planner,
+    program_of,
+)
+from gradops._gpu.offsets import Offsets, count_slots, list_slots
+from gradops._gpu.stream import Stream
+from gradops._gpu.tiling import BLOCK_2, BLOCK_3, RUN, Style, Tile, choose_tiling
+
+SHORT_ITEMS_OF_A_LANE = 16
+COLUMNS = 16  # of a work-group, in a first pass by columns
+STAGED_RUN_BYTES = 64  # lanes that write vectors this far apart take twice as long
+# Short segments split for nothing, and long ones take two passes in any case.
+_SEGMENTED = Style(steps=16, lanes=128, line_lanes=WARP, longest_pass=0)
+
+
+class Passes(NamedTuple):
+    """``before`` is empty, or takes the totals of blocks and turns them into carries."""
+
+    scan: Launch
+    before: tuple[Launch, ...] = ()
+    level_3: Shape = ()
+    level_4: Shape = ()
+
+
+def _plan_short(shape: Shape, flags: Shape, arithmetic: Defines, limits: Limits) -> Launch:
+    outer, length, inner = shape
+    run = max(2, ceil_power_of_two(length))
+    batch = SHORT_ITEMS_OF_A_LANE // run
+    index_t = limits.index_type(outer * length * inner)
+    program = program_of("scan/cumsum_short", RUN=run, BATCH=batch, index_t=index_t, **arithmetic)
+    scalars = (outer * inner, divisor_of(inner), *ints(length, *flags))
+    return Launch(program, "scan_short", ceil_div(outer * inner, limits.group * batch), scalars)
+
+
+def _plan_columns(shape: Shape, reverse: bool, arithmetic: Defines, limits: Limits) -> Launch:
+    outer, length, inner = shape
+    program = program_of(
+        "scan/cumsum_columns",
+        index_t=limits.index_type(2 * outer * length * inner),
+        RUN=RUN,
+        WIDTH=COLUMNS,
+        **arithmetic,
+    )
+    blocks = ceil_div(length, BLOCK_2)
+    size = outer * blocks * inner
+    scalars = (size, length, divisor_of(blocks), divisor_of(inner), Int32(reverse))
+    return Launch(program, "total_columns", ceil_div(size, COLUMNS), scalars)
+
+
+def _carry_defines(result: DType, limits: Limits) -> Defines:
+    wide = result if result.kind == "b" else wide_dtype(result, limits)
+    return sum_defines(wide, wide, limits)
+
+
+def _is_staged(inner: int, result: DType, tile: Tile) -> bool:
+    """Lanes that write parts of sectors side by side make memory write each several times."""
+    ragged = inner < WARP and inner * result.itemsize % SECTOR_BYTES != 0
+    return ragged and inner == tile.width
+
+
+def _plan_carries(shape: Shape, result: DType, limits: Limits) -> tuple[list[Launch], Shape, Shape]:
+    outer, length, inner = shape
+    program = program_of("scan/cumsum_carries", **_carry_defines(result, limits))
+    blocks, tops = ceil_div(length, BLOCK_2), ceil_div(length, BLOCK_3)
+    group = min(WARP, limits.group)  # there are few lanes, so this spreads them over more units
+    groups = ceil_div(outer * tops * inner, group)
+    launches = [Launch(program, "chain_level_3", groups, (outer, blocks, tops, inner), group)]
+    if tops > 1:
+        launches.append(Launch(program, "chain_level_4", outer * inner, (tops, inner)))
+    return launches, (outer, blocks, inner), (outer, tops, inner)
+
+
+@planner
+def _plan(
+    shape: Shape,
+    source: DType,
+    result: DType,
+    aligned: bool,
+    exclusive: bool,
+    reverse: bool,
+    limits: Limits,
+) -> Passes:
+    (source, parts), (result, _) = real_parts(source), real_parts(result)
+    shape = outer, length, inner = shape[0], shape[1], shape[2] * parts
+    arithmetic = sum_defines(source, result, limits)
+    large = outer * length * inner >= limits.small
+    lines = large and inner == 1
+    ragged = length % RUN != 0
+    vector = lines and aligned and (not ragged or (outer == 1 and not reverse))
+    if large and length <= RUN and not vector and (inner > 1 or length <= RUN // 2):
+        return Passes(_plan_short(shape, (exclusive, reverse), arithmetic, limits))
+
+    tiling = choose_tiling(shape, limits, Style(), large)
+    writes_vectors = vector and RUN * result.itemsize < STAGED_RUN_BYTES
+    staged = large and not writes_vectors and _is_staged(inner, result, tiling.tile)
+    scalars = (*shape, tiling.argument, *ints(exclusive, reverse))
+
+    def scan_pass(totals: bool) -> Launch:
+        program = program_of(
+            "scan/cumsum",
+            index_t=limits.index_type(2 * outer * length * inner),  # it looks a tile ahead
+            RUN=RUN,
+            source_run_t=BITS[RUN * source.itemsize],
+            result_run_t=BITS[RUN * result.itemsize],
+            TOTALS=totals,
+            VECTOR=vector,
+            RAGGED=vector and ragged,
+            LINES=lines,
+            FLIPPED=lines and reverse,
+            STAGED=staged and not totals,
+            **arithmetic,
+        )
+        return Launch(program, "scan", tiling.groups, scalars, tiling.lanes)
+
+    if tiling.spans == 1:
+        return Passes(scan_pass(False))
+    chains, level_3, level_4 = _plan_carries(shape, result, limits)
+    by_columns = inner * source.itemsize >= SECTOR_BYTES
+    totals = _plan_columns(shape, reverse, arithmetic, limits) if by_columns else scan_pass(True)
+    return Passes(scan_pass(False), (totals, *chains), level_3, level_4)
+
+
+@planner
+def _plan_segmented(
+    shape: Shape,
+    segments: int,
+    levels: int,
+    source: DType,
+    result: DType,
+    exclusive: bool,
+    reverse: bool,
+    limits: Limits,
+) -> Passes:
+    (source, parts), (result, _) = real_parts(source), real_parts(result)
+    shape = outer, length, inner = shape[0], shape[1], shape[2] * parts
+    padded = RUN * count_slots(length, segments)
+    huge = outer * length * inner >= limits.huge
+    tiling = choose_tiling((outer, padded, inner), limits, _SEGMENTED, huge)
+
+    def scan_pass(totals: bool) -> Launch:
+        flags = (exclusive, reverse, totals, levels > 0)
+        program = program_of(
+            "scan/segmented_cumsum",
+            index_t=limits.index_type(2 * outer * length * inner, padded),
+            RUN=RUN,
+            LINES=huge and inner == 1,
+            STAGED=huge and not totals and _is_staged(inner, result, tiling.tile),
+            OPTIONS=initialiser(flags) if huge else "given",
+            **sum_defines(source, result, limits),
+        )
+        scalars = (*shape, segments, tiling.argument, longs(*flags))
+        return Launch(program, "scan_segments", tiling.groups, scalars, tiling.lanes)
+
+    if not levels:
+        return Passes(scan_pass(False))
+    defines = _carry_defines(result, limits)
+    program = program_of("scan/segmented_carries", **defines)
+    sizes = [(outer * (length // block) * inner,) for block in (BLOCK_2, BLOCK_3)]
+    chains = [
+        Launch(
+            program,
+            "chain_segments",
+            ceil_div(size, limits.group),
+            (*shape, segments, *ints(reverse, is_top)),
+        )
+        for is_top, (size,) in enumerate(sizes[:levels])
+    ]
+    return Passes(scan_pass(False), (scan_pass(True), *chains), *sizes)
+
+
+def _sum_segments(
+    stream: Stream, levels: int, src: View, dst: View, offsets: View, exclusive: bool, reverse: bool
+) -> None:
+    segments = (offsets.size - 1, levels)
+    passes = _plan_segmented(
+        src.shape, *segments, src.dtype, dst.dtype, exclusive, reverse, stream.limits
+    )
+    directory = list_slots(stream, offsets, src.shape[1], reverse)
+    level_3 = level_4 = None
+    if passes.before:
+        totals, *chains = passes.before
+        level_3 = stream.scratch(passes.level_3, dtypes.UINT64)
+        level_4 = stream.scratch(passes.level_4, dtypes.UINT64)
+        stream.launch(totals, src, None, level_3, None, offsets, directory)
+        for launch in chains:
+            stream.launch(launch, level_3, level_4, offsets)
+    stream.launch(passes.scan, src, dst, level_3, level_4, offsets, directory)
+
+
+def _sum(stream: Stream, src: View, dst: View, exclusive: bool, reverse: bool) -> None:
+    aligned = not (
+        src.address % (RUN * src.dtype.itemsize) or dst.address % (RUN * dst.dtype.itemsize)
+    )
+    passes = _plan(src.shape, src.dtype, dst.dtype, aligned, exclusive, reverse, stream.limits)
+    level_3 = level_4 = None
+    if passes.before:
+        totals, chain_3, *chain_4 = passes.before
+        level_3 = stream.scratch(passes.level_3, dtypes.UINT64)  # no sum or tally is wider
+        stream.launch(totals, src, None, level_3, None)
+        level_4 = stream.scratch(passes.level_4, dtypes.UINT64)
+        stream.launch(chain_3, level_3, level_4)
+        for launch in chain_4:
+            stream.launch(launch, level_4)
+    stream.launch(passes.scan, src, dst, level_3, level_4)
+
+
+def scan(stream: Stream, src: View, dst: View, how: Scan) -> None:
+    if how.operator != "sum":
+        nonlinear_scan.scan(stream, src, dst, how)
+    elif how.offsets is None:
+        _sum(stream, src, dst, how.exclusive, how.reverse)
+    elif src.shape[1] <= BLOCK_2:
+        _sum_segments(stream, 0, src, dst, how.offsets, how.exclusive, how.reverse)
+    else:
+        rest = partial(_sum_segments, exclusive=how.exclusive, reverse=how.reverse)
+        arrays, levels = (src, dst, how.offsets), cast(Offsets, how.offsets).levels
+        stream.run(Branch(stream, rest, *arrays).take, levels, *[x.buffer.memory for x in arrays])

@@ -1,0 +1,203 @@
+"""Scatters: sort the index, list its segments, and reduce each in order."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gradops._core.backend import Reduction
+from gradops._core.dtypes import real_parts
+from gradops._core.layout import (
+    ceil_div,
+)
+from gradops._core.view import DType, HostArray, Shape, View
+from gradops._gpu import atomic_extremes
+from gradops._gpu.copy import copy
+from gradops._gpu.defines import BITS, Defines, bits_of, sum_defines
+from gradops._gpu.index import flatten
+from gradops._gpu.launch import (
+    LINE_BYTES,
+    VECTOR_BYTES,
+    Int32,
+    Launch,
+    Limits,
+    alignment_of,
+    ceil_power_of_two,
+    divisor_of,
+    planner,
+    program_of,
+)
+from gradops._gpu.local_staging import STAGE_BYTES, plan_slabs
+from gradops._gpu.sort import group, is_sparse
+from gradops._gpu.stream import Stream
+
+# A lane waits for memory every few terms, so segments of about this length get a work-group...
+LONG_SEGMENT = 512
+# ...with this many columns, as many as its other lanes can supply while one lane adds.
+LONG_WIDTH = 8
+ROW_GROUP = 128  # a work-group holds its unit until its longest segment is done
+LARGEST_PACK = 8  # each column of a pack takes a wide sum in registers
+# To keep memory busy a lane works on several segments at once, and on several terms of each.
+FEW_TERMS = 2  # for each destination, on average
+WITH_MANY_TERMS = (1, 4)  # (segments, terms)
+WITH_FEW_TERMS = (2, 2)
+WITH_FEW_STAGED = (4, 2)  # where a large stage leaves a unit few lanes, and so many registers
+WITH_FEW_VECTORS = (1, 1)  # which gains more from the registers that it saves
+
+
+class Scatter(NamedTuple):
+    short: Launch
+    long: Launch | None
+
+
+class Arithmetic(NamedTuple):
+    """What scatter_op.cl computes with."""
+
+    defines: Defines
+    divides: Int32
+
+
+class Work(NamedTuple):
+    """A scatter of ``entries`` slices of reals into ``(outer, length, inner)``."""
+
+    outer: int
+    length: int
+    inner: int
+    entries: int
+
+    @property
+    def sparse(self) -> bool:
+        return is_sparse(self.entries, self.length)
+
+    @property
+    def slots(self) -> int:
+        return self.entries if self.sparse else self.length
+
+
+def _plan_short(
+    work: Work, spacing: int, itemsize: int, alignment: int, how: Arithmetic, limits: Limits
+) -> Launch:
+    outer, length, inner, count = work
+    large = outer * max(work.slots, count) * inner >= limits.small
+    widest = math.gcd(VECTOR_BYTES, alignment) // itemsize if large else 1
+    pack = math.gcd(LARGEST_PACK, inner, widest)
+    word, packs = pack * itemsize, inner // pack
+    jobs, batch = WITH_MANY_TERMS
+    if large and count <= length * FEW_TERMS:
+        jobs, batch = WITH_FEW_VECTORS if word == VECTOR_BYTES else WITH_FEW_TERMS
+    if large and packs * word >= LINE_BYTES:
+        limits = limits._replace(group=min(limits.group, ROW_GROUP))
+    slabs = plan_slabs((outer, count, packs), work.slots * packs, word, jobs, alignment, limits)
+    if int(slabs.defines["STAGE"]) > STAGE_BYTES and (jobs, batch) == WITH_FEW_TERMS:
+        jobs, batch = WITH_FEW_STAGED
+    program = program_of(
+        "index/scatter",
+        index_t=limits.index_type(outer * max(length, count) * packs),
+        pack_t=BITS[word],
+        SPARSE=work.sparse if outer * count * inner >= limits.huge else "sparse",
+        PACK=pack,
+        JOBS=jobs,
+        BATCH=batch,
+        **how.defines,
+        **slabs.defines,
+    )
+    sizes = (outer, length, count, divisor_of(work.slots), divisor_of(packs), spacing)
+    scalars = (*sizes, Int32(work.sparse), *slabs.scalars, how.divides)
+    return Launch(program, "scatter_short", slabs.groups, scalars, limits.group)
+
+
+def _plan_long(work: Work, how: Arithmetic, limits: Limits) -> Launch | None:
+    outer, length, inner, count = work
+    columns, samples = outer * inner, (count - 1) // LONG_SEGMENT
+    # With a column for every lane of the device, even a single segment is parallel enough.
+    if not samples or columns >= limits.units * limits.group:
+        return None
+    width = min(LONG_WIDTH, limits.group, ceil_power_of_two(columns))
+    tiles = ceil_div(columns, width)
+    tasks = samples * tiles
+    scalars = (outer, length, count, inner, LONG_SEGMENT, tasks, divisor_of(tiles))
+    program = program_of("index/scatter_long", **how.defines)
+    # An odd number, so that tasks at any stride of a power of two reach all work-groups.
+    groups = min(tasks, limits.resident_groups + 1)
+    return Launch(program, "scatter_long", groups, (*scalars, Int32(width), how.divides))
+
+
+def _arithmetic(reduction: Reduction, dtype: DType, size: int, limits: Limits) -> Arithmetic:
+    divides = Int32(reduction == "mean")
+    if reduction in ("max", "min"):
+        defines = atomic_extremes.scatter_defines(dtype, reduction) | {
+            "EXTREME": True,
+            "DIVIDES": False,
+        }
+        return Arithmetic(defines, divides)
+    defines = sum_defines(dtype, dtype, limits)
+    shared = defines["FLOATING"] and size < limits.huge
+    defines |= {"EXTREME": False, "DIVIDES": "divides" if shared else divides}
+    return Arithmetic(defines, divides)
+
+
+@planner
+def _plan(
+    shape: Shape,
+    count: int,
+    dtype: DType,
+    position: DType,
+    alignment: int,
+    reduction: Reduction,
+    limits: Limits,
+) -> Scatter:
+    dtype, parts = real_parts(dtype)
+    work = Work(shape[0], shape[1], shape[2] * parts, count)
+    how = _arithmetic(reduction, dtype, work.outer * count * work.inner, limits)
+    how.defines["position_t"] = BITS[position.itemsize]
+    long = _plan_long(work, how, limits)
+    spacing = LONG_SEGMENT if long else ceil_power_of_two(count)
+    short = _plan_short(work, spacing, dtype.itemsize, alignment, how, limits)
+    return Scatter(short, long)
+
+
+def _with_flat_positions(
+    stream: Stream, positions: View, values: View, dst: View
+) -> tuple[View, View, View]:
+    """The same scatter with 1-D positions: the axes on which they vary join the middle one."""
+    (rows, _, columns), (outer, length, inner) = positions.shape, dst.shape
+    outer, inner = outer // rows, inner // columns
+    return (
+        flatten(stream, positions, length),
+        values.reshape((outer, positions.size, inner)),
+        dst.reshape((outer, rows * length * columns, inner)),
+    )
+
+
+def scatter(
+    stream: Stream,
+    base: View | None,
+    positions: View,
+    values: View,
+    dst: View,
+    reduction: Reduction,
+    fill: HostArray | None,
+) -> None:
+    if fill is None:
+        fill = np.zeros((), dst.dtype)
+    if reduction in ("max", "min") and atomic_extremes.suits(
+        values.shape, dst.shape[1], stream.limits
+    ):
+        atomic_extremes.scatter(stream, positions, values, dst, reduction, fill)
+        return
+    if positions.ndim == 3:
+        positions, values, dst = _with_flat_positions(stream, positions, values, dst)
+    alignment = alignment_of(values.address, dst.address, base.address if base else 0)
+    planned = _plan(
+        dst.shape, positions.size, dst.dtype, positions.dtype, alignment, reduction, stream.limits
+    )
+    keys, order, segments = group(stream, positions, dst.shape[1])
+    if is_sparse(positions.size, dst.shape[1]):
+        if base is None:
+            stream.repeat(dst, fill)
+        elif base is not dst:
+            copy(stream, base, dst)
+    short = planned.short.and_then(bits_of(fill))
+    stream.launch(short, base, values, dst, keys, order, segments)
+    if planned.long:
+        stream.launch(planned.long, base, values, dst, keys, order)
