@@ -56,16 +56,20 @@ class _Decoder:
 def decode(
     op: str, roles: Sequence[Role], slots: list[Any], known: list[int], sizes: Sequence[int]
 ) -> dict[str, Any]:
-    decoder, arguments = _Decoder(slots, known, sizes), {}
-    for i, role in sorted(enumerate(roles), key=lambda pair: pair[1].kind > words.OUTS):
-        given = words.FIRST_ARGUMENT + i
+    decoder, arguments, count = _Decoder(slots, known, sizes), {}, len(roles)
+    for given, role in enumerate(roles, words.FIRST_ARGUMENT):
+        if role.kind <= words.OUTS:
+            read = decoder.arrays if role.kind in (words.ARRAYS, words.OUTS) else decoder.array
+            relation = known[-1] >> 2 * (given - words.FIRST_ARGUMENT) & 3
+            arguments[role.name] = read(
+                slots[given + count], slot(given + count), slot(given), relation
+            )
+            if slots[given] is None and role.kind == words.ARRAYS:
+                role.read(op, None)
+    for given, role in enumerate(roles, words.FIRST_ARGUMENT):
         if role.kind > words.OUTS:
             value = decoder.lengths(slots[given]) if role.kind == words.SIZES else slots[given]
-            arguments[role.name] = role.read(op, value)
-            continue
-        read = decoder.array if role.kind in (words.ARRAY, words.OUT) else decoder.arrays
-        memory, relation = given + len(roles), known[-1] >> 2 * i & 3
-        arguments[role.name] = read(slots[memory], slot(memory), slot(given), relation)
-        if role.kind == words.ARRAYS and slots[given] is None:
-            role.read(op, None)
+            arguments[role.name] = (
+                value if value is role.parameter.default else role.read(op, value)
+            )
     return arguments

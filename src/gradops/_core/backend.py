@@ -217,7 +217,7 @@ class Backend(Protocol):
 
 
 class Submission(Protocol):
-    """One call on a device other than the host. Its plan runs within it, as a context manager."""
+    """One call on a device other than the host."""
 
     @property
     def plans(self) -> Any:
@@ -234,10 +234,14 @@ class Submission(Protocol):
     def bounds(self, array: Any) -> tuple[int, int, int]:
         """A number for an argument's allocation, and the range of its bytes that it lies within."""
 
+    def begin(self) -> None: ...
+    def end(self, error: BaseException | None) -> None:
+        """After the plan has run or failed. It may raise another error instead."""
+
     def backend(self, plan: Plan) -> Backend: ...
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(slots=True, eq=False)
 class DeviceLayout:
     shape: Shape
     strides: Shape | None

@@ -1,6 +1,5 @@
 """A call while it is planned: its back end, its inputs, and where its results go."""
 
-import copy
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeAlias
@@ -63,15 +62,23 @@ class Call:
         arguments: dict[str, Any],
     ) -> None:
         self.op, self.plan = op, plan
-        self.host = context.host_backend(plan)
-        self.backend: Backend = submission.backend(plan) if submission else self.host
-        self._rule, self._arguments = rule, arguments
+        self.backend: Backend = (
+            submission.backend(plan) if submission else context.host_backend(plan)
+        )
+        self._rule, self._arguments, self._declared = rule, arguments, None
         self._inputs: list[View] = []
         self._outs: dict[View, View] = {}  # the ``out`` that each destination stands for
 
     def declared(self) -> Any:
         """What the operation's rule says of its results."""
-        return self._rule(SimpleNamespace(op=self.op, **self._arguments))
+        self._declared = self._declared or self._rule(
+            SimpleNamespace(op=self.op, **self._arguments)
+        )
+        return self._declared
+
+    @property
+    def host(self) -> Backend:
+        return context.host_backend(self.plan)
 
     def array(self, name: str, array: Any, cast_to: Any = None) -> View:
         """An input where it is, checked to have a supported dtype that can be cast as asked."""
@@ -80,10 +87,11 @@ class Call:
         if cast_to is not None and holds_python_integers(array):
             cast = inputs.cast_by_value, self.op, name, array.buffer.given, array, cast_to
             return self.computed(array.shape, cast_to, *cast)
-        dtypes.check_dtype(self.op, name, array.dtype)
+        if array.dtype not in dtypes.NATIVE:
+            dtypes.check_dtype(self.op, name, array.dtype)
         if cast_to is not None:
             dtypes.check_cast(self.op, name, array.dtype, cast_to)
-        if not array.on_host:
+        if not array.on_host and self.backend.wide != dtypes.FLOAT64:
             self.backend.load(array)  # refuses a dtype that the device lacks
         self._inputs.append(array)
         return self._inputs[-1]
@@ -106,6 +114,8 @@ class Call:
 
     def scalar(self, name: str, value: Any, dtype: DType) -> HostArray:
         """One value, cast to ``dtype``."""
+        if type(value) is int and not value:
+            return zero(dtype)
         if type(value) is int:
             return inputs.cast_by_value(self.op, name, value, np.asarray(value), dtype)
         is_packed = type(value) is Scalar
@@ -119,8 +129,8 @@ class Call:
 
     def on_host(self) -> "Call":
         """For work that stays there, whatever the device."""
-        call = copy.copy(self)
-        call.backend = self.host
+        call = object.__new__(Call)
+        vars(call).update(vars(self), backend=self.host)
         return call
 
     def is_packed(self, array: View) -> bool:

@@ -16,18 +16,18 @@ class Axis(NamedTuple):
 def _merge(axes: Iterable[Shape]) -> list[Shape]:
     """Each is a length, then a stride for each array."""
     merged: list[Shape] = []
-    for length, *strides in axes:
-        if length == 1:
+    for axis in axes:
+        if (length := axis[0]) == 1:
             continue
-        if merged and all(a == length * b for a, b in zip(merged[-1][1:], strides, strict=True)):
-            length *= merged.pop()[0]
-        merged.append((length, *strides))
+        if merged and merged[-1][1:] == tuple([length * step for step in axis[1:]]):
+            axis = (length * merged.pop()[0], *axis[1:])
+        merged.append(axis)
     return merged
 
 
 def merge_axes(axes: Iterable[Axis]) -> list[Axis]:
     """The fewest axes (at least one) that visit the same places in the same order."""
-    return [Axis(*axis) for axis in _merge(axes)] or [Axis(1, 0)]
+    return [axis if type(axis) is Axis else Axis(*axis) for axis in _merge(axes)] or [Axis(1, 0)]
 
 
 def merge_broadcast(shape: Shape, *operands: Shape) -> list[Shape]:
@@ -35,6 +35,8 @@ def merge_broadcast(shape: Shape, *operands: Shape) -> list[Shape]:
 
     All have one rank. Returns the new ``shape``, then the new operands.
     """
+    if len(shape) < 2:
+        return [each or (1,) for each in (shape, *operands)]
     strides = [spread_strides(own, packed_strides(own, 1), len(shape)) for own in operands]
     axes = _merge(zip(shape, *strides, strict=True))
     lengths = [(n, *[n if step else 1 for step in steps]) for n, *steps in axes]

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -47,9 +46,10 @@ def dispatcher(op: str, planner: Callable[..., Any], result: ResultRule) -> Call
         has_out = roles[-1].name == "out" and slots[-1] is not None
         plan = Plan(len(slots), () if submission else sizes, has_out)
         arguments = decode(op, roles, slots, words, sizes if submission else plan.trace.sizes())
-        returned = None
-        with suppress(HopelessError):
+        try:
             returned = planner(Call(op, plan, submission, result, arguments), **arguments)
+        except HopelessError:
+            returned = None
         return plan.finish(returned)
 
     run: Callable[..., Any] = Dispatcher(op, roles, make_plan, context).call

@@ -40,8 +40,7 @@ class Plan:
         ``function`` is a compiled kernel or a Python function. That gets a ``View`` as a NumPy
         array and a list as a tuple, and must hold no ``Size`` of its own.
         """
-        condition = unless and self.operands(unless)
-        self.steps.append(compiled.Step(function, self.operands(arguments), self._slots, condition))
+        self.steps.append(compiled.Step(function, arguments, self._slots, self.trace, unless))
         self._slots += 1
         return compiled.slot(self._slots - 1)
 
@@ -74,27 +73,16 @@ class Plan:
         for add_steps in self.postponed:
             add_steps()
         self.postponed.clear()
-        steps = [
-            compiled.Step(function, self.operands(arguments), slot)
-            for slot, _, (function, *arguments) in self._allocations.values()
-        ]
-        (returned,), counts = self.operands([result]), (self._sizes, self._given, self._slots)
-        return compiled.Plan(*self.trace.pack(), *counts, steps + self.steps, returned)
-
-    def operands(self, values: Sequence[Value]) -> list[Any]:
-        return [_OPERANDS[type(v)](self, v) if type(v) in _OPERANDS else v for v in values]
-
-    def _view(self, array: View) -> Any:
-        first = self.trace.lay_out((array.start, *array.shape, *array.strides))
-        return compiled.view(array.buffer.memory, array.dtype, array.ndim, first)
-
-    def _several(self, values: Sequence[Value]) -> Any:
-        return compiled.several(self.operands(values))
+        trace, allocations = self.trace, self._allocations.values()
+        steps = [compiled.Step(step[0], step[1:], slot, trace) for slot, _, step in allocations]
+        return compiled.Plan(
+            trace, self._sizes, self._given, self._slots, steps + self.steps, result
+        )
 
 
-_OPERANDS: dict[type, Callable[[Plan, Any], Any]] = {
-    View: Plan._view,
-    Size: lambda _, size: compiled.number(size.register),
-    list: Plan._several,
-    tuple: Plan._several,
-}
+def _view(trace: Trace, array: View) -> Any:
+    first = trace.lay_out((array.start, *array.shape, *array.strides))
+    return compiled.view(array.buffer.memory, array.dtype, array.ndim, first)
+
+
+compiled.CONVERTERS.update({View: _view, Size: lambda _, size: compiled.number(size.register)})

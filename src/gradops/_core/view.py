@@ -29,15 +29,17 @@ class Buffer:
 
 
 def packed_strides(shape: Shape, itemsize: int) -> Shape:
-    strides = [itemsize]
-    for length in shape[:0:-1]:
-        strides.append(strides[-1] * length)
-    return tuple(strides[::-1]) if shape else ()
+    strides: Shape = ()
+    for length in shape[::-1]:
+        strides, itemsize = (itemsize, *strides), itemsize * length
+    return strides
 
 
 def unless_packed(shape: Shape, strides: Shape, itemsize: int) -> Shape | None:
     """``strides``, or ``None`` if they are those of a C-contiguous array."""
-    axes = zip(shape, strides, packed_strides(shape, itemsize), strict=True)
+    if strides == (wanted := packed_strides(shape, itemsize)):
+        return None
+    axes = zip(shape, strides, wanted, strict=True)
     packed = all(have == want or length == 1 for length, have, want in axes)
     return None if packed or 0 in shape else strides
 
@@ -45,7 +47,7 @@ def unless_packed(shape: Shape, strides: Shape, itemsize: int) -> Shape | None:
 class View:
     """``start`` is the first element's distance in bytes from the start of the buffer."""
 
-    __slots__ = ("_strides", "buffer", "dtype", "shape", "size", "start")
+    __slots__ = ("_strides", "buffer", "dtype", "is_sliced", "on_host", "shape", "size", "start")
 
     def __init__(
         self,
@@ -55,12 +57,15 @@ class View:
         start: int = 0,
         strides: Shape | None = None,  # ``None`` if it is known to be C-contiguous
     ) -> None:
-        self.buffer, self.shape, self.dtype = buffer, shape, dtype
-        self.size, self.start, self._strides = math.prod(shape), start, strides
+        self.buffer, self.on_host, self.start = buffer, buffer.on_host, start
+        self.shape, self.size, self.dtype = shape, math.prod(shape), dtype
+        self._strides, self.is_sliced = strides, bool(strides)
 
     @property
     def strides(self) -> Shape:
-        return self._strides or packed_strides(self.shape, self.dtype.itemsize)
+        if self._strides is None:
+            self._strides = packed_strides(self.shape, self.dtype.itemsize)
+        return self._strides
 
     @property
     def ndim(self) -> int:
@@ -71,24 +76,21 @@ class View:
         return self.size * self.dtype.itemsize
 
     @property
-    def on_host(self) -> bool:
-        return self.buffer.on_host
-
-    @property
     def address(self) -> int:
         return self.buffer.address + self.start
 
     @property
     def is_contiguous(self) -> bool:
-        return not self._strides or not unless_packed(self.shape, self.strides, self.dtype.itemsize)
+        return not (self.is_sliced and unless_packed(self.shape, self.strides, self.dtype.itemsize))
 
     @property
     def is_packed(self) -> bool:
         """C-contiguous, aligned and in native byte order."""
-        if self.buffer.on_host:
-            return not self.buffer.address and self.dtype.isnative and self.is_contiguous
-        # A complex array need only be aligned as its parts.
-        return not (self.address | self.start) % self.dtype.itemsize and self.is_contiguous
+        if self.on_host:
+            is_aligned = not self.buffer.address and self.dtype.isnative
+        else:  # a complex array need only be aligned as its parts
+            is_aligned = not (self.buffer.address | self.start) % self.dtype.itemsize
+        return is_aligned and (not self.is_sliced or self.is_contiguous)
 
     def restride(self, shape: Shape, strides: Shape, dtype: DType | None = None) -> "View":
         """Another view from the same first element."""
@@ -120,10 +122,10 @@ class View:
 
     def unbroadcast(self) -> "View":
         """With each zero-stride axis cut to length 1."""
-        if not self._strides or all(self._strides):
+        if not self.is_sliced or all(self.strides):
             return self
-        axes = zip(self.shape, self._strides, strict=True)
-        return self.restride(tuple([n if step else min(n, 1) for n, step in axes]), self._strides)
+        axes = zip(self.shape, self.strides, strict=True)
+        return self.restride(tuple([n if step else min(n, 1) for n, step in axes]), self.strides)
 
 
 @dataclass(slots=True)
@@ -146,7 +148,7 @@ class Pieces:
                 Buffer(self.memory[i], *flags, self.given[i], own.flags, own.relation),
                 like.shape,
                 like.dtype,
-                strides=like._strides,
+                strides=like.strides if like.is_sliced else None,
             )
             for i in range(self.count)
         ]

@@ -18,7 +18,7 @@ from gradops._core.settings import CACHE_BYTES
 from gradops._core.view import Buffer, DType, HostArray, Pieces, Shape, Value, View
 from gradops._cpu.kernels import at_level, number
 from gradops._ext.common import cache, machine
-from gradops._ext.dispatch.plan import EMPTY, ROWS, SCRATCH
+from gradops._ext.dispatch.plan import EMPTY, ROWS, SCRATCH, operands
 from gradops._ext.index import gather_strided
 from gradops._ext.scan.partition import CHECK_OFFSETS
 
@@ -192,7 +192,7 @@ class CpuBackend:
         kernel, rehearsed, steps = at_level("recurrence.recurrence").RECUR_GRAD, set(), []
         for own in windows or [whole]:
             arrays = *own[:2], *own.how[:2], *own.grads, own.entering
-            steps.append(self._plan.operands((*arrays, *options)))
+            steps.append(operands((*arrays, *options), self._plan.trace))
             if reserve and (like := tuple([x and x.shape for x in arrays])) not in rehearsed:
                 rehearsed.add(like)
                 self._run(kernel, *steps[-1], True)

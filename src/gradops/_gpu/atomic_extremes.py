@@ -16,6 +16,7 @@ from gradops._gpu.launch import (
     Limits,
     divisor_of,
     longs,
+    planner,
     program_of,
 )
 from gradops._gpu.stream import Stream
@@ -26,6 +27,7 @@ SORTED_VALUES = 16
 SORTED_SEGMENT = 256
 
 
+@planner
 def infinity(dtype: DType) -> int:
     return bits_of(np.array(np.inf, dtype))
 

@@ -116,7 +116,11 @@ class GpuBackend(Stream):
         )
 
     def _export(self, like: View, starts: Any) -> Value:
-        strides = packed_strides(tuple([n or 1 for n in like.shape]), like.dtype.itemsize)
+        strides = (
+            like.strides
+            if like.size
+            else packed_strides(tuple([n or 1 for n in like.shape]), like.dtype.itemsize)
+        )
         layout = like.shape, strides, like.dtype
         return self.run(self.verbs.export, like.buffer.memory, starts, *layout)
 

@@ -1,13 +1,12 @@
 """The rest of a plan, where its launches depend on an integer that the device finds."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gradops._core.plan import Plan
-from gradops._core.view import Value, View
+from gradops._core.view import Buffer, Value, View
 from gradops._ext.dispatch.plan import slot
 from gradops._gpu.runtime import Runtime
 from gradops._gpu.stream import Stream, retrying
@@ -21,7 +20,12 @@ class Branch:
         self._kind, self._limits, self._rest = type(stream), stream.limits, retrying(rest)
         self._last: tuple[bytes, Any, bool] = b"", None, False
         self._arrays = [
-            View(replace(each.buffer, memory=slot(i)), each.shape, each.dtype, each.start)
+            View(
+                Buffer(slot(i), False, each.buffer.address, each.buffer.origin),
+                each.shape,
+                each.dtype,
+                each.start,
+            )
             for i, each in enumerate(arrays, 1)
         ]
 

@@ -7,7 +7,7 @@ import numpy as np
 from gradops._core import dtypes
 from gradops._core.dtypes import real_parts
 from gradops._core.view import DType, HostArray
-from gradops._gpu.launch import Limits, longs
+from gradops._gpu.launch import Limits, longs, planner
 
 Defines = dict[str, str | int]
 
@@ -33,6 +33,11 @@ def _stored_as(dtype: DType, signed: bool = False) -> str:
 
 
 def sum_defines(source: DType, result: DType, limits: Limits) -> Defines:
+    return _sum_defines(source, result, limits).copy()
+
+
+@planner
+def _sum_defines(source: DType, result: DType, limits: Limits) -> Defines:
     """For sum_op.cl. Integers wrap, so a sign only matters where one is extended or converted."""
     floating = dtypes.KIND[result] == dtypes.FLOAT
     decode = "from_bool" if source.kind == "b" else "as_is"
@@ -59,6 +64,7 @@ def kind_and_size(dtype: DType) -> tuple[int, int]:
     return kind, real_parts(dtype)[0].itemsize
 
 
+@planner
 def describe(dtype: DType) -> bytes:
     return longs(*kind_and_size(dtype))
 

@@ -19,10 +19,12 @@ class Runtime(Submission, Protocol):
     """
 
     op: str
-    device_name: str
     limits: Limits
     keeps_results: bool  # on the device
     can_fail_late: bool  # a launch may raise after it has written
+
+    @property
+    def device_name(self) -> str: ...
 
     def compile(self, launch: Launch, group: int, starts: Sequence[int | None]) -> Any:
         """What ``launch`` takes, in this call and in later ones, for arrays at these offsets.

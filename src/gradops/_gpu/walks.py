@@ -7,7 +7,7 @@ from gradops._core.layout import (
     size_of,
 )
 from gradops._core.view import Shape
-from gradops._gpu.launch import Walk, divisor_of, longs
+from gradops._gpu.launch import Walk, divisor_of, longs, planner
 
 # A stride that steps from one piece of a stack to the next. No real stride comes near it.
 PIECE_STRIDE = 1 << 56
@@ -15,8 +15,15 @@ PIECE_STRIDE = 1 << 56
 
 def _strides(axis: Axis) -> tuple[int, int, int]:
     """In the source, in the destination, and among the pieces that either may be in."""
-    src, dst = (0 if step == PIECE_STRIDE else step for step in axis[1:])
-    return src, dst, PIECE_STRIDE in axis[1:]
+    _, src, dst = axis
+    if PIECE_STRIDE not in axis:
+        return src, dst, 0
+    return src * (src != PIECE_STRIDE), dst * (dst != PIECE_STRIDE), 1
+
+
+@planner
+def _axis_bytes(axis: Axis) -> bytes:
+    return divisor_of(axis.length) + longs(*_strides(axis))
 
 
 def extent(axes: Sequence[Axis]) -> int:
@@ -33,7 +40,7 @@ def walk_capacity(rank: int, large: bool) -> int:
 def walk(axes: Sequence[Axis], capacity: int) -> Walk:
     """A ``walk_t``."""
     padded = [*reversed(axes), *[Axis(1, 0)] * (capacity - len(axes))]
-    return Walk(b"".join(divisor_of(axis.length) + longs(*_strides(axis)) for axis in padded))
+    return Walk(b"".join(map(_axis_bytes, padded)))
 
 
 # Of a copy: its shape, the source's own shape, and the strides of the source and the destination.

@@ -1,5 +1,6 @@
 """Taking PyOpenCL arrays as arguments: their queue, allocator, events and layout."""
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -27,16 +28,15 @@ def _checked_layout(
         raise TypeError(f"{op}: a device array is byte-swapped ({dtype}), expected native order")
     shape, strides, start = tuple(map(int, shape)), tuple(map(int, strides)), int(start)
     misalignment = (of_buffer[0] + start) % MAX_ALIGNMENT
-    steps = [misalignment, *(step for n, step in zip(shape, strides, strict=True) if n > 1)]
-    if dtype in dtypes.KIND and 0 not in shape and any(step % dtype.alignment for step in steps):
+    sliced = unless_packed(shape, strides, dtype.itemsize)
+    steps = [step for n, step in zip(shape, strides, strict=True) if n > 1] if sliced else ()
+    if math.gcd(misalignment, *steps) % dtype.alignment and dtype in dtypes.KIND and 0 not in shape:
         raise TypeError(
             f"{op}: a device array is misaligned (it starts {misalignment} bytes after a multiple "
             f"of {MAX_ALIGNMENT}, with strides {strides}), expected multiples of "
             f"{dtype.alignment} for {dtype}"
         )
-    return DeviceLayout(
-        shape, unless_packed(shape, strides, dtype.itemsize), dtype, start, of_buffer
-    )
+    return DeviceLayout(shape, sliced, dtype, start, of_buffer)
 
 
 def _describe_buffer(op: str, buffer: Any) -> tuple[int, int, bool]:

@@ -89,12 +89,12 @@ class Commands:
         kernel = run.kernel
         with self._lock:
             if self._last_runs.get(id(kernel)) is run:
-                for place, buffer in zip(run.places, buffers, strict=True):
-                    kernel.set_arg(place, buffer)
+                for i, place in enumerate(run.places):
+                    kernel.set_arg(place, buffers[i])
             else:
                 arguments = run.arguments[:]
-                for place, buffer in zip(run.places, buffers, strict=True):
-                    arguments[place] = buffer
+                for i, place in enumerate(run.places):
+                    arguments[place] = buffers[i]
                 kernel.set_args(*arguments)
                 self._last_runs[id(kernel)] = run
             event = cl.enqueue_nd_range_kernel(

@@ -68,13 +68,11 @@ class Pool:
         self._idle: dict[Bin, list[cl.Buffer]] = {}  # the longest without running out comes first
         self._lock = threading.RLock()  # garbage collection can end a lease at any point
 
-    def bin_for(self, allocate: Allocate, size: int) -> Bin:
+    def borrow(self, allocate: Allocate, size: int) -> tuple[Bin, cl.Buffer]:
+        """The caller passes these on to ``keep`` or ``lease``."""
         rounded = _rounded(size)
-        return allocate, size if rounded > self.cap or rounded > self._largest else rounded
-
-    def borrow(self, bin: Bin) -> cl.Buffer:
-        """The caller passes it on to ``keep`` or ``lease``."""
-        return self._pop(bin) or self.fresh(*bin)
+        bin = allocate, size if rounded > self.cap or rounded > self._largest else rounded
+        return bin, self._pop(bin) or self.fresh(*bin)
 
     def lease(self, bin: Bin, buffer: cl.Buffer) -> cl.Buffer:
         """A handle that gives the buffer back by itself."""

@@ -10,7 +10,8 @@ _MANY = 32  # readers of one buffer, from which those that are done are forgotte
 
 def note_reader(buffer: Any, commands: Commands) -> set[Commands]:
     """Returns all of them."""
-    readers: set[Commands] = buffer.__dict__.setdefault("gradops_readers", {commands})
+    own = buffer.__dict__
+    readers: set[Commands] = own.get("gradops_readers") or own.setdefault("gradops_readers", set())
     if commands not in readers:
         if len(readers) >= _MANY:
             readers -= {each for each in list(readers) if each.has_finished_kernels()}
@@ -21,6 +22,8 @@ def note_reader(buffer: Any, commands: Commands) -> set[Commands]:
 def ends_of_reads(buffer: Any, writer: Commands) -> Events:
     """What a write must wait for. From then on the array's own events stand for these."""
     readers = note_reader(buffer, writer)
+    if len(readers) == 1 and writer.in_order:
+        return []
     others = [each for each in list(readers) if each is not writer]
     readers.difference_update(others)
     unordered = others if writer.in_order else [*others, writer]

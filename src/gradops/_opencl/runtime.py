@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -32,6 +31,11 @@ def _as_buffer(array: HostArray) -> HostArray:
 class OpenCLRuntime:
     """Each command waits for the one before, and the first for the events of the arguments."""
 
+    __slots__ = (
+        *("_allocator", "_awaited", "_borrowed", "_commands", "_last", "_state", "_wait_for"),
+        *("buffers", "can_fail_late", "keeps_results", "layouts", "limits", "op", "plans"),
+    )
+
     def __init__(
         self,
         op: str,
@@ -44,25 +48,27 @@ class OpenCLRuntime:
     ) -> None:
         self.op, self.keeps_results = op, keeps_results
         self.buffers, self.layouts = buffers, layouts
-        self.plans, self.limits, self.device_name = state.plans, state.limits, state.name
+        self.plans, self.limits = state.plans, state.limits
         self.can_fail_late = state.programs.watches_loops
         self._state, self._commands, self._allocator = state, state.commands, allocator
         self._awaited = self._wait_for = events or []
         self._last: Events = []
         self._borrowed: dict[int, tuple[Bin, cl.Buffer]] = {}  # from the pool, by id
 
-    def __enter__(self) -> None:
-        in_driver.__enter__()
+    begin = staticmethod(in_driver.__enter__)
 
-    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+    @property
+    def device_name(self) -> str:
+        return self._state.name
+
+    def end(self, error: BaseException | None) -> None:
         """Gives a driver's errors the documented types."""
         in_driver.__exit__()
         pool = self._commands.pool
-        for borrowed in self._borrowed.values():
-            pool.keep(*borrowed)
+        while self._borrowed:
+            pool.keep(*self._borrowed.popitem()[1])
         if error is None:
             return
-        self._borrowed.clear()
         if isinstance(error, MemoryError | cl.MemoryError):
             pool.empty()
         if isinstance(error, cl.MemoryError):
@@ -112,22 +118,23 @@ class OpenCLRuntime:
             return pool.fresh(self._allocator, size)
         if not commands.in_order:
             return pool.fresh(commands.allocate, size)
-        bin = pool.bin_for(commands.allocate, size)
-        buffer = pool.borrow(bin)
-        self._borrowed[id(buffer)] = bin, buffer
-        return buffer
+        borrowed = pool.borrow(commands.allocate, size)
+        self._borrowed[id(borrowed[1])] = borrowed
+        return borrowed[1]
 
     def launch(self, compiled: Run, *buffers: Any) -> None:
         if self.can_fail_late:
             buffers = (self.allocate(loop_limit.NEW_WATCH.nbytes, False), *buffers)
             self.fill(buffers[0], 0, loop_limit.NEW_WATCH.nbytes, loop_limit.NEW_WATCH)
-        self._issued(self._commands.launch(compiled, buffers, self._wait_for))
+        self._last = [self._commands.launch(compiled, buffers, self._wait_for)]
+        self._wait_for = [] if self._commands.in_order else self._last
         if self.can_fail_late:
             self.read(buffers[0], 0, watch := np.empty_like(loop_limit.NEW_WATCH))
             loop_limit.check(self.op, watch)
 
     def fill(self, buffer: Any, start: int, size: int, pattern: HostArray) -> None:
-        self._issued(self._commands.fill(buffer, start, size, _as_buffer(pattern), self._wait_for))
+        self._last = [self._commands.fill(buffer, start, size, _as_buffer(pattern), self._wait_for)]
+        self._wait_for = [] if self._commands.in_order else self._last
 
     def write(self, buffer: Any, start: int, src: HostArray) -> None:
         # It is into scratch, so the events of the arguments do not concern it.
@@ -153,13 +160,14 @@ class OpenCLRuntime:
         size, context, queue = math.prod(shape), self._state.context, self._state.queue
         # The checked constructor takes ten times as long, and keywords twice. The last five are
         # private to PyOpenCL, which is why pyproject.toml bounds its version from above.
-        return tuple([
-            Array(
+        arrays = []
+        for start in starts:
+            array = Array(
                 None, shape, dtype, "C", self._allocator, buffer, start, strides, self._last[:],
                 None, True, size, context, queue,
-            )
-            for start in starts
-        ])  # fmt: skip
+            )  # fmt: skip
+            arrays.append(array)
+        return tuple(arrays)
 
     def await_readers(self, buffer: Any) -> None:
         self._wait_for = self._wait_for + ends_of_reads(buffer, self._commands)
@@ -167,12 +175,11 @@ class OpenCLRuntime:
     def commit(self, out: Array) -> None:
         """The last event follows those that were awaited, so it stands for them. PyOpenCL's
         ``add_event`` keeps them all, and blocks once there are a dozen."""
-        awaited = set(map(id, self._awaited)) if self._last else ()
-        out.events.extend(self._last)
-        for earlier in [each for each in out.events if id(each) in awaited]:
-            with suppress(ValueError):  # another thread has removed it
-                out.events.remove(earlier)
-
-    def _issued(self, event: cl.Event) -> None:
-        self._last = [event]
-        self._wait_for = [] if self._commands.in_order else self._last
+        awaited, events = set(map(id, self._awaited)) if self._last else (), out.events
+        events += self._last
+        for earlier in events[:-1]:
+            if id(earlier) in awaited:
+                try:  # noqa: SIM105 (a context manager would show in a small call)
+                    events.remove(earlier)
+                except ValueError:  # another thread has removed it
+                    pass

@@ -127,8 +127,14 @@ cdef class Dispatcher:
                 if chosen is self.host:
                     return self.run(host_plans, signature, None, None)
                 submission = chosen._submit(self.op, device is not None)
-            with submission:
-                return self.run(submission.plans, signature, submission, submission.buffers)
+            submission.begin()
+            try:
+                result = self.run(submission.plans, signature, submission, submission.buffers)
+            except BaseException as failure:
+                submission.end(failure)
+                raise
+            submission.end(None)
+            return result
         except MemoryError as error:  # memory is taken where the operation is not known
             if str(error).startswith(self.op):
                 raise

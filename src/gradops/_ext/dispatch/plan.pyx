@@ -55,6 +55,7 @@ cdef struct Source:
 
 
 @cython.final
+@cython.no_gc
 cdef class Operand:
     """Where a step finds one of its arguments."""
 
@@ -73,8 +74,16 @@ cdef Operand new_operand(int sort, content, Operand owner, Py_ssize_t place):
     return self
 
 
+cdef tuple FIRST_SLOTS = tuple([new_operand(SLOT, None, None, k) for k in range(MOST_SLOTS)])
+cdef Operand NONE = new_operand(CONSTANT, None, None, 0)
+cdef Operand FALSE = new_operand(CONSTANT, False, None, 0)
+# For the types that stand for something in a run: from the trace and one of them to an operand.
+CONVERTERS = {}
+cdef dict converters = CONVERTERS
+
+
 def slot(Py_ssize_t place):
-    return new_operand(SLOT, None, None, place)
+    return FIRST_SLOTS[place] if place < MOST_SLOTS else new_operand(SLOT, None, None, place)
 
 
 def number(Py_ssize_t register):
@@ -83,26 +92,38 @@ def number(Py_ssize_t register):
 
 def view(owner, dtype, int rank, Py_ssize_t register):
     """Its offset in bytes, its shape and its strides are in consecutive registers."""
-    cdef Operand self = new_operand(VIEW, dtype, as_operand(owner), register)
+    cdef Operand self = new_operand(VIEW, dtype, as_operand(owner, None), register)
     self.source.like = Array(NULL, rank, NULL, NULL, dtype.itemsize, ord(dtype.char))
     return self
 
 
-cpdef Operand several(entries):
-    return new_operand(SEVERAL, tuple([as_operand(each) for each in entries]), None, len(entries))
+cpdef tuple operands(values, trace):
+    return tuple([as_operand(each, trace) for each in values])
 
 
-cdef Operand NONE = new_operand(CONSTANT, None, None, 0)
-cdef Operand FALSE = new_operand(CONSTANT, False, None, 0)
+cdef Operand several(values, trace):
+    return new_operand(SEVERAL, operands(values, trace), None, len(values))
 
 
-cdef Operand as_operand(value):
-    if type(value) is Operand:
+cdef bint are_integers(tuple values) noexcept:
+    for each in values:
+        if type(each) is not int:
+            return False
+    return True
+
+
+cdef Operand as_operand(value, trace):
+    kind = type(value)
+    if kind is Operand:
         return value
     if value is None or value is False:
         return NONE if value is None else FALSE
-    is_number = isinstance(value, int) and value.bit_length() < 8 * sizeof(Py_ssize_t)
-    return new_operand(CONSTANT, value, None, value if is_number else 0)
+    if kind is int or kind is bool:
+        return new_operand(CONSTANT, value, None, value if value.bit_length() < 64 else 0)
+    if kind is list or (kind is tuple and not are_integers(value)):
+        return several(value, trace)
+    convert = converters.get(kind)
+    return new_operand(CONSTANT, value, None, 0) if convert is None else convert(trace, value)
 
 
 cdef object new_view(base, char* data, dtype, int rank, const Py_ssize_t* shape, const void* steps):
@@ -153,24 +174,25 @@ cdef struct Action:
 
 
 @cython.final
+@cython.no_gc
 cdef class Step:
     """A call of a kernel or of a Python function, unless two operands are equal."""
 
     cdef Action action
     cdef tuple kept
 
-    def __init__(self, function, arguments, Py_ssize_t target, unless=None):
-        cdef Operand operands = several(arguments), pair = unless and several(unless)
+    def __init__(self, function, arguments, Py_ssize_t target, trace, unless=None):
+        cdef Operand given = several(arguments, trace), pair = unless and several(unless, trace)
         cdef Action* action = &self.action
-        self.kept = function, operands, pair
-        action.function, action.arguments, action.target = <void*>function, &operands.source, target
+        self.kept = function, given, pair
+        action.function, action.arguments, action.target = <void*>function, &given.source, target
         if pair is not None:
             action.found = &(<Operand>pair.content[0]).source
             action.expected = &(<Operand>pair.content[1]).source
         if PyCapsule_CheckExact(function):
             assert len(arguments) <= MOST_ARGUMENTS
             action.entry = <Entry>PyCapsule_GetPointer(function, b"gradops.kernel")
-            for each in operands.content:
+            for each in given.content:
                 action.each[action.count] = &(<Operand>each).source
                 action.count += 1
 
@@ -206,10 +228,12 @@ cdef object run_kernel(const Action* action, void** slots, const Py_ssize_t* reg
 
 @cython.final
 cdef class Plan:
-    def __init__(self, bytes traced, bytes code, sizes, given, slots, list steps, result):
+    def __init__(self, trace, sizes, given, slots, list steps, result):
         """It takes so many sizes, and ``given`` slots of ``slots`` in all."""
         cdef Py_ssize_t i
-        self.traced, self.code, self.kept, self.result = traced, code, steps, as_operand(result)
+        cdef bytes traced, code
+        self.kept, self.result = steps, as_operand(result, trace)
+        self.traced, self.code = traced, code = trace.pack()
         self.size_count, self.given, self.slots, self.step_count = sizes, given, slots, len(steps)
         self.register_count = len(traced) // sizeof(void*)
         self.code_count = len(code) // sizeof(int)
