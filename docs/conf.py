@@ -1,5 +1,8 @@
 """Sphinx's settings. Nothing here needs the network."""
 
+import re
+from pathlib import Path
+
 from docutils import nodes
 
 import gradops
@@ -38,5 +41,19 @@ def run_sessions_as_doctests(app, doctree):
                 block["skipif"] = "len(gradops.devices()) == 1"
 
 
+def summarise_api(app, docname, source):
+    """So that a function is listed in one place alone: its own page."""
+    if docname != "api/index":
+        return
+    sections = []
+    for name in source[0].partition(":hidden:")[2].strip("`\n").split():
+        page = Path(app.srcdir, "api", f"{name}.md").read_text()
+        names = "".join(f"   {each}\n" for each in re.findall(r"auto\w+:: gradops\.(\w+)", page))
+        table = f"```{{eval-rst}}\n.. autosummary::\n   :nosignatures:\n\n{names}```"
+        sections.append(f"#{page.splitlines()[0]}\n\n{table}")
+    source[0] = re.sub("<!--.*-->", "\n\n".join(sections), source[0])
+
+
 def setup(app):
+    app.connect("source-read", summarise_api)
     app.connect("doctree-read", run_sessions_as_doctests)

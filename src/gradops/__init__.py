@@ -29,9 +29,10 @@ from gradops._ops.segment import (
     segment_sum,
     segment_sum_grad,
 )
-from gradops._ops.stack import stack, stack_grad, unstack, unstack_grad
+from gradops._ops.stack import stack, unstack_grad
 from gradops._ops.take import take_along_axis, take_along_axis_grad
 from gradops._ops.transfer import synchronize, to_device, to_host
+from gradops._ops.unstack import stack_grad, unstack
 from gradops._version import __version__ as __version__
 
 __all__ = [

@@ -382,3 +382,13 @@ def test_first_import_in_workers_forked_after_pytorch_ran_threads():
             print(*pool.map_async(last_sum, [1, 2, 3]).get(timeout=60), "gradops" in sys.modules)
     """
     assert output_of(code) == ["1", "2", "3", "False"]
+
+
+def test_take_along_axis_of_a_selection_compiles():
+    def taken(x, index):
+        return gt.take_along_axis(gt.masked_select(x, x > 0)[:, None], index[None], 1)
+
+    x, index = torch.tensor([1.0, -2.0, 3.0]), torch.zeros(4, dtype=torch.long)
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+        compiled = torch.compile(taken, fullgraph=True, dynamic=True, backend="aot_eager")
+        assert compiled(x, index).tolist() == [[1.0] * 4, [3.0] * 4]

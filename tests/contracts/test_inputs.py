@@ -1,6 +1,7 @@
 """Arguments as users hold them: any container, and NumPy integers where an integer is meant."""
 
 import array
+import enum
 import warnings
 
 import numpy as np
@@ -100,3 +101,8 @@ def test_lists_nested_deeper_than_numpys_iterators_go():
     with pytest.raises(IndexError, match="index_select"):
         gradops.index_select([1, 2], nested(2**70))
     assert gradops.index_add([1.0], nested(0), nested(0.5)).tolist() == [1.5]
+
+
+def test_a_member_of_an_enumeration_is_a_number():
+    level = enum.IntEnum("Level", ["LOW", "HIGH"])
+    assert gradops.index_select([5, 6, 7], level.HIGH) == 7

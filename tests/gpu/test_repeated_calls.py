@@ -140,3 +140,31 @@ def test_an_array_that_serves_as_several_outs_is_not_written_before_an_error(que
     with pytest.raises(IndexError):
         gradops.index_add_grad(x, gradops.to_device(np.arange(1, 6)), out=out)
     assert_same_bits(out.get(), X[2:4])
+
+
+def test_a_wrong_guess_of_a_count_is_not_freed_while_it_is_written(cl, queue):
+    other, pool = (
+        cl.CommandQueue(queue.context),
+        cl.tools.MemoryPool(cl.tools.ImmediateAllocator(queue)),
+    )
+    size = 1 << 20
+    x = cl.array.to_device(queue, np.ones(size, np.float32), allocator=pool)
+    every, half = (gradops.to_device(np.arange(size) < n) for n in (size, size // 2))
+    for _ in range(8):
+        for _ in range(3):
+            gradops.masked_select(x, every).finish()
+        kept = gradops.masked_select(x, half)
+        mine = cl.array.to_device(other, np.zeros(size, np.float32), allocator=pool)
+        kept.finish()
+        assert not mine.get().any()
+
+
+def test_checks_that_are_read_aside(queue, monkeypatch):
+    """As they are behind kernels that keep the device busy."""
+    monkeypatch.setattr("gradops._gpu.stream.BUSY_LANES", 0)
+    x, value = gradops.to_device(X), gradops.to_device(X[:2])
+    for count in (4, 4, 4, 9):
+        RESIDENT.check("masked_select", X, np.arange(X.size).reshape(X.shape) < count)
+    RESIDENT.check("index_add", X, np.array([5, 5]), X[:2])
+    with pytest.raises(IndexError, match="index 6"):
+        gradops.index_add(x, gradops.to_device([0, 6]), value)

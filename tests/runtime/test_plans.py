@@ -1,13 +1,14 @@
 """A plan serves every call that is like its own, gives the bits of a fresh one, and no more."""
 
+import itertools
 import operator
 import random
 import sys
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from gradops._ext.dispatch.dispatcher import HOST_PLANS
 from support import plans, shaped
 from support.arrays import assert_same_bits, cancelling, exact, lay_out
 from support.backends import arrays_in, map_arrays
@@ -100,14 +101,19 @@ def test_values_and_lengths_are_checked_on_every_call(planned):
 
 
 def test_the_cache_is_bounded(planned):
-    x, mask = exact(3), np.ones(3, bool)
-    for fill in range(4000):
-        assert gradops.masked_select(x, mask, size=4, fill_value=fill)[3] == fill
-        assert HOST_PLANS.weight <= 8 << 20
+    x, axes = exact((2,) * 12), list(itertools.combinations(range(12), 6))
+    calls = [(x.astype(dtype), each) for each in axes for dtype in ("f4", "f8", "i4", "i8")]
+    tracemalloc.start()
+    try:
+        for call in calls:
+            gradops.sum(*call)
+        assert tracemalloc.get_traced_memory()[0] < 10 << 20
+    finally:
+        tracemalloc.stop()
     planned.clear()
-    gradops.masked_select(x, mask, size=4, fill_value=3999)
+    gradops.sum(*calls[-1])
     assert not planned
-    gradops.masked_select(x, mask, size=4, fill_value=0)
+    gradops.sum(*calls[0])
     assert planned
 
 
@@ -115,8 +121,8 @@ def test_threads_plan_run_and_evict_at_once():
     def work(seed):
         for turn in range(300):
             x = cancelling(1 + (seed * 37 + turn) % 50)
-            got = gradops.masked_select(x, x > 0, size=60, fill_value=turn % 7)
-            want = np.full(60, turn % 7, x.dtype)
+            got = gradops.masked_select(x, x > 0, size=60, fill_value=turn % 3)
+            want = np.full(60, turn % 3, x.dtype)
             want[: (x > 0).sum()] = x[x > 0]
             assert_same_bits(got, want)
             if turn % 40 == seed:
@@ -147,3 +153,48 @@ def test_sizes_compute_as_python_does(function):
     numbers = [5, 0, 1, -1, -7, 3, 2**31, 2**62, -(2**63), 2**63 - 1, 2**64]
     for pair in [(a, b) for a in numbers for b in numbers]:
         assert compute((pair,), {}) == function(*pair), pair
+
+
+def test_mixed_sequences_of_any_length_share_a_few_plans(planned):
+    choose, x = random.Random(0).choice, exact((700, 4))
+    kinds = [None, x[:, 0], x[:, 1].copy(), x[:, 2].astype(">f4"), np.broadcast_to(x[0, 0], 700)]
+    kinds += [x[:, 3].astype(np.float64), list(range(700))]
+    for count in range(40, 140):
+        pieces = [*kinds, *(choose(kinds) for _ in range(count))]
+        want = np.array([np.zeros(700) if each is None else each for each in pieces], np.float32)
+        assert_same_bits(gradops.unstack_grad(pieces, dtype="float32"), want)
+    assert len(planned) <= 6, planned
+
+
+def test_every_pattern_of_broadcast_axes_keeps_its_plan(planned):
+    shapes = list(itertools.product((1, 2), repeat=7))
+    for _ in range(2):
+        planned.clear()
+        for shape in shapes:
+            x = exact(shape)
+            assert_same_bits(gradops.expand(x, (2,) * 7), np.broadcast_to(x, (2,) * 7).copy())
+    assert not planned
+
+
+def test_a_fill_value_needs_no_plan_of_its_own(planned):
+    for fill in (2, 2.5, np.float32(7), 9):
+        assert gradops.segment_max(exact(1), [0], 2, fill_value=fill)[1] == fill
+        assert gradops.masked_select(exact(1), [True], size=2, fill_value=fill)[1] == fill
+    assert len(planned) == 2
+    with pytest.raises(TypeError, match="fill_value"):
+        gradops.segment_max(exact(1), [0], 2, fill_value=1j)
+
+
+def test_a_result_has_nothing_of_the_dtype_of_an_earlier_call(backend):
+    mask = np.array([True, False, True])
+    for dtype in ("Q", "L", np.dtype("f4", metadata={"unit": "m"}), "f4"):
+        got = backend.run("masked_select", np.ones(3, dtype), mask)
+        assert (got.dtype.char, got.dtype.metadata) == (np.dtype(np.dtype(dtype).name).char, None)
+
+
+@pytest.mark.parametrize("out", [0.0, np.float64(0)], ids=repr)
+def test_a_scalar_is_no_out(out):
+    with pytest.raises(TypeError, match=r"sum: out is float"):
+        gradops.sum(np.ones(3), out=out)
+    with pytest.raises(TypeError, match=r"unstack: out\[0\] is float"):
+        gradops.unstack(np.ones(2), out=[out, out])

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 from gradops._core.roles import Role
-from gradops._core.sizes import fits
+from gradops._core.sizes import fits, peek
 from gradops._core.view import Buffer, Pieces, Value, View
 from gradops._ext.dispatch import signature as words
 from gradops._ext.dispatch.plan import slot
@@ -39,6 +39,8 @@ class _Decoder:
     def arrays(self, arrays: Any, memory: Value, given: Value, relation: int) -> Pieces | None:
         if not (word := next(self.words)):
             return None
+        if word < words.ALIKE:
+            return self.alike(arrays, memory, given, relation, words.ALIKE - word)
         places = range(word - 1 if word > 0 else 1)
         distinct = [self.array(arrays[i], memory[i], given[i], relation) for i in places]
         if word > 0:
@@ -46,6 +48,19 @@ class _Decoder:
         count = next(self.sizes)
         spacing = next(self.sizes) if word == words.EVENLY_SPACED else None
         return Pieces(distinct, count, memory, given, spacing)
+
+    def alike(self, arrays: Any, memory: Value, given: Value, relation: int, kinds: int) -> Pieces:
+        """The views only tell what kinds of entry there are."""
+        found = list(islice(self.words, kinds))
+        shape = tuple(islice(self.sizes, max(found) >> words.RANK_SHIFT & 255))
+        count, packed = next(self.sizes), words.CONTIGUOUS | words.ALIGNED
+        places = [peek(place) for place in islice(self.sizes, kinds)]
+        buffers = [Buffer(None, True, ~w & packed, flags=w, relation=relation) for w in found]
+        distinct = [
+            View(buffer, shape, arrays[i].dtype) if buffer.flags else None
+            for buffer, i in zip(buffers, places, strict=True)
+        ]
+        return Pieces(distinct, count, memory, given, places=places)
 
     def lengths(self, value: Any) -> Any:
         if type(value) is tuple:
@@ -67,7 +82,9 @@ def decode(
             if slots[given] is None and role.kind == words.ARRAYS:
                 role.read(op, None)
     for given, role in enumerate(roles, words.FIRST_ARGUMENT):
-        if role.kind > words.OUTS:
+        if role.kind == words.SCALAR and not slots[0] and not words.is_common(slots[given]):
+            arguments[role.name] = slot(given)
+        elif role.kind > words.OUTS:
             value = decoder.lengths(slots[given]) if role.kind == words.SIZES else slots[given]
             arguments[role.name] = (
                 value if value is role.parameter.default else role.read(op, value)

@@ -9,6 +9,7 @@ from gradops._core.view import DType, HostArray, Pieces, Shape, Value, View
 
 Operator: TypeAlias = Literal["sum", "product", "logsumexp"]
 Reduction: TypeAlias = Literal["sum", "mean", "max", "min"]
+Constant: TypeAlias = HostArray | View  # 0-d; only the host gets one that a step computes
 Check: TypeAlias = tuple[bool, Refusal]  # the last two arguments of ``resolve_index``
 
 
@@ -81,7 +82,7 @@ class Backend(Protocol):
     def commit(self, out: View) -> None:
         """Follows all the steps that write ``out``."""
 
-    def fill(self, dst: View, value: HostArray) -> None:
+    def fill(self, dst: View, value: Constant) -> None:
         """Set every element to the 0-d ``value``."""
 
     def copy(self, src: View, dst: View) -> None:
@@ -93,7 +94,7 @@ class Backend(Protocol):
     def split(self, src: View, pieces: Sequence[View] | Pieces) -> None:
         """``pieces[i] = src[:, i, :]``. A piece has any shape of ``outer * inner`` elements.
 
-        Uniform ``Pieces`` only go to the host.
+        ``Pieces`` whose tuple is packed only go to the host.
         """
 
     def join(self, pieces: Sequence[View | None] | Pieces, dst: View) -> None:
@@ -167,7 +168,7 @@ class Backend(Protocol):
         values: View,
         dst: View,
         reduction: Reduction,
-        fill: HostArray | None,
+        fill: Constant | None,
     ) -> None:
         """Reduce each ``values[:, j, :]`` into ``dst[:, positions[j], :]``, in order of ``j``.
 
@@ -199,7 +200,7 @@ class Backend(Protocol):
     def check_count(self, selection: Any, count: int, refusal: Refusal) -> None:
         """Refuses any other number of true positions in the broadcast mask."""
 
-    def compress(self, src: View, selection: Any, dst: View, padding: HostArray | None) -> None:
+    def compress(self, src: View, selection: Any, dst: View, padding: Constant | None) -> None:
         """Write the selected elements of ``src``, which broadcasts like the mask, to 1-D ``dst``.
 
         With a 0-d ``padding``, ``dst`` may have any length: the result is cut or padded to it.

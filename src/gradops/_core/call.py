@@ -10,9 +10,10 @@ from gradops._core import context, dtypes, inputs, overlap, pages
 from gradops._core.backend import Backend, Submission
 from gradops._core.checks import check_addressable, check_same_shape
 from gradops._core.plan import SUBMISSION, Plan
-from gradops._core.roles import Scalar
+from gradops._core.roles import Scalar, read_scalar
 from gradops._core.view import Buffer, DType, HostArray, Pieces, Shape, Value, View
 from gradops._ext.dispatch import signature as words
+from gradops._ext.dispatch.plan import Operand
 
 
 class Result(NamedTuple):
@@ -47,6 +48,19 @@ def holds_python_integers(array: View) -> bool:
 
 def zero(dtype: DType) -> HostArray:
     return np.zeros((), dtype)
+
+
+def _cast_scalar(op: str, name: str, value: Any, dtype: DType) -> HostArray:
+    value = read_scalar(op, name, value)
+    if type(value) is int:
+        return (
+            inputs.cast_by_value(op, name, value, np.asarray(value), dtype)
+            if value
+            else zero(dtype)
+        )
+    array = np.frombuffer(value.data, value.dtype) if type(value) is Scalar else np.asarray(value)
+    dtypes.check_cast(op, name, array.dtype, dtype)
+    return dtypes.cast(array.reshape(()), dtype)
 
 
 class Call:
@@ -112,16 +126,11 @@ class Call:
             raise TypeError(f"{self.op}: {name} has dtype {array.dtype}, expected an integer dtype")
         return array
 
-    def scalar(self, name: str, value: Any, dtype: DType) -> HostArray:
-        """One value, cast to ``dtype``."""
-        if type(value) is int and not value:
-            return zero(dtype)
-        if type(value) is int:
-            return inputs.cast_by_value(self.op, name, value, np.asarray(value), dtype)
-        is_packed = type(value) is Scalar
-        array = np.frombuffer(value.data, value.dtype) if is_packed else np.asarray(value)
-        dtypes.check_cast(self.op, name, array.dtype, dtype)
-        return dtypes.cast(array.reshape(()), dtype)
+    def scalar(self, name: str, value: Any, dtype: DType) -> HostArray | View:
+        """One value, cast to ``dtype``. On the host, it may be left to a step."""
+        if type(value) is Operand:
+            return self.computed((), dtype, _cast_scalar, self.op, name, value, dtype)
+        return _cast_scalar(self.op, name, value, dtype)
 
     def computed(self, shape: Shape, dtype: DType, function: Any, *arguments: Value) -> View:
         """The packed NumPy array that a Python function will return."""

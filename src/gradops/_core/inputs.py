@@ -64,8 +64,7 @@ def _convert(op: str, name: str, value: Any) -> HostArray:
 
 def _is_read_as_sequence(value: Any) -> bool:
     """By NumPy, which asks for no more than two methods, but prefers memory that it can read."""
-    kind = type(value)
-    if not (hasattr(kind, "__len__") and hasattr(kind, "__getitem__")):
+    if not (hasattr(value, "__len__") and hasattr(value, "__getitem__")):
         return False
     if isinstance(value, str | range | Mapping) or hasattr(value, "__array_interface__"):
         return False

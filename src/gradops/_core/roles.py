@@ -21,7 +21,7 @@ class Scalar(NamedTuple):
     data: bytes
 
 
-def _read_scalar(op: str, name: str, value: Any) -> Any:
+def read_scalar(op: str, name: str, value: Any) -> Any:
     if type(value) in (Scalar, bool, float):
         return value
     if isinstance(value, int):
@@ -59,7 +59,7 @@ _FORMS: dict[str, tuple[int, Callable[[str, str, Any], Any]]] = {
     "flag": (words.OPTION, lambda op, name, value: bool(value)),
     "flags": (words.OPTION, _read_flags),
     "dtype": (words.OPTION, dtypes.check_dtype),
-    "scalar": (words.OPTION, _read_scalar),
+    "scalar": (words.SCALAR, read_scalar),
 }
 _BY_ANNOTATION: dict[Any, str] = {
     ArrayLike: "array",

@@ -27,6 +27,12 @@ def fits(number: int) -> bool:
     return -sys.maxsize - 1 <= number <= sys.maxsize
 
 
+def peek(size: Any) -> int:
+    """Its value in this call, with no guard: the plan must not depend on it."""
+    value: int = size.trace.registers[size.register]
+    return value
+
+
 class Trace:
     """The registers of one call, and the instructions that derive them from its sizes."""
 

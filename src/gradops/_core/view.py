@@ -1,6 +1,7 @@
 """An array while a call is planned: its layout, and where a step will find its memory."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -130,15 +131,17 @@ class View:
 
 @dataclass(slots=True)
 class Pieces:
-    """A sequence of arrays. If they are uniform, one stands for all, so any count shares a plan."""
+    """A sequence of arrays. On the host a few may stand for all, so any count shares a plan."""
 
     distinct: list[View | None]
     count: int
-    memory: Value = None  # the tuple of them, if they are uniform
+    memory: Value = None  # the tuple of them, if ``distinct`` are not all
     given: Value = None
     spacing: int | None = None  # the bytes from each to the next, if that never varies
+    places: Sequence[int] = ()  # of the ``distinct`` ones in this call, for messages
 
     def entries(self) -> list[View | None]:
+        """Of an ``out``."""
         if self.memory is None or (like := self.distinct[0]) is None:
             return self.distinct
         own = like.buffer

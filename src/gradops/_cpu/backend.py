@@ -10,7 +10,7 @@ from typing import NamedTuple, get_args
 import numpy as np
 
 from gradops._core import dtypes, layout
-from gradops._core.backend import Check, Gradients, Recurrence, Reduction, Scan
+from gradops._core.backend import Check, Constant, Gradients, Recurrence, Reduction, Scan
 from gradops._core.chunked_grad import Window, cut_into_windows, spare_bytes
 from gradops._core.layout import Axis
 from gradops._core.plan import Plan, Refusal
@@ -62,8 +62,8 @@ def _along(axes: Sequence[Axis], *arrays: View) -> list[View]:
     return [each.restride(shape, own) for each, own in zip(arrays, strides, strict=False)]
 
 
-def _constant(value: HostArray) -> View:
-    return View(Buffer(value, True), (), value.dtype)
+def _constant(value: Constant) -> View:
+    return value if isinstance(value, View) else View(Buffer(value, True), (), value.dtype)
 
 
 def _streams(dst: View, src: View | None = None) -> bool:
@@ -135,7 +135,7 @@ class CpuBackend:
     def store(self, src: View, out: View) -> None:
         self.copy(src, out)
 
-    def fill(self, dst: View, value: HostArray) -> None:
+    def fill(self, dst: View, value: Constant) -> None:
         self.copy(_constant(value), dst)
 
     def divide(self, src: View, dst: View, divisor: int) -> None:
@@ -288,7 +288,7 @@ class CpuBackend:
         values: View,
         dst: View,
         reduction: Reduction,
-        fill: HostArray | None,
+        fill: Constant | None,
     ) -> None:
         if positions.ndim == 3:
             positions, dst, values = self._by_slab(positions, dst, values)
@@ -342,7 +342,7 @@ class CpuBackend:
         self._run(*refusal, selection.count, unless=(selection.count, count))
 
     def compress(
-        self, src: View, selection: CountedMask, dst: View, padding: HostArray | None
+        self, src: View, selection: CountedMask, dst: View, padding: Constant | None
     ) -> None:
         self._run(at_level("mask.compress").MOVE, *selection.beside(src), dst, False, _streams(dst))
         if padding is not None:
@@ -351,7 +351,9 @@ class CpuBackend:
 
     def compress_all(self, src: View, selection: CountedMask) -> Value:
         kernel = at_level("mask.compress").COMPRESS_ALL
-        return self._run(kernel, *selection.beside(src), selection.count, src.dtype, STREAM_BYTES)
+        return self._run(
+            kernel, *selection.beside(src), selection.count, dtypes.NATIVE[src.dtype], STREAM_BYTES
+        )
 
     def spread(self, values: View, selection: CountedMask, dst: View) -> None:
         if dst.shape != selection.shape:

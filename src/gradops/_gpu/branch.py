@@ -42,9 +42,11 @@ class Branch:
         """Reads the value, an int64. Once one has recurred, its plan is tried without waiting, so
         that must be harmless for any other."""
         expected, plan, has_recurred = self._last
-        if not has_recurred:
-            runtime.read(on, start, found := np.empty((), np.int64))
-            return self.take(runtime, found.tobytes(), *buffers)
-        collect = runtime.read_later(on, start, len(expected), aside)
-        result = plan(runtime, *buffers)
-        return result if (value := collect()) == expected else self.take(runtime, value, *buffers)
+        if has_recurred:
+            collect = runtime.read_later(on, start, len(expected), aside)
+            result = plan(runtime, *buffers)
+            if collect() == expected:
+                return result
+        # This also waits for a wrong guess, before its memory goes back to the caller's allocator.
+        runtime.read(on, start, found := np.empty((), np.int64))
+        return self.take(runtime, found.tobytes(), *buffers)

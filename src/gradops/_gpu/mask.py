@@ -194,7 +194,7 @@ def compress_all(stream: Stream, src: View, selection: Selection) -> Value:
     layout, count, arrays = selection.layout, selection.count, (src, selection.mask, selection.ends)
 
     def rest(stream: Any, length: int, src: View, *tables: View) -> Value:
-        dst = stream.scratch((length,), src.dtype, is_result=True)
+        dst = stream.scratch((length,), dtypes.NATIVE[src.dtype], is_result=True)
         if length:
             own = layout._replace(limits=stream.limits)
             _compress(stream, own, bytes(src.dtype.itemsize), src, dst, *tables)

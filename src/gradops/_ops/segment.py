@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from gradops._core import dtypes
@@ -11,7 +12,7 @@ from gradops._core.checks import check_axis, check_rank, check_same_shape
 from gradops._core.derivatives import Arguments, last, linear, through
 from gradops._core.layout import splice
 from gradops._core.operation import operation
-from gradops._core.view import View
+from gradops._core.view import HostArray, View
 from gradops._ops.indexing import (
     Indexing,
     gather,
@@ -42,6 +43,10 @@ def _count_segments(saved: Arguments) -> Arguments:
     return {"num_segments": saved["out_grad_shape"][saved["axis"]]}
 
 
+def _is_zero(fill: HostArray | View) -> bool:
+    return isinstance(fill, np.ndarray) and not any(fill.tobytes())
+
+
 def _read_segments(call: Call, x: View, index: Any, axis: int) -> Indexing:
     indexing = Indexing(call, index, call.declared().shape, axis, wrap=False)
     check_same_shape(call.op, "index", indexing.index.shape, (x.shape[axis],))
@@ -54,9 +59,7 @@ def _reduce(
     array = call.reals("x", x)
     indexing, dtype = _read_segments(call, array, index, axis), dtypes.NATIVE[array.dtype]
     fill = call.scalar("fill_value", fill_value, dtype)
-    is_few = (
-        array.size and not any(fill.tobytes()) and leaves_pages_untouched(call, indexing, dtype)
-    )
+    is_few = array.size and _is_zero(fill) and leaves_pages_untouched(call, indexing, dtype)
     dst = call.zeros(call.declared().shape, dtype) if is_few else call.result(out)
     positions, target = indexing.positions(), dst.reshape(indexing.folded)
     if positions and array.size:

@@ -15,12 +15,17 @@ from gradops._core.checks import (
 from gradops._core.derivatives import linear
 from gradops._core.layout import permute
 from gradops._core.operation import operation
+from gradops._core.sizes import Size
 from gradops._core.view import Shape, View
 from gradops._ops.indexing import Indexing, gather, scatter_into_zeros
 
 
 def _taken_shape(shape: Shape, index: Shape, axis: int) -> Shape:
-    return tuple([index[k] if k == axis or n == 1 else n for k, n in enumerate(shape)])
+    """A length that a framework keeps symbolic is not 1, and may not be compared."""
+    axes = enumerate(zip(shape, index, strict=False))
+    return tuple(
+        [n if k != axis and isinstance(i, int | Size) and i == 1 else i for k, (n, i) in axes]
+    )
 
 
 def _taken(a: Any) -> Result:

@@ -14,6 +14,7 @@ from gradops._ext.dispatch.plan cimport Plan
 from gradops._ext.dispatch.signature cimport FIRST_ARGUMENT, Parameters, Signature, reserve
 
 import itertools
+from collections import deque
 
 
 cdef extern from "common/threads.h":
@@ -35,28 +36,37 @@ cdef Signature spare = None  # that of the last call, whose memory the next one 
 
 @cython.final
 cdef class PlanCache:
-    """The oldest key makes room for a new one."""
+    """The oldest plans make room for a new one."""
 
     cdef dict variants
+    cdef object order
     cdef readonly Py_ssize_t weight
 
     def __init__(self):
-        self.variants = {}
+        self.clear()
 
     def clear(self):
-        self.weight, self.variants = 0, {}
+        self.weight, self.variants, self.order = 0, {}, deque()
 
-    cdef int add(self, key, Plan plan) except -1:
-        cdef list evicted = [], plans = self.variants.setdefault(key, [])
+    cdef int add(self, key, Plan plan, Py_ssize_t key_words) except -1:
+        plan.weight += key_words * sizeof(void*)
+        if plan.weight > MOST_BYTES // 2:
+            return 0
+        cdef list plans, evicted = []  # to free one may run Python code
+        entry, plans = (key, plan), self.variants.setdefault(key, [])
+        self.order.append(entry)
         plans.insert(0, plan)
         self.weight += plan.weight
-        if len(plans) > MOST_VARIANTS:
-            evicted.append(plans.pop())
-            self.weight -= (<Plan>evicted[0]).weight
-        while self.weight > MOST_BYTES and len(self.variants) > 1:
-            for plan in self.variants.pop(next(iter(self.variants))):
-                evicted.append(plan)  # to free one may run Python code
-                self.weight -= plan.weight
+        del plans[MOST_VARIANTS:]  # their weight counts until they are the oldest
+        while self.weight > MOST_BYTES:
+            key, plan = entry = self.order.popleft()
+            evicted.append(entry)
+            self.weight -= plan.weight
+            plans = self.variants.get(key)
+            if plans and plan in plans:
+                plans.remove(plan)
+            if not plans:
+                self.variants.pop(key, None)
         return 0
 
 
@@ -117,7 +127,7 @@ cdef class Dispatcher:
             signature.slots.count = FIRST_ARGUMENT + 2 * self.parameters.count
             reserve(&signature.slots, signature.slots.count)
             self.bind(<void**>signature.slots.data + FIRST_ARGUMENT, arguments, options)
-            signature.describe()
+            signature.describe_arrays(True)
             if signature.has_device:
                 adopt = self.adopters[type(signature.on_device[0])]
                 submission = adopt(self.op, signature.on_device)
@@ -127,6 +137,9 @@ cdef class Dispatcher:
                 if chosen is self.host:
                     return self.run(host_plans, signature, None, None)
                 submission = chosen._submit(self.op, device is not None)
+            if signature.has_summary:
+                signature.on_device = []
+                signature.describe_arrays(False)
             submission.begin()
             try:
                 result = self.run(submission.plans, signature, submission, submission.buffers)
@@ -142,7 +155,8 @@ cdef class Dispatcher:
         finally:
             restore_float_mode(mode)
             signature.clear()
-            spare = signature if signature.sizes.room <= MOST_SPARE_WORDS else None
+            room = signature.words.room + signature.sizes.room + signature.slots.room
+            spare = signature if room <= MOST_SPARE_WORDS else None
 
     cdef object run(self, PlanCache cache, Signature signature, submission, buffers):
         cdef const Py_ssize_t* registers = NULL
@@ -150,6 +164,7 @@ cdef class Dispatcher:
         cdef Plan plan
         cdef void** slots = <void**>signature.slots.data
         slots[0], slots[1] = <void*>submission, <void*>buffers
+        signature.describe_options(submission is None)
         signature.relate_to_out(submission)
         key = signature.key(self.number, submission)
         cdef list plans = cache.variants.get(key)
@@ -167,6 +182,6 @@ cdef class Dispatcher:
             sizes = [signature.sizes.data[i] for i in range(signature.sizes.count)]
             plan = self.make_plan(given, words, sizes)
             registers = plan.registers
-            cache.add(key, plan)
+            cache.add(key, plan, len(words) + len(sizes))
         reserve(&signature.slots, plan.slots)
         return plan.run(<void**>signature.slots.data, registers)

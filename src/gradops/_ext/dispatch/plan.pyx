@@ -41,7 +41,7 @@ cdef enum:
     CONSTANT, SLOT, ENTRY, NUMBER, VIEW, SEVERAL  # the sorts of operand
     MOST_ARGUMENTS = 16  # of a kernel
     MOST_SLOTS = 64  # of a plan that is called from Python
-    STEP_BYTES = 1024  # about what a step keeps alive
+    STEP_BYTES = 768, OPERAND_BYTES = 128  # about what each keeps alive
 
 _import_array()
 
@@ -60,6 +60,7 @@ cdef class Operand:
     """Where a step finds one of its arguments."""
 
     cdef Source source
+    cdef Py_ssize_t count  # of the operands that it keeps alive
     cdef object content, owner
 
     def __getitem__(self, Py_ssize_t entry):
@@ -68,7 +69,7 @@ cdef class Operand:
 
 cdef Operand new_operand(int sort, content, Operand owner, Py_ssize_t place):
     cdef Operand self = Operand.__new__(Operand)
-    self.content, self.owner = content, owner
+    self.content, self.owner, self.count = content, owner, 1 if owner is None else 1 + owner.count
     self.source.sort, self.source.content, self.source.place = sort, <void*>content, place
     self.source.owner = NULL if owner is None else &owner.source
     return self
@@ -102,7 +103,10 @@ cpdef tuple operands(values, trace):
 
 
 cdef Operand several(values, trace):
-    return new_operand(SEVERAL, operands(values, trace), None, len(values))
+    cdef Operand self = new_operand(SEVERAL, operands(values, trace), None, len(values))
+    for each in <tuple>self.content:
+        self.count += (<Operand>each).count
+    return self
 
 
 cdef bint are_integers(tuple values) noexcept:
@@ -240,9 +244,11 @@ cdef class Plan:
         self.registers, self.instructions = <Py_ssize_t*><char*>traced, <int*><char*>code
         self.order = PyBytes_FromStringAndSize(NULL, self.step_count * sizeof(void*))
         self.steps = <void**><char*>self.order
+        self.weight = len(traced) + len(code) + STEP_BYTES * (1 + len(steps))
+        self.weight += OPERAND_BYTES * (<Operand>self.result).count
         for i in range(self.step_count):
             self.steps[i] = &(<Step?>steps[i]).action
-        self.weight = 4 * len(traced) + len(code) + STEP_BYTES * (1 + len(steps))
+            self.weight += OPERAND_BYTES * (<Operand>(<Step>steps[i]).kept[1]).count
 
     def __call__(self, *arguments):
         """For a short plan of fixed sizes."""

@@ -20,14 +20,18 @@ cdef class Signature:
     cdef const Parameters* parameters
     cdef Words words, sizes, kept, slots  # the slots borrow from the caller, or from ``kept``
     cdef list objects, on_device  # ``objects`` are what else plans depend on
-    cdef bint has_objects, has_device
+    cdef bint has_objects, has_device, has_summary
+    cdef size_t pattern
 
-    cdef int describe(self) except -1
+    cdef int describe_arrays(self, bint sums_up) except -1
+    cdef int describe_options(self, bint on_host) except -1
     cdef int relate_to_out(self, submission) except -1
     cdef object key(self, Py_ssize_t operation, submission)
     cdef int clear(self) except -1
     cdef void* keep(self, value) except NULL
     cdef int add_object(self, value) except -1
     cdef void* add_array(self, void* given, Py_ssize_t parameter, Py_ssize_t entry) except NULL
-    cdef tuple add_arrays(self, tuple values, Py_ssize_t parameter, bint are_out)
+    cdef tuple add_arrays(self, tuple values, Py_ssize_t parameter)
+    cdef int sum_up_pieces(self, void* arrays, Py_ssize_t head, Py_ssize_t first) except -1
+    cdef int sum_up_outs(self, void* arrays, Py_ssize_t head, Py_ssize_t first) except -1
     cdef bint add_option(self, value, bint are_sizes) except -1

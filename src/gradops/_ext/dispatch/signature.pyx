@@ -12,9 +12,11 @@ from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from cpython.ref cimport Py_DECREF, Py_INCREF
 from cpython.tuple cimport PyTuple_GetItem, PyTuple_New, PyTuple_SetItem
+from libc.math cimport isfinite
+from libc.stdlib cimport llabs
 from libc.string cimport memcmp, memcpy
 
-from gradops._ext.common.array cimport PyArrayObject, address
+from gradops._ext.common.array cimport PyArrayObject, address, product
 from gradops._ext.common.cache cimport new_array
 
 import numpy as np
@@ -32,6 +34,7 @@ cdef extern from "numpy/arrayobject.h":
     bint PyArray_DescrCheck(object)
     bint is_numpy_scalar "PyArray_CheckAnyScalarExact"(object)
     object PyArray_FROM_O(object)
+    object PyArray_NewCopy(PyArrayObject*, int order)
     int PyArray_NDIM(PyArrayObject*)
     int PyArray_FLAGS(PyArrayObject*)
     Py_ssize_t* PyArray_DIMS(PyArrayObject*)
@@ -44,19 +47,23 @@ cdef extern from "numpy/arrayobject.h":
 
 cpdef enum:
     # The kinds of parameter.
-    ARRAY, ARRAYS, OUT, OUTS, SIZES, OPTION
+    ARRAY, ARRAYS, OUT, OUTS, SIZES, OPTION, SCALAR
     # The word of an array is 0 for ``None``. Otherwise it has these flags, and its rank.
     ON_HOST = 1, ON_DEVICE = 2, CONTIGUOUS = 4, ALIGNED = 8, WRITEABLE = 16
     LITERAL = 32, INTEGERS = 64  # it came as Python numbers; they are all integers
     RANK_SHIFT = 8
-    # The word of a sequence is 0 for ``None``, or its length plus 1, or one of these. The entries
-    # then have one layout, which is given once, and may lie the same number of bytes apart.
+    # The word of a sequence is 0 for ``None``, or its length plus 1, unless it is summed up. Outs
+    # may have one layout, which is then given once, and may lie the same number of bytes apart.
     UNIFORM = -1, EVENLY_SPACED = -2
+    # Inputs may have one shape. This, less the number of their distinct words, then precedes those.
+    # The sizes are the shape, the length, and the place of an entry for each word.
+    ALIKE = -2
     # The last word has two bits for each parameter. For ``out``, they tell if its entries meet.
     APART = 0, SAME_BYTES = 1, MEETS = 2
 
 cdef enum:
-    NOTHING, INTEGER, SIZE, TRUTH, REAL, TUPLE, OBJECT  # what an option is
+    NOTHING, INTEGER, SIZE, TRUTH, REAL, TUPLE, OBJECT, LATE  # what an option is
+    LITTLE_BYTES = 4096
     FEW_OUTS = 32  # to compare in pairs
 
 ADOPTERS = {}  # for each type of device array that has been met, what makes its ``Submission``
@@ -91,6 +98,26 @@ cdef inline int append(Words* self, Py_ssize_t word) except -1:
 
 cdef object read(const Parameters* parameters, Py_ssize_t i, value):
     return (<tuple>parameters.roles)[i].read(<object>parameters.op, value)
+
+
+cpdef bint is_common(scalar):
+    """Whether it is worth a plan of its own. On the host, a step reads any other."""
+    if type(scalar) is float:
+        return scalar == 0 or not isfinite(scalar)
+    return type(scalar) is int and -1 <= scalar <= 1
+
+
+cdef bint has_shape_of(PyArrayObject* array, PyArrayObject* like) noexcept:
+    cdef Py_ssize_t k, rank = PyArray_NDIM(like)
+    cdef bint is_same = PyArray_NDIM(array) == rank
+    for k in range(rank * is_same):
+        is_same &= PyArray_DIMS(array)[k] == PyArray_DIMS(like)[k]
+    return is_same
+
+
+cdef bint is_little(PyArrayObject* array) noexcept:
+    cdef Py_ssize_t size = product(PyArray_DIMS(array), 0, PyArray_NDIM(array))
+    return size * PyArray_ITEMSIZE(array) <= LITTLE_BYTES
 
 
 cdef struct Span:
@@ -148,7 +175,7 @@ cdef class Signature:
             Py_DECREF(<object><void*>self.kept.data[self.kept.count])
         if self.has_objects or self.has_device:
             self.objects, self.on_device = [], []
-        self.words.count = self.sizes.count = self.has_objects = self.has_device = 0
+        self.has_objects = self.has_device = False
         return 0
 
     cdef void* keep(self, value) except NULL:
@@ -156,11 +183,12 @@ cdef class Signature:
         Py_INCREF(value)
         return <void*>value
 
-    cdef int describe(self) except -1:
-        """Fills the slots of the arrays, and leaves each option in a form that cannot change."""
+    cdef int describe_arrays(self, bint sums_up) except -1:
+        """Fills their slots. Only a plan for the host can take a sequence that it ``sums_up``."""
         cdef const char* kind = self.parameters.kinds
-        cdef Py_ssize_t i, words, sizes, count = self.parameters.count
+        cdef Py_ssize_t i, head, first, count = self.parameters.count
         cdef void** given = <void**>self.slots.data + FIRST_ARGUMENT
+        self.words.count = self.sizes.count = self.pattern = self.has_summary = 0
         for i in range(count):
             given[count + i] = <void*>None
             if kind[i] <= OUTS and given[i] == <void*>None:
@@ -168,34 +196,47 @@ cdef class Signature:
             elif kind[i] == ARRAY or kind[i] == OUT:
                 given[count + i] = self.add_array(given[i], i, -1)
             elif kind[i] <= OUTS:
-                value = <object>given[i]
+                value, head, first = <object>given[i], self.words.count, self.sizes.count
                 if type(value) is not tuple and type(value) is not list:
                     value = read(self.parameters, i, value)
                 given[i] = self.keep(tuple(value))
-                given[count + i] = self.keep(self.add_arrays(<tuple>given[i], i, kind[i] == OUTS))
-        for i in range(count):
-            if kind[i] > OUTS:
-                words, sizes = self.words.count, self.sizes.count
-                if PyList_CheckExact(<object>given[i]):
-                    given[i] = self.keep(tuple(<list>given[i]))
+                given[count + i] = self.keep(self.add_arrays(<tuple>given[i], i))
+                if sums_up and kind[i] == OUTS:
+                    self.sum_up_outs(given[count + i], head, first)
+                elif sums_up:
+                    self.sum_up_pieces(given[count + i], head, first)
+        return 0
+
+    cdef int describe_options(self, bint on_host) except -1:
+        """Leaves each in a form that cannot change."""
+        cdef const char* kind = self.parameters.kinds
+        cdef Py_ssize_t i, words, sizes
+        cdef void** given = <void**>self.slots.data + FIRST_ARGUMENT
+        for i in range(self.parameters.count):
+            if kind[i] == SCALAR and on_host and not is_common(<object>given[i]):
+                append(&self.words, LATE)
+            elif kind[i] > OUTS:
+                value, words, sizes = <object>given[i], self.words.count, self.sizes.count
+                if PyList_CheckExact(value):
+                    given[i] = self.keep(tuple(<list>value))
                 if not self.add_option(<object>given[i], kind[i] == SIZES):
                     self.words.count, self.sizes.count = words, sizes
-                    given[i] = self.keep(read(self.parameters, i, <object>given[i]))
+                    given[i] = self.keep(read(self.parameters, i, value))
                     if not self.add_option(<object>given[i], kind[i] == SIZES):
                         self.add_object(<object>given[i])
         return 0
 
     cdef void* add_array(self, void* given, Py_ssize_t parameter, Py_ssize_t entry) except NULL:
-        cdef Py_ssize_t word = 0
+        cdef Py_ssize_t j, k, word = 0
         if not PyArray_CheckExact(<object>given):
             value = <object>given
             if value is None:
                 append(&self.words, 0)
                 return given
-            if type(value) is float:
+            if type(value) is float and self.parameters.kinds[parameter] < OUT:
                 word, value = LITERAL, new_array(0, NULL, FLOAT64)
                 (<double*>address(value))[0] = <object>given
-            elif is_numpy_scalar(value):
+            elif is_numpy_scalar(value) and self.parameters.kinds[parameter] < OUT:
                 word, value = LITERAL if isinstance(value, float) else 0, PyArray_FROM_O(value)
             elif type(value) in adopters:
                 word = ON_DEVICE
@@ -217,38 +258,80 @@ cdef class Signature:
         word |= (WRITEABLE if flags & NPY_ARRAY_WRITEABLE else 0)
         append(&self.words, word | (CONTIGUOUS if flags & NPY_ARRAY_C_CONTIGUOUS else 0))
         extend(&self.sizes, PyArray_DIMS(array), rank)
+        cdef const Py_ssize_t* strides = PyArray_STRIDES(array)
         if not flags & NPY_ARRAY_C_CONTIGUOUS:
-            extend(&self.sizes, PyArray_STRIDES(array), rank)
+            extend(&self.sizes, strides, rank)
+            for j in range(rank):
+                for k in range(j):
+                    self.pattern = 3 * self.pattern + (llabs(strides[j]) > llabs(strides[k]))
         return given
 
-    cdef tuple add_arrays(self, tuple values, Py_ssize_t parameter, bint are_out):
-        cdef Py_ssize_t i, count = len(values), head = self.words.count, first = self.sizes.count
-        append(&self.words, count + 1)
+    cdef tuple add_arrays(self, tuple values, Py_ssize_t parameter):
+        cdef Py_ssize_t i, count = len(values)
         cdef tuple arrays = PyTuple_New(count)
+        append(&self.words, count + 1)
         for i in range(count):
             array = <object>self.add_array(PyTuple_GetItem(values, i), parameter, i)
             Py_INCREF(array)
             PyTuple_SetItem(arrays, i, array)
+        return arrays
+
+    cdef int sum_up_pieces(self, void* arrays, Py_ssize_t head, Py_ssize_t first) except -1:
+        """Rewrites their words from ``head`` and their sizes from ``first``, if they are ``ALIKE``.
+
+        Small ones are packed here, in less time than a step would take.
+        """
+        cdef Py_ssize_t i, k, word, kinds = 0, count = self.words.data[head] - 1
+        cdef Py_ssize_t* words = self.words.data + head + 1
+        cdef PyArrayObject* like = NULL
+        cdef PyArrayObject* array
+        for i in range(count):
+            array = <PyArrayObject*>PyTuple_GetItem(<object>arrays, i)
+            like = array if words[i] and like == NULL else like
+            if words[i] and not (words[i] & ON_HOST and has_shape_of(array, like)):
+                return 0
+        if like == NULL:
+            return 0
+        self.sizes.count, self.pattern, self.has_summary = first, 0, True
+        extend(&self.sizes, PyArray_DIMS(like), PyArray_NDIM(like))
+        append(&self.sizes, count)
+        for i in range(count):
+            word = words[i] & ~<Py_ssize_t>WRITEABLE
+            array = <PyArrayObject*>PyTuple_GetItem(<object>arrays, i)
+            if word and not word & CONTIGUOUS and is_little(array):
+                packed, word = PyArray_NewCopy(array, 0), word | CONTIGUOUS | ALIGNED
+                Py_INCREF(packed)
+                PyTuple_SetItem(<object>arrays, i, packed)
+            k = 0
+            while k < kinds and words[k] != word:
+                k += 1
+            if k == kinds:
+                words[k], kinds = word, kinds + 1
+                append(&self.sizes, i)
+        self.words.data[head], self.words.count = ALIKE - kinds, head + 1 + kinds
+        return 0
+
+    cdef int sum_up_outs(self, void* arrays, Py_ssize_t head, Py_ssize_t first) except -1:
+        """Likewise, if they are ``UNIFORM``."""
         cdef const Py_ssize_t* words = self.words.data + head + 1
+        cdef Py_ssize_t i, count = self.words.data[head] - 1
         if count < 2 or not words[0] & ON_HOST:
-            return arrays
+            return 0
         cdef const Py_ssize_t* sizes = self.sizes.data + first
         cdef Py_ssize_t each = (self.sizes.count - first) // count
         if memcmp(words, words + 1, (count - 1) * sizeof(Py_ssize_t)) or (
             each and memcmp(sizes, sizes + each, (count - 1) * each * sizeof(Py_ssize_t))
         ):
-            return arrays
+            return 0
         self.words.count, self.sizes.count, self.words.data[head] = head + 2, first + each, UNIFORM
+        self.pattern, self.has_summary, outs = 0, True, <tuple>arrays
         append(&self.sizes, count)
-        if not are_out:
-            return arrays
-        cdef Py_ssize_t spacing = address(arrays[1]) - address(arrays[0])
+        cdef Py_ssize_t spacing = address(outs[1]) - address(outs[0])
         for i in range(2, count):
-            if address(arrays[i]) - address(arrays[i - 1]) != spacing:
-                return arrays
+            if address(outs[i]) - address(outs[i - 1]) != spacing:
+                return 0
         self.words.data[head] = EVENLY_SPACED
-        append(&self.sizes, spacing)
-        return arrays
+        return append(&self.sizes, spacing)
 
     cdef bint add_option(self, value, bint are_sizes) except -1:
         """Whether it is of a plain type. Values that are merely equal get different words."""
@@ -309,8 +392,12 @@ cdef class Signature:
         return append(&self.words, word)
 
     cdef object key(self, Py_ssize_t operation, submission):
-        """A plan for a device holds for its own sizes alone."""
-        cdef Py_ssize_t count = self.words.count
+        """A plan for a device holds for its own sizes alone. On the host, the order of strides and
+        the lengths of 0 and 1 would fail most guards, so a hash of those keeps plans apart."""
+        cdef Py_ssize_t i, count = self.words.count
+        for i in range(self.sizes.count):
+            self.pattern = 3 * self.pattern + min(<size_t>self.sizes.data[i], <size_t>2)
+        append(&self.words, self.pattern)
         append(&self.words, operation)
         if submission is not None:
             extend(&self.words, self.sizes.data, self.sizes.count)
