@@ -386,7 +386,8 @@ def test_first_import_in_workers_forked_after_pytorch_ran_threads():
 
 def test_take_along_axis_of_a_selection_compiles():
     def taken(x, index):
-        return gt.take_along_axis(gt.masked_select(x, x > 0)[:, None], index[None], 1)
+        selected = gradops.torch.masked_select(x, x > 0)
+        return gradops.torch.take_along_axis(selected[:, None], index[None], 1)
 
     x, index = torch.tensor([1.0, -2.0, 3.0]), torch.zeros(4, dtype=torch.long)
     with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
