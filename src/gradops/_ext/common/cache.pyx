@@ -46,7 +46,6 @@ cdef extern from "common/pages.h" nogil:
 
 cdef enum:
     SMALLEST = 128 << 10  # below this, malloc reuses memory well by itself
-    LITTLE = 16 << 10
     HUGE_PAGE = 2 << 20
     HEADER = 64  # holds a block's size, and leaves its data on a cache line
     SLOTS = 512
@@ -169,7 +168,12 @@ cdef object new_array(int rank, const Py_ssize_t* shape, dtype):
 
 cdef object new_bytes(Py_ssize_t size):
     """Scratch. A little of it is had far sooner than a NumPy array."""
-    return PyBytes_FromStringAndSize(NULL, size) if size <= LITTLE else new_array(1, &size, BYTE)
+    if size >= SMALLEST:
+        return new_array(1, &size, BYTE)
+    try:
+        return PyBytes_FromStringAndSize(NULL, size)
+    except MemoryError:
+        raise MemoryError(f"cannot allocate {size} bytes of scratch") from None
 
 
 def empty(Py_ssize_t length, dtype):

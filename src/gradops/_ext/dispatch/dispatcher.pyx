@@ -31,6 +31,7 @@ cdef enum:
     MOST_SPARE_WORDS = 1 << 14
 
 cdef object numbers = itertools.count()
+cdef object usual = None  # the default device, once it has been found
 cdef Signature spare = None  # that of the last call, whose memory the next one takes
 
 
@@ -77,7 +78,7 @@ cdef PlanCache host_plans = HOST_PLANS
 @cython.final
 cdef class Dispatcher:
     cdef Parameters parameters
-    cdef void* defaults[MOST_PARAMETERS]  # NULL where there is none
+    cdef void* defaults[MOST_PARAMETERS]
     cdef Py_ssize_t number, positional
     cdef dict places, adopters
     cdef object op, kept, make_plan, chosen_device, default_device, host
@@ -88,7 +89,8 @@ cdef class Dispatcher:
         assert len(roles) <= MOST_PARAMETERS
         self.op, self.kept, self.make_plan = op, (kinds, roles), make_plan
         self.number = next(numbers)
-        self.parameters = Parameters(kinds, len(roles), <void*>op, <void*>roles)
+        self.parameters = Parameters(kinds, NULL, len(roles), <void*>op, <void*>roles)
+        self.parameters.defaults = &self.defaults[0]
         self.places = {each.name: i for i, each in enumerate(parameters)}
         self.positional = sum([each.kind != each.KEYWORD_ONLY for each in parameters])
         for i, each in enumerate(parameters):
@@ -115,7 +117,7 @@ cdef class Dispatcher:
 
     def call(self, tuple arguments, dict options, device=None, /):
         """On the device of the arrays, else on the current one. Results stay on a ``device``."""
-        global spare
+        global spare, usual
         if not has_enough_stack():
             raise MemoryError(
                 f"this thread's stack is too small, expected {<int>LEAST_STACK} bytes or more; "
@@ -133,7 +135,8 @@ cdef class Dispatcher:
                 submission = adopt(self.op, signature.on_device)
             else:
                 chosen = self.chosen_device() if device is None else device
-                chosen = self.default_device() if chosen is None else chosen
+                if chosen is None:
+                    chosen = usual = self.default_device() if usual is None else usual
                 if chosen is self.host:
                     return self.run(host_plans, signature, None, None)
                 submission = chosen._submit(self.op, device is not None)

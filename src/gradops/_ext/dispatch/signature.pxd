@@ -9,6 +9,7 @@ cdef struct Words:
 
 cdef struct Parameters:
     const char* kinds
+    void** defaults  # NULL where there is none
     Py_ssize_t count
     void* op
     void* roles

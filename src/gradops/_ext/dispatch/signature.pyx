@@ -62,7 +62,7 @@ cpdef enum:
     APART = 0, SAME_BYTES = 1, MEETS = 2
 
 cdef enum:
-    NOTHING, INTEGER, SIZE, TRUTH, REAL, TUPLE, OBJECT, LATE  # what an option is
+    DEFAULT, NOTHING, INTEGER, SIZE, TRUTH, REAL, TUPLE, OBJECT, LATE  # what an option is
     LITTLE_BYTES = 4096
     FEW_OUTS = 32  # to compare in pairs
 
@@ -213,7 +213,9 @@ cdef class Signature:
         cdef Py_ssize_t i, words, sizes
         cdef void** given = <void**>self.slots.data + FIRST_ARGUMENT
         for i in range(self.parameters.count):
-            if kind[i] == SCALAR and on_host and not is_common(<object>given[i]):
+            if kind[i] == OPTION and given[i] == self.parameters.defaults[i]:
+                append(&self.words, DEFAULT)
+            elif kind[i] == SCALAR and on_host and not is_common(<object>given[i]):
                 append(&self.words, LATE)
             elif kind[i] > OUTS:
                 value, words, sizes = <object>given[i], self.words.count, self.sizes.count

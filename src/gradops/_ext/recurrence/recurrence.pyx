@@ -8,14 +8,13 @@ The gradients of the two scans run backwards but need the forward states. A firs
 where each tile starts, and the backward sweep *replays* the forward scan from there.
 """
 
-from cpython.mem cimport PyMem_Free
 from cython.parallel cimport prange
 from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int64_t, uint16_t
 from libc.string cimport memcpy, memset
 
 from gradops._ext.common.array cimport Argument, Array, address, kernel, product, size_of, vector
-from gradops._ext.common.cache cimport new_doubles
+from gradops._ext.common.cache cimport new_bytes, new_doubles
 from gradops._ext.common.grid cimport MAX_AXES, align_to_line, ceil_div, task_count
 from gradops._ext.common.team cimport (
     CHAINED_BYTES, Team, await_turn, claim_task, close_team, open_team, pass_turn, threads_for,
@@ -34,7 +33,7 @@ from gradops._ext.recurrence.tile_sums cimport (
     Gradient, add_steps, add_tile, close_sums, count_sums, open_sums,
 )
 from gradops._ext.recurrence.tiles cimport Layout, Tile, fill, lay_out, one_row, pad_tile, state_row
-from gradops._ext.scan.partition cimport Scratch, open_lines, open_scratch
+from gradops._ext.scan.partition cimport open_lines
 from gradops._ext.simd.f64x4 cimport (
     absorbing_product, f64x4, f64x4_load, f64x4_replace, f64x4_store, larger,
 )
@@ -50,6 +49,7 @@ cdef extern from "simd/exponential.h" nogil:
 
 cdef enum:
     FEWEST_STEPS = 8
+    LITTLE_SCRATCH = 8 << 10  # bytes that are had on the stack
     PACED_STEPS = 32
     MOST_SUMMING_TASKS = 64
     FEWEST_SUMMING_TASKS = 4
@@ -418,10 +418,14 @@ cdef int threads_of(const Layout* layout) noexcept:
 
 
 cdef int run_sweep(Sweep* sweep, bint backward) except -1:
+    cdef char little[LITTLE_SCRATCH]
     cdef int threads = threads_of(&sweep.layout)
-    cdef Scratch scratch = open_scratch(threads * bytes_for_thread(sweep))
-    launch_sweep(sweep, backward, threads, scratch.memory)
-    PyMem_Free(scratch.block)
+    cdef Py_ssize_t size = threads * bytes_for_thread(sweep) + 64
+    cdef char* scratch = little
+    if size > LITTLE_SCRATCH:
+        memory = new_bytes(size)
+        scratch = address(memory)
+    launch_sweep(sweep, backward, threads, <char*>align_to_line(scratch))
     return 0
 
 
@@ -518,9 +522,10 @@ cdef int recur_grad(
         )
     cdef Py_ssize_t tasks = sweep.summing_tasks, per_thread = bytes_for_thread(&sweep) // 8 + 8
     cdef int threads = threads_of(layout)
-    if reserve is not None and not rehearses:  # more threads may be free than were then
+    if rehearses:
+        reserved(reserve, "workers", threads * per_thread)
+    elif reserve is not None:  # more threads may be free than were then
         threads = min(threads, len(reserve["workers"]) // (8 * per_thread))
-    workers = reserved(reserve, "workers", threads * per_thread)
     a_sums = sums_a and reserved(reserve, "a", count_sums(a_grad, tasks))
     initial_sums = sums_initial and reserved(reserve, "initial", count_sums(initial_grad, tasks))
     if rehearses:
@@ -530,6 +535,9 @@ cdef int recur_grad(
         open_sums(&sweep.a_grad, a_grad, grad, axis, tasks, a_sums, strides[0])
     if sums_initial:
         open_sums(&sweep.initial_grad, initial_grad, grad, axis, tasks, initial_sums, strides[1])
+    if reserve is None:
+        return run_sweep(&sweep, not reverse)
+    workers = reserve["workers"]
     launch_sweep(&sweep, not reverse, threads, <char*>align_to_line(address(workers)))
     return 0
 

@@ -45,16 +45,9 @@ cdef struct Scan:
     ) noexcept nogil
 
 
-# Memory that starts on a line. Its owner passes ``block`` to ``PyMem_Free``.
-cdef struct Scratch:
-    void* block
-    char* memory
-
-
 cdef int run_scan(const Scan* scan, int threads) except -1
 cdef Line line_at(const Lines* lines, Py_ssize_t row) noexcept nogil
 cdef Py_ssize_t cut_columns(Py_ssize_t width, Py_ssize_t part, Py_ssize_t parts) noexcept nogil
-cdef Scratch open_scratch(Py_ssize_t size) except *
 
 
 cdef inline Lines open_lines(Py_ssize_t length, const int64_t[::1] offsets, bint reverse) noexcept:

@@ -5,11 +5,11 @@ span, takes the carries from the span before, passes them on, and scans the span
 in cache. So memory is read once, and the result does not depend on the number of threads.
 """
 
-from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cython.parallel cimport prange
 from libc.string cimport memcpy
 
-from gradops._ext.common.array cimport Argument, kernel
+from gradops._ext.common.array cimport Argument, address, kernel
+from gradops._ext.common.cache cimport new_bytes
 from gradops._ext.common.grid cimport (
     TASKS_PER_THREAD, align_to_line, ceil_div, round_up, share, task_count,
 )
@@ -37,13 +37,6 @@ cdef struct Round:
     Line rows
     Py_ssize_t pieces
     Py_ssize_t turn
-
-
-cdef Scratch open_scratch(Py_ssize_t size) except *:
-    cdef void* block = PyMem_Malloc(size + 64)
-    if block == NULL:
-        raise MemoryError(f"cannot allocate {size} bytes of scratch")
-    return Scratch(block, <char*>align_to_line(block))
 
 
 cdef Py_ssize_t cut_columns(Py_ssize_t width, Py_ssize_t part, Py_ssize_t parts) noexcept nogil:
@@ -199,11 +192,10 @@ cdef int run_scan(const Scan* scan, int threads) except -1:
     plan.carry_bytes = ceil_div(width, 8) * scan.carry_bytes
     plan.thread_bytes = scan.scratch_bytes + (1 + plan.span_blocks) * plan.carry_bytes
 
-    cdef Scratch scratch = open_scratch(threads * plan.thread_bytes + plan.carry_bytes)
-    plan.memory = scratch.memory
+    scratch = new_bytes(threads * plan.thread_bytes + plan.carry_bytes + 64)
+    plan.memory = <char*>align_to_line(address(scratch))
     with nogil:
         share_scan(scan, &plan, longest)
-    PyMem_Free(scratch.block)
     return 0
 
 
