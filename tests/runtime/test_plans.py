@@ -42,7 +42,7 @@ def test_a_repeated_call_is_planned_once(planned, name):
 def test_changing_shapes_share_a_few_plans(planned, layout):
     for length in range(20, 140):
         if length == 100:
-            assert set(planned) == set(OPERATIONS)
+            assert set(planned) == {name for name, _, _ in shaped.calls((3, length, 4))}
             planned.clear()
         for name, args, options in shaped.calls((3, length, 4)):
             run(name, map_arrays(lambda x: lay_out(x, layout), args), options)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-from gradops._core.roles import Role
+from gradops._core.roles import Role, VaryingScalar
 from gradops._core.sizes import fits, peek
 from gradops._core.view import Buffer, Pieces, Value, View
 from gradops._ext.dispatch import signature as words
@@ -83,7 +83,7 @@ def decode(
                 role.read(op, None)
     for given, role in enumerate(roles, words.FIRST_ARGUMENT):
         if role.kind == words.SCALAR and not slots[0] and not words.is_common(slots[given]):
-            arguments[role.name] = slot(given)
+            arguments[role.name] = VaryingScalar(slot(given), role.read(op, slots[given]))
         elif role.kind > words.OUTS:
             value = decoder.lengths(slots[given]) if role.kind == words.SIZES else slots[given]
             arguments[role.name] = (

@@ -10,10 +10,9 @@ from gradops._core import context, dtypes, inputs, overlap, pages
 from gradops._core.backend import Backend, Submission
 from gradops._core.checks import check_addressable, check_same_shape
 from gradops._core.plan import SUBMISSION, Plan
-from gradops._core.roles import Scalar, read_scalar
+from gradops._core.roles import Scalar, VaryingScalar, read_scalar
 from gradops._core.view import Buffer, DType, HostArray, Pieces, Shape, Value, View
 from gradops._ext.dispatch import signature as words
-from gradops._ext.dispatch.plan import Operand
 
 
 class Result(NamedTuple):
@@ -128,9 +127,10 @@ class Call:
 
     def scalar(self, name: str, value: Any, dtype: DType) -> HostArray | View:
         """One value, cast to ``dtype``. On the host, it may be left to a step."""
-        if type(value) is Operand:
-            return self.computed((), dtype, _cast_scalar, self.op, name, value, dtype)
-        return _cast_scalar(self.op, name, value, dtype)
+        if type(value) is not VaryingScalar:
+            return _cast_scalar(self.op, name, value, dtype)
+        _cast_scalar(self.op, name, value.present, dtype)  # so faults are found in one order
+        return self.computed((), dtype, _cast_scalar, self.op, name, value.operand, dtype)
 
     def computed(self, shape: Shape, dtype: DType, function: Any, *arguments: Value) -> View:
         """The packed NumPy array that a Python function will return."""

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from gradops._core import checks, context, dtypes, inputs
-from gradops._core.view import DType
+from gradops._core.view import DType, Value
 from gradops._ext.dispatch import signature as words
 
 
@@ -19,6 +19,13 @@ class Scalar(NamedTuple):
 
     dtype: DType
     data: bytes
+
+
+class VaryingScalar(NamedTuple):
+    """One that a plan reads anew on each call."""
+
+    operand: Value
+    present: Any  # its value in the call that is being planned
 
 
 def read_scalar(op: str, name: str, value: Any) -> Any:

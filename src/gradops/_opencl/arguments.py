@@ -68,7 +68,7 @@ def adopt(op: str, arrays: Sequence[Any]) -> OpenCLRuntime:
                 lease.reusable = False  # a queue other than its own now has work on it
         elif buffer is not None:
             of_buffer = _describe_buffer(op, buffer)
-        if buffer is not None:
+        if buffer is not None and commands not in getattr(buffer, "gradops_readers", ()):
             note_reader(buffer, commands)
         own = array.shape, array.strides, array.dtype, array.offset, of_buffer
         if own != last:  # spares hashing every piece of a stack
@@ -76,5 +76,6 @@ def adopt(op: str, arrays: Sequence[Any]) -> OpenCLRuntime:
         buffers.append(buffer)
         layouts.append(layout)
         events += array.events
-    commands.submit_foreign(events)
+    if events:
+        commands.submit_foreign(events)
     return OpenCLRuntime(op, state, True, allocator, buffers, tuple(layouts), events)

@@ -64,13 +64,12 @@ class OpenCLRuntime:
     def end(self, error: BaseException | None) -> None:
         """Gives a driver's errors the documented types."""
         in_driver.__exit__()
-        pool = self._commands.pool
         while self._borrowed:
-            pool.keep(*self._borrowed.popitem()[1])
+            self._commands.pool.keep(*self._borrowed.popitem()[1])
         if error is None:
             return
         if isinstance(error, MemoryError | cl.MemoryError):
-            pool.empty()
+            self._commands.pool.empty()
         if isinstance(error, cl.MemoryError):
             raise MemoryError(f"{self.op}: {error}") from error
         if isinstance(error, cl.Error):
