@@ -16,6 +16,8 @@ from support.samples import call
 import gradops
 
 CALLS = 100_000
+# Python keeps some thousand names of attributes that were looked up, a few more or less each time.
+clear_attribute_cache = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
 
 
 def mixed_calls(backend):
@@ -58,6 +60,7 @@ def stay_flat(backend_name):
             gradops.synchronize()
             gradops.empty_cache()
             gc.collect()
+            clear_attribute_cache()
             context = None if backend.on_cpu else gradops.current_device().queue.context
             return {
                 "bytes": fresh_python.memory_in_use().resident,

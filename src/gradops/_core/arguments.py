@@ -71,7 +71,8 @@ class _Decoder:
 def decode(
     op: str, roles: Sequence[Role], slots: list[Any], known: list[int], sizes: Sequence[int]
 ) -> dict[str, Any]:
-    decoder, arguments, count = _Decoder(slots, known, sizes), {}, len(roles)
+    decoder, count = _Decoder(slots, known, sizes), len(roles)
+    arguments: dict[str, Any] = {}
     for given, role in enumerate(roles, words.FIRST_ARGUMENT):
         if role.kind <= words.OUTS:
             read = decoder.arrays if role.kind in (words.ARRAYS, words.OUTS) else decoder.array

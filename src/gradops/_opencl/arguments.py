@@ -63,11 +63,16 @@ def adopt(op: str, arrays: Sequence[Any]) -> OpenCLRuntime:
         if array.context is not state.context and array.context != state.context:
             raise ValueError(f"{op}: the arrays are in different OpenCL contexts, expected one")
         buffer, of_buffer = array.base_data, _OWN_BUFFER
-        if lease := getattr(buffer, "gradops_lease", None):
-            if lease.bin[0] is not commands.allocate:
+        lease = getattr(buffer, "gradops_lease", None)
+        if lease and lease.bin[0] is commands.allocate:
+            if array.events != lease.events:
+                events += array.events
+        else:
+            events += array.events
+            if lease:
                 lease.reusable = False  # a queue other than its own now has work on it
-        elif buffer is not None:
-            of_buffer = _describe_buffer(op, buffer)
+            elif buffer is not None:
+                of_buffer = _describe_buffer(op, buffer)
         if buffer is not None and commands not in getattr(buffer, "gradops_readers", ()):
             note_reader(buffer, commands)
         own = array.shape, array.strides, array.dtype, array.offset, of_buffer
@@ -75,7 +80,6 @@ def adopt(op: str, arrays: Sequence[Any]) -> OpenCLRuntime:
             last, layout = own, _checked_layout(op, *own)
         buffers.append(buffer)
         layouts.append(layout)
-        events += array.events
     if events:
         commands.submit_foreign(events)
     return OpenCLRuntime(op, state, True, allocator, buffers, tuple(layouts), events)

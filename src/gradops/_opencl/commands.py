@@ -17,7 +17,7 @@ from gradops._opencl.memory import OwnBuffer, pool_for
 Events = list[cl.Event]
 
 LARGEST_ANSWER = 1 << 16  # bytes of flags or counts that can be read later
-_QUEUED = cl.command_execution_status.QUEUED
+_STATUS, _QUEUED = cl.event_info.COMMAND_EXECUTION_STATUS, cl.command_execution_status.QUEUED
 
 
 @dataclass(slots=True)
@@ -67,7 +67,7 @@ class Commands:
         """Flushes the other queues that these events are on, or they might never be submitted."""
         for event in events:
             # The queue of an event that has been submitted may no longer exist.
-            if event is not self._latest and event.command_execution_status == _QUEUED:
+            if event is not self._latest and event.get_info(_STATUS) == _QUEUED:
                 with suppress(cl.LogicError):  # it was released, and that flushed it
                     if (queue := event.command_queue) != self._queue:
                         queue.flush()

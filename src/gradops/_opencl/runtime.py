@@ -117,7 +117,7 @@ class OpenCLRuntime:
             return pool.fresh(self._allocator, size)
         if not commands.in_order:
             return pool.fresh(commands.allocate, size)
-        borrowed = pool.borrow(commands.allocate, size)
+        borrowed: tuple[Bin, cl.Buffer] = pool.borrow(commands.allocate, size)
         self._borrowed[id(borrowed[1])] = borrowed
         return borrowed[1]
 
@@ -155,7 +155,7 @@ class OpenCLRuntime:
         self, buffer: Any, starts: Sequence[int], shape: Shape, strides: Shape, dtype: DType
     ) -> tuple[Array, ...]:
         if borrowed := self._borrowed.pop(id(buffer), None):
-            buffer = self._commands.pool.lease(*borrowed)
+            buffer = self._commands.pool.lease(borrowed[0], borrowed[1], self._last)
         size, context, queue = math.prod(shape), self._state.context, self._state.queue
         # The checked constructor takes ten times as long, and keywords twice. The last five are
         # private to PyOpenCL, which is why pyproject.toml bounds its version from above.

@@ -71,10 +71,12 @@ cdef class Lease:
     cdef BufferPool pool
     cdef readonly tuple bin
     cdef object buffer
+    cdef readonly object events  # of its first writing, which its own queue need not wait for
     cdef public bint reusable
 
-    def __init__(self, BufferPool pool, tuple bin, buffer):
-        self.pool, self.bin, self.buffer, self.reusable = pool, bin, buffer, True
+    def __init__(self, BufferPool pool, tuple bin, buffer, events):
+        self.pool, self.bin, self.buffer, self.events = pool, bin, buffer, events
+        self.reusable = True
 
     def __dealloc__(self):
         if self.reusable:

@@ -253,21 +253,27 @@ cdef void fill_table(
 cdef void spread(
     const Tables* plan, const wide* cells, Py_ssize_t start, Py_ssize_t stop
 ) noexcept nogil:
-    """The gradients of a range of the entries of all outer indices."""
+    """The gradients of a range of the entries of all outer indices, from the first one's cells."""
     cdef const Scatter* self = &plan.scatter
-    cdef Py_ssize_t outer, step = 0 if plan.table_size else 2 * self.length * self.inner
+    cdef Py_ssize_t outer
     for outer in range(start // self.count, ceil_div(stop, self.count)):
         spread_from_table(
-            self, cells + outer * step, outer, max(start - outer * self.count, 0),
+            self, cells, outer, max(start - outer * self.count, 0),
             min(stop - outer * self.count, self.count),
         )
+        cells += 2 * self.length * self.inner
+
+
+cdef void spread_from_whole(const Tables* plan, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    cdef const Scatter* self = &plan.scatter
+    spread(plan, plan.tables + start // self.count * 2 * self.length * self.inner, start, stop)
 
 
 cdef void finish_gradient(const Tables* plan, const Unit* unit, wide* cells) noexcept nogil:
     cdef Py_ssize_t count = plan.scatter.count
     divide_among_ties(&plan.scatter, cells, unit.at, unit.size)
     if plan.table_size:
-        spread(plan, cells, unit.outer * count, (unit.outer + 1) * count)
+        spread(plan, cells, unit.outer * count, (unit.outer + unit.slabs) * count)
 
 
 cdef void divide_by_counts(const Tables* plan, const Unit* unit, double* sums) noexcept nogil:
@@ -353,7 +359,7 @@ cdef int run_tables(Tables* plan, Array positions) except -1:
     else:
         if plan.is_interleaved:
             plan.slabs = INTERLEAVED
-        elif self.grad == NULL:
+        elif plan.update != COUNT:
             plan.slabs = max(1, BATCH // (self.inner * max(self.count, rows)))
         plan.units, rows = ceil_div(plan.outer, plan.slabs), rows * plan.slabs
     plan.tasks, plan.table_size = task_count(plan.units, threads), (rows * row + 15) & -8
@@ -379,9 +385,9 @@ cdef int run_tables(Tables* plan, Array positions) except -1:
         if open_team(&team, entries, threads):
             for thread in prange(team.threads, num_threads=team.size, schedule="static"):
                 while claim_range(&team, thread):
-                    spread(plan, plan.tables, team.work[thread].start, team.work[thread].stop)
+                    spread_from_whole(plan, team.work[thread].start, team.work[thread].stop)
         else:
-            spread(plan, plan.tables, 0, entries)
+            spread_from_whole(plan, 0, entries)
         close_team(&team)
     return 0
 
