@@ -253,15 +253,7 @@ cdef void fill_table(
 cdef void spread(
     const Tables* plan, const wide* cells, Py_ssize_t start, Py_ssize_t stop
 ) noexcept nogil:
-    """The gradients of a range of the entries of all outer indices, from the first one's cells."""
-    cdef const Scatter* self = &plan.scatter
-    cdef Py_ssize_t outer
-    for outer in range(start // self.count, ceil_div(stop, self.count)):
-        spread_from_table(
-            self, cells, outer, max(start - outer * self.count, 0),
-            min(stop - outer * self.count, self.count),
-        )
-        cells += 2 * self.length * self.inner
+    spread_from_table(&plan.scatter, cells, start, stop)
 
 
 cdef void spread_from_whole(const Tables* plan, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:

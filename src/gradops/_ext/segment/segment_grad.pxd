@@ -56,29 +56,41 @@ cdef inline void look_up_shares(
             keys += 1
 
 
-cdef inline void spread_from_table(
-    const Scatter* self, const wide* cells, Py_ssize_t outer, Py_ssize_t j, Py_ssize_t stop
+cdef inline void look_up_row(
+    const Scatter* self, wide* keys, const wide* cells, Py_ssize_t j, Py_ssize_t n
 ) noexcept nogil:
-    """Entries ``j`` to ``stop``, given the keys and shares of all destinations of ``outer``."""
-    cdef wide keys[BATCH + 8]
-    cdef Py_ssize_t n, at, inner = self.inner, prefetched = 0
+    """For entries ``j`` to ``j + n`` of one outer index."""
+    cdef Py_ssize_t inner = self.inner, prefetched = 0
     cdef bint compares = self.values != NULL
     cdef const uint32_t* index = <const uint32_t*>self.index
-    cdef const uint64_t* long_index = <const uint64_t*>self.index
-    while j < stop:
-        n, at = min(BATCH // inner, stop - j), (outer * self.count + j) * inner
-        if compares:
-            load_keys(self, keys, at, n * inner, BATCH)
-        if 2 * self.length * inner > CACHED_SUMS:
-            prefetched = self.count - j - 2 * SUMS_AHEAD
-        if self.long_index:
-            look_up_shares(keys, cells, long_index + j, n, inner, prefetched, compares)
-        elif inner == 1:
-            look_up_shares(keys, cells, index + j, n, 1, prefetched, compares)
-        else:
-            look_up_shares(keys, cells, index + j, n, inner, prefetched, compares)
-        put_gradient(self, at, keys, n * inner, AHEAD)
-        j += n
+    if 2 * self.length * inner > CACHED_SUMS:
+        prefetched = self.count - j - 2 * SUMS_AHEAD
+    if self.long_index:
+        look_up_shares(keys, cells, <const uint64_t*>self.index + j, n, inner, prefetched, compares)
+    elif inner == 1:
+        look_up_shares(keys, cells, index + j, n, 1, prefetched, compares)
+    else:
+        look_up_shares(keys, cells, index + j, n, inner, prefetched, compares)
+
+
+cdef inline void spread_from_table(
+    const Scatter* self, const wide* cells, Py_ssize_t start, Py_ssize_t stop
+) noexcept nogil:
+    """A range of the entries of all outer indices, given keys and shares from the first one on."""
+    cdef wide keys[BATCH + 8]
+    cdef Py_ssize_t n, done, batch, inner = self.inner, j = start % self.count
+    while start < stop:
+        done, batch = 0, min(BATCH // inner, stop - start)
+        if self.values != NULL:
+            load_keys(self, keys, start * inner, batch * inner, BATCH)
+        while done < batch:
+            n = min(batch - done, self.count - j)
+            look_up_row(self, keys + done * inner, cells, j, n)
+            done, j = done + n, j + n
+            if j == self.count:
+                cells, j = cells + 2 * self.length * inner, 0
+        put_gradient(self, start * inner, keys, batch * inner, AHEAD)
+        start += batch
 
 
 cdef inline void put_gradient(
