@@ -6,17 +6,18 @@ import gradops
 
 from . import index, mask, nonlinear_scan, recurrence, reduce, scan, segment, stack
 
-# The core.
-OPERATIONS = {
-    operation.name: operation
-    for family in (scan, stack, index, reduce, mask)
-    for operation in family.OPERATIONS
-}
-ALL_OPERATIONS = OPERATIONS | {
+ALL_OPERATIONS = {
     operation.prefix + operation.name: operation
-    for family in (nonlinear_scan, recurrence, segment)
+    for family in (scan, stack, index, reduce, mask, nonlinear_scan, recurrence, segment)
     for operation in family.OPERATIONS
 }
+# By name, so that a new operation does not change the sweep's seeded cases.
+_CORE = (
+    "cumsum cumsum_grad unstack unstack_grad stack stack_grad index_add index_add_grad "
+    "index_select index_select_grad mean_all mean_all_grad mean mean_grad sum sum_grad expand "
+    "expand_grad masked_select masked_select_grad"
+)
+OPERATIONS = {name: ALL_OPERATIONS[name] for name in _CORE.split()}
 
 
 def public_operations() -> list[str]:

@@ -2,6 +2,7 @@
 
 import re
 from functools import partial
+from inspect import signature
 
 import numpy as np
 import pytest
@@ -35,14 +36,11 @@ SEGMENTING = f"{SEGMENTS} segment_sum_grad segment_mean_grad {EXTREME_GRADS}"
 TAKING = "take_along_axis take_along_axis_grad"
 REAL_X = f"cumprod logcumsumexp {SCAN_GRADS} segment_mean {EXTREMES} {EXTREME_GRADS}"
 REAL_GRADS = f"{SCAN_GRADS} linear_recurrence_grad segment_mean_grad {EXTREME_GRADS}"
-WITH_AXIS = (
-    f"{SCANS} unstack unstack_grad stack stack_grad {INDEXING} {REDUCING} {RECURRING} "
-    f"{SEGMENTING} {TAKING}"
+WITH_AXIS, WITH_X_SHAPE = (
+    " ".join(name for name in OPERATIONS if parameter in signature(getattr(twins, name)).parameters)
+    for parameter in ("axis", "x_shape")
 )
-WITH_X_SHAPE = (
-    "index_select_grad mean_all_grad mean_grad sum_grad expand_grad masked_select_grad "
-    "take_along_axis_grad"
-)
+NEEDING_X_SHAPE = " ".join(name for name in WITH_X_SHAPE.split() if name != "cumsum_grad")
 INT8 = X.astype(np.int8)
 HUGE = 1 << 46
 
@@ -137,7 +135,7 @@ FAULTS = [
     # Shapes
     (WITH_X_SHAPE, {"x_shape": (-3, 5)}, ValueError, ["x_shape", "-3"]),
     (WITH_X_SHAPE, {"x_shape": (3.0, 5)}, TypeError, ["x_shape"]),
-    (WITH_X_SHAPE, {"x_shape": None}, TypeError, ["x_shape"]),
+    (NEEDING_X_SHAPE, {"x_shape": None}, TypeError, ["x_shape"]),
     ("cumsum_grad", {"x_shape": (5, 3)}, ValueError, ["x_shape", "(5, 3)", "(3, 5)"]),
     ("cumsum_grad", {"out_grad": ROW, "axis": None}, ValueError, ["x_shape"]),
     ("cumsum_grad", {"out_grad": ROW, "axis": None, "x_shape": (2, 3)}, ValueError, ["(5,)"]),

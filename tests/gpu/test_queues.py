@@ -84,6 +84,15 @@ def test_a_call_waits_for_events_without_blocking(cl, queue, own_queue, gated):
         assert_same_bits(out.with_queue(other).get(), -X if gated == "x" else X)
 
 
+def test_an_array_whose_event_has_failed_is_refused(cl, queue):
+    x, gate = gradops.cumsum(gradops.to_device(X)), cl.UserEvent(queue.context)
+    x.add_event(gate)
+    gate.set_status(-1)
+    for function in (gradops.cumsum, gradops.to_host):
+        with pytest.raises(gradops.DeviceError, match="an event of a device array failed"):
+            function(x)
+
+
 def test_an_out_is_not_written_while_an_earlier_call_reads_it(cl, queue, own_queue):
     """That call is held up by its own `out`. The writer is on its queue, or on another."""
     if queue.device.name.startswith("llvmpipe"):

@@ -81,5 +81,5 @@ def adopt(op: str, arrays: Sequence[Any]) -> OpenCLRuntime:
         buffers.append(buffer)
         layouts.append(layout)
     if events:
-        commands.submit_foreign(events)
+        commands.submit_foreign(op, events)
     return OpenCLRuntime(op, state, True, allocator, buffers, tuple(layouts), events)

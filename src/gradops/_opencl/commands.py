@@ -11,13 +11,14 @@ import numpy as np
 import pyopencl as cl
 from pyopencl.tools import ImmediateAllocator
 
+from gradops._core.errors import DeviceError
 from gradops._core.view import HostArray, Shape
 from gradops._opencl.memory import OwnBuffer, pool_for
 
 Events = list[cl.Event]
 
 LARGEST_ANSWER = 1 << 16  # bytes of flags or counts that can be read later
-_STATUS, _QUEUED = cl.event_info.COMMAND_EXECUTION_STATUS, cl.command_execution_status.QUEUED
+_QUEUED = cl.command_execution_status.QUEUED
 
 
 @dataclass(slots=True)
@@ -41,7 +42,7 @@ class Commands:
         self.pool = pool_for(queue.device)
         self._mailboxes: list[HostArray] = []
         self._last_runs: dict[int, Run] = {}  # by the id of the kernel that still has its arguments
-        self._latest: cl.Event | None = None  # of a launch; it spares a chain of calls a query
+        self._latest: cl.Event | None = None  # of a launch
         self._lock = lock = threading.Lock()
         out_of_order = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
         self.in_order = not queue.properties & out_of_order
@@ -63,14 +64,19 @@ class Commands:
 
         self.allocate = allocate
 
-    def submit_foreign(self, events: Events) -> None:
-        """Flushes the other queues that these events are on, or they might never be submitted."""
+    def submit_foreign(self, op: str, events: Events) -> None:
+        """Flushes the other queues that these events are on, or they might never be submitted.
+
+        It refuses one that has failed, after which a driver may hang or leave stale bytes.
+        """
         for event in events:
             # The queue of an event that has been submitted may no longer exist.
-            if event is not self._latest and event.get_info(_STATUS) == _QUEUED:
+            if (status := event.command_execution_status) == _QUEUED:
                 with suppress(cl.LogicError):  # it was released, and that flushed it
                     if (queue := event.command_queue) != self._queue:
                         queue.flush()
+            elif status < 0:
+                raise DeviceError(f"{op}: an event of a device array failed, with status {status}")
 
     def mark(self) -> cl.Event:
         """An event that follows all the commands so far, and that any queue may wait for."""

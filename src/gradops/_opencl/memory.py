@@ -40,7 +40,7 @@ class Pool(BufferPool):  # type: ignore[misc]
         cap = default if settings.CACHE_BYTES is None else settings.CACHE_BYTES
         super().__init__(min(cap, sys.maxsize), device.max_mem_alloc_size)
 
-    def lease(self, bin: Bin, buffer: cl.Buffer, events: list[cl.Event]) -> cl.Buffer:
+    def lease(self, bin: Bin, buffer: cl.Buffer, events: list[cl.Event] | None) -> cl.Buffer:
         """A handle that gives the buffer back by itself: the lease lives as long as it does."""
         handle: Any = cl.Buffer.from_int_ptr(buffer.int_ptr)
         handle.__class__ = OwnBuffer

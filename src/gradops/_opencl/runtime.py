@@ -141,6 +141,7 @@ class OpenCLRuntime:
 
     def read(self, buffer: Any, start: int, dst: HostArray) -> None:
         self._commands.read(buffer, start, _as_buffer(dst), self._wait_for)
+        self._commands.submit_foreign(self.op, self._awaited)  # one may have failed meanwhile
 
     def read_later(self, buffer: Any, start: int, size: int, aside: bool) -> Callable[[], bytes]:
         commands, after = self._commands, self._last
@@ -155,7 +156,8 @@ class OpenCLRuntime:
         self, buffer: Any, starts: Sequence[int], shape: Shape, strides: Shape, dtype: DType
     ) -> tuple[Array, ...]:
         if borrowed := self._borrowed.pop(id(buffer), None):
-            buffer = self._commands.pool.lease(borrowed[0], borrowed[1], self._last)
+            certain = None if self._awaited else self._last  # what it waited for may yet fail
+            buffer = self._commands.pool.lease(borrowed[0], borrowed[1], certain)
         size, context, queue = math.prod(shape), self._state.context, self._state.queue
         # The checked constructor takes ten times as long, and keywords twice. The last five are
         # private to PyOpenCL, which is why pyproject.toml bounds its version from above.
