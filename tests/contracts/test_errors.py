@@ -36,11 +36,12 @@ SEGMENTING = f"{SEGMENTS} segment_sum_grad segment_mean_grad {EXTREME_GRADS}"
 TAKING = "take_along_axis take_along_axis_grad"
 REAL_X = f"cumprod logcumsumexp {SCAN_GRADS} segment_mean {EXTREMES} {EXTREME_GRADS}"
 REAL_GRADS = f"{SCAN_GRADS} linear_recurrence_grad segment_mean_grad {EXTREME_GRADS}"
-WITH_AXIS, WITH_X_SHAPE = (
-    " ".join(name for name in OPERATIONS if parameter in signature(getattr(twins, name)).parameters)
-    for parameter in ("axis", "x_shape")
+PARAMETERS = {name: signature(getattr(gradops, name)).parameters for name in OPERATIONS}
+WITH_AXIS = " ".join(name for name, own in PARAMETERS.items() if "axis" in own)
+WITH_X_SHAPE = " ".join(name for name, own in PARAMETERS.items() if "x_shape" in own)
+NEEDING_X_SHAPE = " ".join(
+    name for name in WITH_X_SHAPE.split() if PARAMETERS[name]["x_shape"].default is not None
 )
-NEEDING_X_SHAPE = " ".join(name for name in WITH_X_SHAPE.split() if name != "cumsum_grad")
 INT8 = X.astype(np.int8)
 HUGE = 1 << 46
 
