@@ -67,6 +67,10 @@ cdef inline void look_up_row(
         prefetched = self.count - j - 2 * SUMS_AHEAD
     if self.long_index:
         look_up_shares(keys, cells, <const uint64_t*>self.index + j, n, inner, prefetched, compares)
+    elif inner == 1 and prefetched <= 0 and compares:  # with constants, the loops have no branch
+        look_up_shares(keys, cells, index + j, n, 1, 0, True)
+    elif inner == 1 and prefetched <= 0:
+        look_up_shares(keys, cells, index + j, n, 1, 0, False)
     elif inner == 1:
         look_up_shares(keys, cells, index + j, n, 1, prefetched, compares)
     else:
