@@ -25,15 +25,26 @@ CALLS_FOR_A_SEED = 40  # Hypothesis takes longer over an example than gradops ov
 REFUSALS = (ValueError, TypeError, IndexError, MemoryError)
 
 
+def bytes_of(array):
+    """Without gradops, which refuses a dtype that the device lacks."""
+    if isinstance(array, np.ndarray):
+        return array.tobytes()
+    if array.base_data is None:
+        return b""
+    whole = type(array)(array.queue, array.base_data.size, np.uint8, data=array.base_data)
+    whole.events += array.events
+    return whole.get().tobytes()
+
+
 def outcome(backend, name, options, place):
     """The results of a call on the host, or the type of its error, which leaves `out` alone."""
     args, out = place(backend)
-    before = [x.tobytes() for x in arrays_in(backend.get(out))]
+    before = list(map(bytes_of, arrays_in(out)))
     try:
         got = getattr(gradops, name)(*args, **backend.put(options), out=out)
     except (*REFUSALS, gradops.DeviceError) as error:
         assert str(error).startswith(f"{name}: "), error
-        assert [x.tobytes() for x in arrays_in(backend.get(out))] == before, "out was written"
+        assert list(map(bytes_of, arrays_in(out))) == before, "out was written"
         return type(error)
     assert {*map(id, arrays_in(out))} <= {*map(id, arrays_in(got))}
     return backend.get(got)

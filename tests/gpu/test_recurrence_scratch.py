@@ -14,9 +14,14 @@ def test_windows_share_their_scratch(queue, monkeypatch, shape, a_shape):
 
     monkeypatch.setattr("gradops._core.chunked_grad.SPARE_BYTES", 0)
     b, a, *outs = [gradops.to_device(np.ones(each, np.float32)) for each in (shape, a_shape) * 2]
+    # On llvmpipe no kernel writes to an `out` until it is known to have finished. The pool
+    # rounds the sizes of their stand-ins, so these are measured by a call that has no scratch.
     gradops.empty_cache()
-    # On llvmpipe no kernel writes to an `out` until it is known to have finished.
-    staged = a.nbytes + b.nbytes if queue.device.name.startswith("llvmpipe") else 0
-    for _ in range(3):  # recorded, and then replayed
+    for x, out in zip((b, a), outs, strict=True):
+        gradops.expand(x, x.shape, out=out)
+    staged = pool_for(queue.device).held
+    assert staged < 1.04 * (a.nbytes + b.nbytes) * queue.device.name.startswith("llvmpipe") + 1
+    gradops.empty_cache()
+    for _ in range(3):  # planned, and then repeated
         gradops.linear_recurrence_grad(b, a, b, 1, out=(outs[1], outs[0], None))
         assert 0 < pool_for(queue.device).held - staged < b.nbytes // 10

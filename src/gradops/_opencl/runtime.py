@@ -33,7 +33,8 @@ class OpenCLRuntime:
 
     __slots__ = (
         *("_allocator", "_awaited", "_borrowed", "_commands", "_last", "_state", "_wait_for"),
-        *("buffers", "can_fail_late", "keeps_results", "layouts", "limits", "op", "plans"),
+        *("_watch", "buffers", "can_fail_late", "keeps_results", "layouts", "limits", "op"),
+        "plans",
     )
 
     def __init__(
@@ -53,6 +54,7 @@ class OpenCLRuntime:
         self._state, self._commands, self._allocator = state, state.commands, allocator
         self._awaited = self._wait_for = events or []
         self._last: Events = []
+        self._watch: cl.Buffer | None = None
         self._borrowed: dict[int, tuple[Bin, cl.Buffer]] = {}  # from the pool, by id
 
     begin = staticmethod(in_driver.__enter__)
@@ -123,11 +125,14 @@ class OpenCLRuntime:
 
     def launch(self, compiled: Run, *buffers: Any) -> None:
         if self.can_fail_late:
-            buffers = (self.allocate(loop_limit.NEW_WATCH.nbytes, False), *buffers)
+            # One for the call, so that no allocation can fail after a launch has written.
+            self._watch = self._watch or self.allocate(loop_limit.NEW_WATCH.nbytes, False)
+            buffers = (self._watch, *buffers)
             self.fill(buffers[0], 0, loop_limit.NEW_WATCH.nbytes, loop_limit.NEW_WATCH)
         self._last = [self._commands.launch(compiled, buffers, self._wait_for)]
         self._wait_for = [] if self._commands.in_order else self._last
         if self.can_fail_late:
+            self._wait_for = self._last  # or Rusticl may still report the launch as running
             self.read(buffers[0], 0, watch := np.empty_like(loop_limit.NEW_WATCH))
             loop_limit.check(self.op, watch)
 
