@@ -257,6 +257,7 @@ def test_threads_that_cannot_start_are_done_without(variable, spare_mib, stack):
     code = f"""
         import mmap, resource, gradops, numpy as np
         x, out = np.ones((2, 1 << 22), np.float32)
+        gradops.sum(gradops.cumsum(x[:8]))  # maps their kernels' libraries, and starts no thread
         mapped = int(open("/proc/self/statm").read().split()[0]) * mmap.PAGESIZE
         resource.setrlimit(resource.RLIMIT_AS, (mapped + ({spare_mib} << 20),) * 2)
         gradops.set_num_threads(32)
