@@ -8,6 +8,8 @@ point, so the pool is consistent wherever an object is made or freed, and the GI
 
 cimport cython
 
+from gradops._ext.common.grid cimport round_up
+
 
 cdef enum:
     SIZE_BITS = 6  # sizes are rounded up to this many leading bits, which wastes at most 1/32
@@ -30,7 +32,7 @@ cdef class BufferPool:
         cdef Py_ssize_t unit = SMALLEST
         while size >> SIZE_BITS >= unit:
             unit *= 2
-        cdef Py_ssize_t rounded = (size + unit - 1) & -unit
+        cdef Py_ssize_t rounded = round_up(size, unit)
         bin = allocate, rounded if rounded <= min(self.cap, self.largest) else size
         buffer = self.pop(bin)
         return bin, self.fresh(*bin) if buffer is None else buffer

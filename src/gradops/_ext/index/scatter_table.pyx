@@ -253,6 +253,7 @@ cdef void fill_table(
 cdef void spread(
     const Tables* plan, const wide* cells, Py_ssize_t start, Py_ssize_t stop
 ) noexcept nogil:
+    """Not inlined, so that both callers share one copy of the loops."""
     spread_from_table(&plan.scatter, cells, start, stop)
 
 
