@@ -14,6 +14,7 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
 
 EXT = Path("src/gradops/_ext")
+HEADERS = [*EXT.glob("*/*.h"), *Path("cl/recurrence").glob("*.cl")]  # some of those are C too
 # The slowest to compile come first, so that no core is left waiting for one at the end.
 AT_EACH_LEVEL = (
     *("scan/cumsum", "reduce/sum", "index/scatter_table", "index/scatter_sorted"),
@@ -30,11 +31,15 @@ if sysconfig.get_platform().endswith("x86_64") and platform.architecture()[0] ==
     LEVELS["avx2"] = AVX2
     LEVELS["avx512"] = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
 
-# No contraction into fused multiply-adds: every level must round alike. Nothing reads the
-# floating-point flags, and a compiler that must keep them does not vectorise a loop with a choice.
+# No contraction into fused multiply-adds: every level must round alike. A spurious floating-point
+# flag does no harm, and a compiler that must avoid them does not vectorise a loop with a choice.
 EXACT = ["-O3", "-g0", "-ffp-contract=off", "-fno-strict-aliasing", "-fno-trapping-math"]
 FLAGS = EXACT
 OPENMP = "-fopenmp"
+# Their loops are left to the compiler, which has to be told to use the widest vectors. GCC 12 fuses
+# complex products, whatever it is told, if it may put a number's two parts in one vector.
+SCANS = {"avx2": ["-fno-tree-slp-vectorize"], "portable": ["-fno-tree-slp-vectorize"]}
+SCANS["avx512"] = [*SCANS["avx2"], "-mprefer-vector-width=512"]
 
 MACROS: list[tuple[str, str | None]] = [
     ("Py_LIMITED_API", "0x030B0000"),
@@ -67,8 +72,8 @@ def extension(name: str, source: Path, flags: list[str]) -> Extension:
     return Extension(
         f"gradops._ext.{name.replace('/', '.')}",
         [str(source)],
-        include_dirs=[str(EXT), numpy.get_include()],
-        depends=sorted(str(header) for header in EXT.glob("*/*.h")),
+        include_dirs=[str(EXT), "cl", numpy.get_include()],
+        depends=sorted(str(header) for header in HEADERS),
         define_macros=MACROS,
         extra_compile_args=FLAGS + flags,
         extra_link_args=[*SANITIZERS],
@@ -95,7 +100,8 @@ def at_level(name: str, level: str) -> Extension:
     source = translated.with_stem(f"{stem}_{level}")
     if not source.exists():
         source.write_text(f'#define PyInit_{stem} PyInit_{source.stem}\n#include "{stem}.c"\n')
-    module = extension(f"{name}_{level}", source, LEVELS[level])
+    flags = LEVELS[level] + (SCANS[level] if stem == "recurrence" else [])
+    module = extension(f"{name}_{level}", source, flags)
     module.depends.append(str(translated))
     return module
 

@@ -23,25 +23,23 @@ R_COEFFICIENTS = {
 }
 R_LOG_LIKELIHOOD = -658.75
 
-FLOAT = np.float64 if gradops.current_device().has_float64 else np.float32
-
 
 class Cox:
     def __init__(self, covariates, week, arrested):
         self.covariates = covariates - gradops.mean(covariates, 0)
         self.week, self.arrested = week, arrested
-        self.no_risk = np.zeros(week.max() + 1, FLOAT)
+        self.no_risk = np.zeros(week.max() + 1)
         self.event_week = gradops.masked_select(week, arrested)
 
         # Efron: by the k-th of d tied arrests, k/d of their combined risk has left the risk set.
         tied = self.event_week[:, None] == self.event_week
-        self.share_gone = (gradops.sum(np.tril(tied, -1), 1) / gradops.sum(tied, 1)).astype(FLOAT)
+        self.share_gone = gradops.sum(np.tril(tied, -1), 1) / gradops.sum(tied, 1)
 
     def loss_and_gradient(self, beta):
         """The negative log partial likelihood per arrest, and its gradient."""
         x, week, event_week, arrested = self.covariates, self.week, self.event_week, self.arrested
 
-        score = gradops.sum(x * beta.astype(FLOAT), 1)
+        score = gradops.sum(x * beta, 1)
         risk = np.exp(score)
         leaving = gradops.index_add(self.no_risk, week, risk)
         at_risk = gradops.cumsum(leaving, 0, reverse=True)
@@ -53,7 +51,7 @@ class Cox:
 
         # The same steps backwards. d_name is the gradient of the loss with respect to name.
         value_only = (False, True)
-        d_terms = gradops.mean_all_grad(FLOAT(1), terms.shape)
+        d_terms = gradops.mean_all_grad(1.0, terms.shape)
         d_total = d_terms / total
         d_tied = gradops.index_select_grad(-self.share_gone * d_total, event_week, tied.shape)
         d_at_risk = gradops.index_select_grad(d_total, event_week, at_risk.shape)
@@ -77,7 +75,7 @@ def newton(gradient, start, steps=8, nudge=1e-3):
 
 def main():
     rossi = load_rossi()
-    covariates = rossi[list(R_COEFFICIENTS)].to_numpy(FLOAT)
+    covariates = rossi[list(R_COEFFICIENTS)].to_numpy(float)
     model = Cox(covariates, rossi["week"].to_numpy(), rossi["arrest"].to_numpy(bool))
     beta = newton(lambda b: model.loss_and_gradient(b)[1], np.zeros(len(R_COEFFICIENTS)))
     arrests = len(model.event_week)

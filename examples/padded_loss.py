@@ -13,7 +13,6 @@ from lifelines.datasets import load_canadian_senators
 import gradops
 
 WIDTH = 24
-FLOAT = np.float64 if gradops.current_device().has_float64 else np.float32
 
 
 def load_names():
@@ -33,7 +32,7 @@ def loss_and_gradients(weights, tokens, real):
     inputs, targets = tokens[:, :-1], gradops.masked_select(tokens[:, 1:], real)
 
     embedded = gradops.index_select(table, inputs)  # (name, position, WIDTH)
-    states = [np.zeros((len(tokens), WIDTH), FLOAT)]
+    states = [np.zeros((len(tokens), WIDTH))]
     for letter in gradops.unstack(embedded, 1):
         states.append(np.tanh(letter + states[-1] @ recurrent))
     hidden = gradops.masked_select(gradops.stack(states[1:], 1), real[..., None]).reshape(-1, WIDTH)
@@ -44,7 +43,7 @@ def loss_and_gradients(weights, tokens, real):
     loss = gradops.mean_all(losses)
 
     # The same steps backwards. d_name is the gradient of the loss with respect to name.
-    d_losses = gradops.mean_all_grad(FLOAT(1), losses.shape)
+    d_losses = gradops.mean_all_grad(1.0, losses.shape)
     d_logits = gradops.sum_grad(d_losses / totals, logits.shape, 1) * np.exp(logits)
     d_logits -= gradops.masked_select_grad(d_losses, correct, logits.shape)
     d_hidden = (d_logits @ readout.T).ravel()
@@ -73,16 +72,16 @@ def main():
     print(f"{len(tokens)} names, {1 - real.mean():.0%} padding, on {gradops.current_device().id}")
     rng = np.random.default_rng(0)
     shapes = {"table": (letters, WIDTH), "recurrent": (WIDTH, WIDTH), "readout": (WIDTH, letters)}
-    weights = [rng.normal(0, 0.15, shape).astype(FLOAT) for shape in shapes.values()]
+    weights = [rng.normal(0, 0.15, shape) for shape in shapes.values()]
     first_loss, gradients = loss_and_gradients(weights, tokens, real)
 
     def loss_after(i, change):
         changed = [w + change if j == i else w for j, w in enumerate(weights)]
         return loss_and_gradients(changed, tokens, real)[0]
 
-    nudge, limit = (1e-5, 1e-6) if FLOAT is np.float64 else (3e-3, 2e-2)
+    nudge, limit = 1e-5, 1e-6
     for i, name in enumerate(shapes):
-        change = nudge * rng.standard_normal(shapes[name]).astype(FLOAT)
+        change = nudge * rng.standard_normal(shapes[name])
         measured = (loss_after(i, change) - loss_after(i, -change)) / 2
         error = abs(np.vdot(gradients[i], change) / measured - 1)
         check(error < limit, f"the {name} gradient is within {error:.1e} of finite differences")

@@ -14,10 +14,10 @@ INLINE ulong convert(ulong bits, dtype_t from, dtype_t to, long divisor) {
         if (from.kind == SIGNED) bits = (long)(bits << spare) >> spare;
         if (to.kind < FLOAT) return bits;
         // By way of float64, a 64-bit integer would be rounded to float32 twice.
-        if (to.size == 8) x = from.kind == SIGNED ? (real_t)(long)bits : (real_t)bits;
-        else x = from.kind == SIGNED ? (float)(long)bits : (float)bits;
+        if (to.size == 8) x = from.kind == SIGNED ? real_from_long(bits) : real_from_ulong(bits);
+        else x = real_from_float(from.kind == SIGNED ? (float)(long)bits : (float)bits);
     }
-    return encode_real(divisor == 1 ? x : x / (real_t)divisor, to);
+    return encode_real(divisor == 1 ? x : over(x, real_from_long(divisor)), to);
 }
 
 KERNEL cast(ARRAY(const uchar, src), ARRAY(uchar, dst), WALK(walk_t, walk), long size,

@@ -16,6 +16,7 @@
 
 #define KERNEL kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
 #define ROLLED _Pragma("unroll 1")
+#define OUTLINE static __attribute__((noinline))  // for rare work
 #if UNROLL
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("unroll")

@@ -1,6 +1,4 @@
 // Elements whose dtype is a value, so that one program serves them all.
-//
-// real_t  the device's widest floating type
 #include "include/convert.cl"
 
 enum { BOOL, UNSIGNED, SIGNED, FLOAT, COMPLEX, BFLOAT };
@@ -22,21 +20,26 @@ INLINE void store_bits(global uchar *at, int size, ulong bits) {
     else *at = bits;
 }
 
-typedef union { real_t value; ulong bits; } real_bits_t;
+// For the types up to float32.
+INLINE float decode_float(ulong bits, dtype_t type) {
+    return type.kind == BFLOAT ? from_bfloat16(bits) : type.size == 2
+        ? from_float16(bits) : as_float((uint)bits);
+}
+
+INLINE ulong encode_float(float x, dtype_t type) {
+    return type.kind == BFLOAT ? to_bfloat16(x) : type.size == 2 ? to_float16(x) : as_uint(x);
+}
 
 INLINE real_t decode_real(ulong bits, dtype_t type) {
-    if (type.kind == BFLOAT) return from_bfloat16(bits);
-    if (type.size == 2) return from_float16(bits);
-    return type.size == 4 ? as_float((uint)bits) : ((real_bits_t){.bits = bits}).value;
+    return type.size == 8 ? real_from_bits(bits) : real_from_float(decode_float(bits, type));
 }
 
 INLINE ulong encode_real(real_t x, dtype_t type) {
-    if (type.kind == BFLOAT) return to_bfloat16(x);
-    if (type.size == 2) return to_float16(x);
-    return type.size == 4 ? as_uint((float)x) : ((real_bits_t){.value = x}).bits;
+    return type.size == 8 ? real_bits(x) : encode_float(real_to_float(x), type);
 }
 
 // One of `count` equal parts of a real.
 INLINE ulong share_of(ulong bits, dtype_t type, ulong count) {
-    return count > 1 ? encode_real(decode_real(bits, type) / (real_t)count, type) : bits;
+    return count > 1 ? encode_real(over(decode_real(bits, type), real_from_ulong(count)), type)
+        : bits;
 }

@@ -3,12 +3,11 @@
 // INFINITY_BITS, IS_MIN  the arguments of ordered_key.cl
 #include "include/ordered_key.cl"
 
-typedef bits_t source_t, result_t, wide_t, tally_t;
+typedef bits_t source_t, result_t, wide_t;
 
 #define NEUTRAL ((wide_t)0)
 
 INLINE wide_t widen(source_t x) { return key_of(x, INFINITY_BITS, IS_MIN); }
 INLINE result_t narrow(wide_t key) { return value_of(key, IS_MIN); }
-INLINE tally_t tally_of(wide_t key) { return key; }
-INLINE wide_t tally_value(tally_t tally) { return tally; }
-INLINE tally_t tally_add(tally_t tally, wide_t key) { return max(tally, key); }
+INLINE wide_t add(wide_t a, wide_t b) { return max(a, b); }
+INLINE wide_t mean_of(wide_t key, long count) { return key; }

@@ -5,11 +5,11 @@
 
 #define SIGN ((bits_t)((bits_t)1 << (8 * sizeof(bits_t) - 1)))
 
-INLINE bits_t magnitude(bits_t x) { return x & (bits_t)(SIGN - 1); }
+INLINE bits_t unsigned_bits(bits_t x) { return x & (bits_t)(SIGN - 1); }
 
 INLINE bits_t key_of(bits_t x, bits_t infinity, bool is_min) {
     const bits_t ascending = x & SIGN ? ~x : x | SIGN;
-    return magnitude(x) > infinity ? (bits_t)-1 : is_min ? ~ascending : ascending;
+    return unsigned_bits(x) > infinity ? (bits_t)-1 : is_min ? ~ascending : ascending;
 }
 
 INLINE bits_t value_of(bits_t key, bool is_min) {
@@ -19,5 +19,5 @@ INLINE bits_t value_of(bits_t key, bool is_min) {
 
 // An `x` can only be NaN if the extreme that it is part of is.
 INLINE bool ties(bits_t x, bits_t extreme, bits_t infinity) {
-    return x == extreme || magnitude(x | extreme) == 0 || magnitude(x) > infinity;
+    return x == extreme || unsigned_bits(x | extreme) == 0 || unsigned_bits(x) > infinity;
 }

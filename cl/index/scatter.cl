@@ -20,7 +20,7 @@ typedef struct {
     index_t target, terms;  // where the result goes, and where the first of all terms lies
     index_t entry, end;     // what is left of the segment
     items_t batch[BATCH];
-    tally_t sums[PACK];
+    wide_t sums[PACK];
 } job_t;
 
 INLINE items_t repeated(long bits) {
@@ -51,7 +51,7 @@ INLINE bool add_batches(job_t *jobs) {
         UNROLLED for (int b = 0; b < BATCH; b++) {
             if (job->entry + b >= job->end) continue;
             UNROLLED for (int k = 0; k < PACK; k++)
-                job->sums[k] = tally_add(job->sums[k], widen(ITEM(job->batch[b], k)));
+                job->sums[k] = add(job->sums[k], widen(ITEM(job->batch[b], k)));
         }
         job->entry = min(job->entry + BATCH, job->end);
         unfinished |= job->entry < job->end;
@@ -109,7 +109,7 @@ KERNEL scatter_short(ARRAY(const pack_t, base), ARRAY(const pack_t, values), ARR
         UNROLLED for (int j = 0; j < JOBS; j++) {
             if (copies[j]) dst[jobs[j].target] = starts[j].bits;
             UNROLLED for (int k = 0; k < PACK; k++)
-                jobs[j].sums[k] = open_tally(ITEM(starts[j], k));
+                jobs[j].sums[k] = open_sum(ITEM(starts[j], k));
         }
         while (add_batches(jobs)) load_batches(jobs, order, packs, width);
 
@@ -117,7 +117,7 @@ KERNEL scatter_short(ARRAY(const pack_t, base), ARRAY(const pack_t, values), ARR
             items_t results;
             results.bits = (pack_t)0;
             UNROLLED for (int k = 0; k < PACK; k++)
-                SET_ITEM(result_t, results, k, close_tally(jobs[j].sums[k], DIVIDES, sizes[j]));
+                SET_ITEM(result_t, results, k, close_sum(jobs[j].sums[k], DIVIDES, sizes[j]));
             if (adds[j]) dst[jobs[j].target] = results.bits;
         }
     }

@@ -7,7 +7,7 @@
 
 // Adds the entries [begin, end) to `sum`, in the first `width` lanes. A lane's terms lie `inner`
 // apart from `terms`, which is null if it has no column.
-INLINE tally_t add_segment(tally_t sum, global const source_t *terms, long inner,
+INLINE wide_t add_segment(wide_t sum, global const source_t *terms, long inner,
                            global const position_t *order, long begin, long end, int width,
                            local wide_t *stage) {
     const int depth = GROUP / width, level = LANE / width, round = depth * FETCH;
@@ -28,7 +28,7 @@ INLINE tally_t add_segment(tally_t sum, global const source_t *terms, long inner
         const int ready = level == 0 && entry >= begin ? min((long)round, end - entry) : 0;
         for (int first = 0; first < ready; first += FETCH) {
             UNROLLED for (int k = 0; k < FETCH; k++)
-                sum = tally_add(sum, stage[(first + k) * width + LANE]);
+                sum = add(sum, stage[(first + k) * width + LANE]);
         }
         SYNC();
     }
@@ -67,9 +67,9 @@ KERNEL scatter_long(ARRAY(const source_t, base), ARRAY(const source_t, values),
             const long target = (row * length + key) * inner + column;
             global const source_t *terms = row < outer ? values + row * count * inner + column : 0;
             const bool adds = terms && LANE < width;
-            tally_t sum = open_tally(adds && base_buffer ? base[target] : 0);
+            wide_t sum = open_sum(adds && base_buffer ? base[target] : 0);
             sum = add_segment(sum, terms, inner, order, begin, end, width, stage);
-            if (adds) dst[target] = close_tally(sum, DIVIDES, end - begin);
+            if (adds) dst[target] = close_sum(sum, DIVIDES, end - begin);
             SYNC();  // PoCL 7 loses the store unless one ends the loop's body
         }
         SYNC();

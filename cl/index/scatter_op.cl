@@ -8,8 +8,8 @@
 #include "include/sum_op.cl"
 #endif
 
-INLINE tally_t open_tally(source_t base) { return tally_of(EXTREME ? NEUTRAL : widen(base)); }
+INLINE wide_t open_sum(source_t base) { return EXTREME ? NEUTRAL : widen(base); }
 
-INLINE result_t close_tally(tally_t tally, bool divides, index_t terms) {
-    return narrow(divides ? tally_value(tally) / (wide_t)terms : tally_value(tally));
+INLINE result_t close_sum(wide_t sum, bool divides, index_t terms) {
+    return narrow(divides ? mean_of(sum, terms) : sum);
 }

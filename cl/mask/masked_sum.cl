@@ -2,10 +2,8 @@
 // true positions of a mask, and zeros elsewhere. A pack never leaves its chunk.
 //
 // PARTS  the reals in one value: 2 for complex numbers
-#include "include/sum_op.cl"
+#include "reduce/terms.cl"
 #include "mask/mask_bits.cl"
-
-typedef PACK_OF(source_t, pack_t) terms_t;
 
 INLINE terms_t load_terms(global const source_t *values, global const uchar *mask,
                           global const long *ends, global const ushort *ranks,

@@ -1,81 +1,169 @@
-// A scan whose order is free, along the middle axis of (outer, length, inner). An axis that is
-// shared among work-groups takes two passes. The first leaves the map of each span,
-// generic_carries.cl combines those, and the second starts from them.
+// A pass of a product, a log-sum-exp or a recurrence, in the order of scan_op.cl.
 //
-// OPTIONS    `given`, or the same as constants
-// UNORDERED  a first pass whose maps commute: each lane combines its own, and then the tile
+// A work-group has `rows` spans at a time, of `width` columns each, and goes along them `depth`
+// runs at a step. A span is a whole track, or else a block. Then each scan first takes a pass of
+// its own, for generic_carries.cl. With segments, a span has the blocks that begin in its slots.
 //
-// The file that includes this one says what is computed:
-//   RULE                    how the maps of spans are combined
-//   EXTRA_ARRAYS, EXTRA_SCALARS, OPEN_EXTRA  further arguments, which become the extra_t `extra`
-//   fetch                   loads the fetched_t of a run
-//   enter, visit, leave     for a track: its first map, each run, and its end in the work-group
+// LAST_SCAN  the last that this pass takes of each tile
+// MODE       how it takes that one
+// STAGES     the operands that it keeps in local memory
+#define EARLIEST_SCAN (OPERATOR == AFFINE ? LAST_SCAN : FIRST_SCAN)
+#include "recurrence/tile_scan.cl"
 
-INLINE run_t find_run(const sweep_t *sweep, tiling_t tiling, int step, int steps) {
-    const thread_coord_t coord = sweep->tile.coord;
-    const extent_t extent = sweep->extent;
-    run_t run = {coord.row + coord.tile_row, coord.column, (index_t)coord.span * tiling.steps};
-    if (extent.tiles == 1) run.row += step * tiling.rows;
-    else run.tile += sweep->options.backward ? steps - 1 - step : step;
-    run.position = (run.tile * tiling.depth + coord.run) * RUN;
-    if (sweep->options.lines && extent.skewed)
-        run.position -= run.row * (uint)extent.pitch & RUN - 1;
-    const int low = clamp(-run.position, (index_t)0, (index_t)RUN);
-    const int high = clamp((index_t)extent.length - run.position, (index_t)0, (index_t)RUN);
-    run.has_track = coord.active && step < steps && run.row < (index_t)extent.outer;
-    run.present = run.has_track ? (1 << high) - (1 << low) : 0;
-    return run;
+#define GRADIENT (LAST_SCAN == 2)  // BACKWARD, in a form that #if can read
+#define FINAL (MODE == CARRIES)
+#define KEEPS_RATIOS (OPERATOR == MAXIMUM && (FINAL || GRADIENT))
+
+typedef struct {
+    global uchar *dst, *products, *leaving, *checkpoints;
+    global const uchar *states, *entering;
+    global node_t *nodes[3];
+    global scaled_t *saved;
+    local staged_t *states_stage;
+    local real_t *ratios;
+} arrays_t;
+
+INLINE scaled_t take_scan(int scan, const lane_t *self, const arrays_t *arrays, measure_t own,
+                          number_t start, track_t *tracks) {
+    const int mode = scan == LAST_SCAN ? MODE : GRADIENT ? REPLAYS : MODE == SAVES
+        ? SAVES : CARRIES;
+    return scan_tile(scan, mode, self, own, start, tracks + scan, arrays->nodes[scan],
+                     arrays->saved);
 }
 
-KERNEL generic_scan(ARRAY(uchar, dst), ARRAY(map_t, maps), ARRAY(const uchar, factors),
-                    ARRAY(const uchar, terms), EXTRA_ARRAYS, options_t given, extent_t extent,
-                    tiling_t tiling EXTRA_SCALARS) {
-    OPEN(uchar, dst);
-    OPEN(map_t, maps);
-    OPEN(const uchar, factors);
-    OPEN(const uchar, terms);
-    OPEN_EXTRA;
-    local map_scratch_t scratch;
-    const options_t options = OPTIONS;
-    if (options.lines) extent.inner = tiling.width = tiling.column_tiles = 1;
-
-    const bool whole = extent.tiles == 1;
-    const thread_coord_t coord = find_coord(tiling, GROUP_ID, whole, extent.inner);
-    const sweep_t sweep = {
-        options, extent, {coord, tiling.depth, tiling.width, &scratch}, tiling.spans,
-        factors, terms, dst,
+// The lane's run, so many steps further on in memory.
+INLINE stretch_t stretch_of(const lane_t *self, int shift) {
+    const index_t stride = stride_of(self->in);
+    return (stretch_t){
+        offset_of(self->in, self->site) + shift * stride, stride,
+            steps_from(self->in, self->site.left)
     };
-    const long steps_left = whole ? ceil_div(extent.outer - coord.row, tiling.rows)
-                                  : extent.tiles - (long)coord.span * tiling.steps;
-    const int steps = min((long)tiling.steps, steps_left);
+}
 
-    run_t next = find_run(&sweep, tiling, 0, steps);
-    fetched_t fetched = fetch(&sweep, &extra, next);
-    const int span = span_number(&sweep, options.backward);
-    maps += element_of(&sweep, next, tiling.spans, span);
-    track_t track = {identity(RULE)};
-    for (int step = 0; step < steps; step++) {
-        const run_t run = next;
-        if (whole || step == 0) {
-            track = (track_t){identity(RULE)};
-            if (!options.totals && run.has_track) {
-                track.carry = enter(&sweep, &extra, run);
-                if (span) track.carry = combine(RULE | flags_of(&options), track.carry, *maps);
-            }
-        }
-        // The next run travels while this one is scanned.
-        const fetched_t own = fetched;
-        next = find_run(&sweep, tiling, step + 1, steps);
-        fetched = fetch(&sweep, &extra, next);
-        visit(&sweep, &extra, run, &own, &track);
-        if (!UNORDERED && (whole || step == steps - 1)) {
-            if (!options.totals) leave(&sweep, &extra, run, &track);
-            else if (maps_buffer && speaks_for_track(&sweep, run)) *maps = track.carry;
-        }
+// Stages the factors, and what the pass needs of the terms and the states.
+INLINE void stage_operands(const lane_t *self, const arrays_t *arrays, stretch_t own,
+                           bool is_full) {
+    const inputs_t *in = self->in;
+    local notice_t *notices = self->board->notices;
+    if (in->options.broadcasts && !in->options.steady) {
+        const stretch_t factors = {factor_offset(in, self->site), factor_stride(in), own.count};
+        stage_in(self->factors, in->factors, in->options.factor, factors, notices, false, is_full);
+    } else if (!in->options.broadcasts) {
+        stage_in(self->factors, in->factors, in->options.factor, own, notices, NARROW, is_full);
     }
-#if UNORDERED
-    map_t all = identity(RULE);
-    block_scan(RULE, sweep.tile, false, track.carry, &all);
-    if (speaks_for_track(&sweep, find_run(&sweep, tiling, 0, steps))) *maps = all;
-#endif
+    if (OPERATOR == AFFINE || GRADIENT) {
+        const long shift = in->options.exclusive * own.stride * PARTS * in->options.term.size;
+        stage_in(self->terms, in->terms + shift, in->options.term, own, notices, NARROW, is_full);
+    }
+    if (NARROW && OPERATOR == AFFINE && GRADIENT && FINAL && in->options.state.size)
+        stage_in(arrays->states_stage, arrays->states, in->options.state, own, notices, true,
+                 false);
+}
+
+// With no condition between them, all the loads of a full run are in flight at once.
+INLINE void load_tile(const lane_t *self, const arrays_t *arrays) {
+    const stretch_t own = stretch_of(self, 0);
+    give_notice(own, self->board->notices);
+    if (CONSTANT && !NARROW && own.count == STEPS) stage_operands(self, arrays, own, true);
+    else stage_operands(self, arrays, own, false);
+    if (NARROW) SYNC();
+}
+
+// An exclusive scan is the inclusive one, a step later. Its gradient is zero at the last element.
+INLINE void store_tile(const lane_t *self, const arrays_t *arrays, local staged_t *stage) {
+    const options_t *options = &self->in->options;
+    const stretch_t own = stretch_of(self, options->exclusive && !GRADIENT);
+    give_notice(own, self->board->notices);
+    if (arrays->dst) stage_out(stage, arrays->dst, options->term, own, self->board->notices);
+    const index_t left = self->site.left, at = offset_of(self->in, self->site);
+    if (!options->exclusive || left <= 0) return;
+    if (GRADIENT && left <= STEPS_OF_A_RUN)
+        store_number(arrays->dst, options->term, at + (left - 1) * own.stride, number_of(REAL(0)));
+    if (!GRADIENT && self->rank == 0)
+        store_number(arrays->dst, options->term, at, first_state(OPERATOR));
+}
+
+#include "recurrence/operators.cl"
+
+// The first slot from `slot` on that begins a block, or lies between segments.
+INLINE index_t end_of_block(bounds_t bounds, global const directory_t *directory, long slot,
+                            long slots) {
+    if (slot >= slots) return slots;
+    const slot_t own = find_slot(bounds, directory, slot);
+    return slot + min(-own.rank & (BLOCK_RUNS - 1), (own.left + RUN - 1) / RUN);
+}
+
+KERNEL generic_scan(INPUT_ARRAYS, ARRAY(const directory_t, directory), ARRAY(uchar, dst),
+                    ARRAY(const uchar, states), ARRAY(uchar, products), ARRAY(uchar, leaving),
+                    ARRAY(uchar, checkpoints), ARRAY(const uchar, entering),
+                    ARRAY(node_t, first_nodes), ARRAY(node_t, rest_nodes),
+                    ARRAY(node_t, backward_nodes),
+                    ARRAY(scaled_t, saved), INPUT_SCALARS, tiling_t tiling) {
+    if (NARROW) extent.inner = tiling.width = NARROW, tiling.column_tiles = 1;
+    OPEN_INPUTS;
+    OPEN(const directory_t, directory);
+    OPEN(uchar, dst);
+    OPEN(const uchar, states);
+    OPEN(uchar, products);
+    OPEN(uchar, leaving);
+    OPEN(uchar, checkpoints);
+    OPEN(const uchar, entering);
+    OPEN(node_t, first_nodes);
+    OPEN(node_t, rest_nodes);
+    OPEN(node_t, backward_nodes);
+    OPEN(scaled_t, saved);
+    local board_t board;
+    local staged_t stages[STAGES * STAGE_SIZE];
+    local real_t ratios[KEEPS_RATIOS ? STEPS * GROUP : 1];
+    const arrays_t arrays = {
+        dst, products, leaving, checkpoints, states, entering,
+        {first_nodes, rest_nodes, backward_nodes}, saved, stages + (STAGES - 1) * STAGE_SIZE,
+        ratios,
+    };
+
+    // To tile.cl, every span is a row.
+    const tiling_t of_spans = {tiling.rows, tiling.depth, tiling.width, 1, tiling.column_tiles, 1};
+    const thread_coord_t coord = find_coord(of_spans, GROUP_ID, true, extent.inner);
+    const index_t spans = coord.row + (SEGMENTED ? 0 : coord.tile_row), row = spans / tiling.spans;
+    const index_t begin = spans % tiling.spans * tiling.steps * tiling.depth;
+    index_t first = begin, stop = begin + tiling.steps * tiling.depth;
+    if (SEGMENTED) {
+        first = end_of_block(bounds, directory, first, extent.slots);
+        stop = end_of_block(bounds, directory, stop, extent.slots);
+    }
+    const int steps = SEGMENTED ? ceil_div(stop - begin, tiling.depth) : tiling.steps;
+    lane_t self = {&inputs, &board, stages, stages + (options.steady ? 0 : STAGE_SIZE)};
+    self.site = (site_t){row, coord.column};
+    self.run = coord.run, self.depth = tiling.depth, self.width = tiling.width, self.track =
+        coord.track;
+    self.has_track = coord.active && row < (index_t)extent.outer;
+    if (options.steady && self.has_track)
+        self.steady = load_factor(&inputs, factor_offset(&inputs, self.site));
+
+    levels_t levels[LONG ? 3 : 1];
+    track_t tracks[3];
+    UNROLLED for (int scan = 0; scan < 3; scan++) tracks[scan].levels = levels + LONG * scan;
+    const long tiles = ceil_div(extent.slots, tiling.depth);
+    int step = 0;
+    // Some drivers for processors cannot cope with a barrier in a loop that may not be entered.
+    do {
+        const index_t tile = spans % tiling.spans * tiling.steps +
+            (GRADIENT ? steps - 1 - step : step);
+        self.rank = self.slot = tile * tiling.depth + coord.run;
+        self.site.position = self.slot * RUN;
+        self.site.left = extent.length - self.site.position;
+        if (SEGMENTED) {
+            const bool is_own = self.slot >= first && self.slot < stop;
+            const slot_t own = find_slot(bounds, directory, is_own ? self.slot : 0);
+            self.rank = own.rank, self.site.position = own.position, self.site.segment =
+                own.segment;
+            self.site.left = is_own ? own.left : 0;
+        }
+        if (!self.has_track) self.site.left = 0;
+        self.saved_at = element_of(&inputs, self.site, tiles, tile);
+        load_tile(&self, &arrays);
+        if (OPERATOR == PRODUCT) visit_product(&self, &arrays, tracks);
+        if (OPERATOR == MAXIMUM) visit_logsumexp(&self, &arrays, tracks);
+        if (OPERATOR == AFFINE) visit_recurrence(&self, &arrays, tracks);
+    } while (++step < steps);
 }

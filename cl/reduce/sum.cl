@@ -1,7 +1,5 @@
 // The sums of an array's elements: sum_kernel.cl, with packs of terms loaded as they lie.
-#include "include/sum_op.cl"
-
-typedef PACK_OF(source_t, pack_t) terms_t;
+#include "reduce/terms.cl"
 
 INLINE terms_t load_terms(global const source_t *first) {
     terms_t terms;

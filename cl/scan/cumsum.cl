@@ -3,8 +3,7 @@
 // An axis that is shared among several work-groups takes two passes. The first leaves the total of
 // every level-2 block, cumsum_carries.cl turns those into carries, and the second starts from them.
 //
-// All arithmetic goes through sum_op.cl: widen, add (earlier operand first), NEUTRAL, tallies,
-// narrow.
+// All arithmetic goes through sum_op.cl: widen, add (earlier operand first), NEUTRAL, narrow.
 //
 // TOTALS   this is the first of two passes
 // LINES    `inner` is 1, so a run is contiguous...
@@ -80,12 +79,12 @@ INLINE wide_t chain(wide_t sum, local wide_t *totals, int stride, int count) {
 }
 
 KERNEL scan(ARRAY(const source_t, src), ARRAY(result_t, dst),
-            ARRAY(wide_t, level_3), ARRAY(const tally_t, level_4),
+            ARRAY(wide_t, level_3), ARRAY(const wide_t, level_4),
             long outer, long length, long inner, tiling_t tiling, int exclusive, int reverse) {
     OPEN(const source_t, src);
     OPEN(result_t, dst);
     OPEN(wide_t, level_3);
-    OPEN(const tally_t, level_4);
+    OPEN(const wide_t, level_4);
     local wide_t run_totals[2 * GROUP + MAPS], block_totals[GROUP];
 #if STAGED
     local result_t stage[SPACED(GROUP * RUN)];
@@ -127,7 +126,7 @@ KERNEL scan(ARRAY(const source_t, src), ARRAY(result_t, dst),
 #endif
 
     // What came before the tile: level 1 for the block that a lane chains, the rest for its track.
-    carries_t base = {NEUTRAL, NEUTRAL, NEUTRAL, tally_of(NEUTRAL)};
+    carries_t base = {NEUTRAL, NEUTRAL, NEUTRAL, NEUTRAL};
 #define BLOCK_INDEX(size) ((row * ceil_div(length, size) + position / (size)) * inner + column)
     level_3 += BLOCK_INDEX(BLOCK_2);
     if (!TOTALS && position > 0 && active) {
@@ -191,7 +190,7 @@ KERNEL scan(ARRAY(const source_t, src), ARRAY(result_t, dst),
             base.c2 = NEUTRAL;
         }
         if (end % BLOCK_3 == 0) {
-            base.c4 = tally_add(base.c4, base.c3);
+            base.c4 = add(base.c4, base.c3);
             base.c3 = NEUTRAL;
         }
     }

@@ -10,9 +10,9 @@
 #define BLOCK_3 (BLOCK_2 * TOP_MAPS)
 
 // What came before a run, at each level.
-typedef struct { wide_t c1, c2, c3; tally_t c4; } carries_t;
+typedef struct { wide_t c1, c2, c3, c4; } carries_t;
 
 INLINE result_t finish(carries_t before, wide_t own, bool has_level_4) {
     const wide_t below = add(before.c3, add(before.c2, add(before.c1, own)));
-    return narrow(has_level_4 ? tally_value(tally_add(before.c4, below)) : below);
+    return narrow(has_level_4 ? add(before.c4, below) : below);
 }

@@ -1,4 +1,4 @@
-// Checks the offsets of a scan, and turns them into a bit for each position or a list of slots.
+// Checks the offsets of a scan, and turns them into a list of slots.
 #include "include/read_integer.cl"
 #include "scan/segment_bounds.cl"
 
@@ -18,15 +18,6 @@ KERNEL check_offsets(ARRAY(const uchar, index), ARRAY(long, offsets), ARRAY(uint
                         (i == count - 1 && own != length);
     const uint found = is_bad ? 3 : (own - before > long_segment) + (own - before > longer_segment);
     if (found) atomic_max(status, found);
-}
-
-// Sets bit 8 + offset of the `marks`, which start as zeros.
-KERNEL mark_offsets(ARRAY(const long, offsets), ARRAY(uint, marks), long count) {
-    OPEN(const long, offsets);
-    OPEN(uint, marks);
-    const long i = get_global_id(0);
-    if (i >= count || (i && offsets[i - 1] == offsets[i])) return;
-    atomic_or(marks + (8 + offsets[i]) / 32, 1u << (8 + offsets[i]) % 32);
 }
 
 KERNEL list_slots(ARRAY(const long, offsets), ARRAY(directory_t, directory), long entries,

@@ -1,7 +1,7 @@
 // The segments of a scan, in its own direction.
 //
-// A sum starts a new run with each segment, so it lays its runs out in slots. Segment s begins at
-// the slot bound(s) / 8 + s, which leaves room for all its runs without adding up those before.
+// A scan starts a new run with each segment, so it lays its runs out in slots. Segment s begins at
+// the slot bound(s) / RUN + s, which leaves room for all its runs without adding up those before.
 
 typedef struct { global const long *offsets; index_t segments, length; long reverse; } bounds_t;
 
@@ -14,7 +14,7 @@ INLINE index_t bound(bounds_t bounds, index_t segment) {
 }
 
 INLINE index_t first_slot(bounds_t bounds, index_t segment) {
-    return (bound(bounds, segment) >> 3) + segment;
+    return (ulong)bound(bounds, segment) / RUN + segment;
 }
 
 // The number of segments that begin before a position, or a slot.
@@ -27,4 +27,16 @@ INLINE index_t segments_before(bounds_t bounds, index_t limit, bool is_slot) {
         else high = middle;
     }
     return low;
+}
+
+// A slot has run number `rank` of its segment, which goes on for `left` positions from `position`.
+typedef struct { index_t rank, position, left, segment; } slot_t;
+
+INLINE slot_t find_slot(bounds_t bounds, global const directory_t *directory, index_t slot) {
+    const directory_t entry = directory[slot >> 5];
+    const index_t begun = popcount((uint)entry.begins << (31 - (slot & 31)));
+    const index_t segment = (index_t)entry.earlier + begun - 1;
+    const index_t rank = slot - first_slot(bounds, segment), end = bound(bounds, segment + 1);
+    const index_t position = min(bound(bounds, segment) + rank * RUN, end);
+    return (slot_t){rank, position, end - position, segment};
 }

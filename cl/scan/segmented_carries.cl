@@ -7,10 +7,10 @@
 
 // A lane looks at the block of one element, at level 4 if `is_top`. If that begins a chain, it
 // follows the chain.
-KERNEL chain_segments(ARRAY(wide_t, level_3), ARRAY(tally_t, level_4), ARRAY(const long, offsets),
+KERNEL chain_segments(ARRAY(wide_t, level_3), ARRAY(wide_t, level_4), ARRAY(const long, offsets),
                       long outer, long length, long inner, long segments, int reverse, int is_top) {
     OPEN(wide_t, level_3);
-    OPEN(tally_t, level_4);
+    OPEN(wide_t, level_4);
     OPEN(const long, offsets);
     const bounds_t bounds = {offsets, segments, length, reverse};
     const long index = get_global_id(0), size = is_top ? BLOCK_3 : BLOCK_2, blocks = length / size;
@@ -22,20 +22,17 @@ KERNEL chain_segments(ARRAY(wide_t, level_3), ARRAY(tally_t, level_4), ARRAY(con
     if (is_top ? block : block % TOP_MAPS) return;
 
     const long count = is_top ? followed : min(followed, (long)TOP_MAPS);
+    global wide_t *own = is_top ? level_4 : level_3;
     wide_t sum = NEUTRAL;
-    tally_t tally = tally_of(NEUTRAL);
     for (long done = 0; done < count; done += BATCH) {
         wide_t totals[BATCH];
-        UNROLLED for (int k = 0; k < BATCH; k++) {
-            const long at = index + min(done + k, count - 1) * inner;
-            totals[k] = is_top ? tally_value(level_4[at]) : level_3[at];
-        }
+        UNROLLED for (int k = 0; k < BATCH; k++)
+            totals[k] = own[index + min(done + k, count - 1) * inner];
         UNROLLED for (int k = 0; k < BATCH; k++) {
             if (done + k >= count) break;
-            if (is_top) level_4[index + (done + k) * inner] = tally = tally_add(tally, totals[k]);
-            else level_3[index + (done + k) * inner] = sum = add(sum, totals[k]);
+            own[index + (done + k) * inner] = sum = add(sum, totals[k]);
         }
     }
     const long top = row * (length / BLOCK_3) + start / BLOCK_3 + block / TOP_MAPS;
-    if (!is_top && count == TOP_MAPS) level_4[top * inner + index % inner] = tally_of(sum);
+    if (!is_top && count == TOP_MAPS) level_4[top * inner + index % inner] = sum;
 }

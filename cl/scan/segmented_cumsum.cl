@@ -17,18 +17,6 @@
 
 typedef struct { long exclusive, reverse, totals, has_long_segments; } options_t;
 
-// A slot has run number `rank` of its segment, which goes on for `left` positions from `position`.
-typedef struct { index_t rank, position, left; } slot_t;
-
-INLINE slot_t find_slot(bounds_t bounds, global const directory_t *directory, index_t slot) {
-    const directory_t entry = directory[slot >> 5];
-    const index_t begun = popcount((uint)entry.begins << (31 - (slot & 31)));
-    const index_t segment = (index_t)entry.earlier + begun - 1;
-    const index_t rank = slot - first_slot(bounds, segment), end = bound(bounds, segment + 1);
-    const index_t position = min(bound(bounds, segment) + rank * RUN, end);
-    return (slot_t){rank, position, end - position};
-}
-
 // The first slot of the level-2 block that holds `slot`, if there is one.
 INLINE index_t block_start(bounds_t bounds, global const directory_t *directory, long slot,
                            index_t slots) {
@@ -47,13 +35,13 @@ INLINE wide_t add_earlier(wide_t sum, local const wide_t *last, int stride, int 
 }
 
 KERNEL scan_segments(ARRAY(const source_t, src), ARRAY(result_t, dst), ARRAY(wide_t, level_3),
-                     ARRAY(const tally_t, level_4), ARRAY(const long, offsets),
+                     ARRAY(const wide_t, level_4), ARRAY(const long, offsets),
                      ARRAY(const directory_t, directory), long outer, long length, long inner,
                      long segments, tiling_t tiling, options_t given) {
     OPEN(const source_t, src);
     OPEN(result_t, dst);
     OPEN(wide_t, level_3);
-    OPEN(const tally_t, level_4);
+    OPEN(const wide_t, level_4);
     OPEN(const long, offsets);
     OPEN(const directory_t, directory);
     local wide_t run_totals[GROUP], block_totals[GROUP];
@@ -115,7 +103,7 @@ KERNEL scan_segments(ARRAY(const source_t, src), ARRAY(result_t, dst), ARRAY(wid
         const int near_blocks = min(blocks, (coord.run - runs + MAPS - 1) >> 4);
         carries_t own = {runs > coord.run ? carried_1[coord.track] : NEUTRAL,
                          blocks > near_blocks ? carried_2[coord.track] : NEUTRAL, NEUTRAL,
-                         tally_of(NEUTRAL)};
+                         NEUTRAL};
         own.c1 = add_earlier(own.c1, run_totals + LANE - width, width, min(runs, coord.run));
         const wide_t block_total = block_totals[LANE] = add(own.c1, sums[RUN - 1]);
 #if STAGED

@@ -35,7 +35,7 @@ INLINE void load_entries(track_t track, index_t first, index_t end, index_t *pla
         places[b] = track.origin + (index_t)track.order[min(first + b, end - 1)] * track.inner;
     UNROLLED for (int b = 0; b < BATCH; b++) {
         const bits_t x = TIES ? track.values[places[b]] : 0;
-        keys[b] = key_of(magnitude(x) ? x : 0, track.infinity, track.is_min);  // zeros tie
+        keys[b] = key_of(unsigned_bits(x) ? x : 0, track.infinity, track.is_min);  // zeros tie
     }
 }
 

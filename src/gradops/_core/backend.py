@@ -1,6 +1,7 @@
 """What a device must provide for the operations to run on it."""
 
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
@@ -11,6 +12,14 @@ Operator: TypeAlias = Literal["sum", "product", "logsumexp"]
 Reduction: TypeAlias = Literal["sum", "mean", "max", "min"]
 Constant: TypeAlias = HostArray | View  # 0-d; only the host gets one that a step computes
 Check: TypeAlias = tuple[bool, Refusal]  # the last two arguments of ``resolve_index``
+
+RUN = 32  # steps, as in cl/recurrence/scan_op.cl
+SPARE_BYTES = 8 << 20
+
+
+def spare_bytes(largest: View) -> int:
+    """What a call may hold in states or wide sums, beside its arrays."""
+    return SPARE_BYTES + largest.nbytes // 32
 
 
 class Scan(NamedTuple):
@@ -25,22 +34,31 @@ class Scan(NamedTuple):
 class Recurrence(NamedTuple):
     """The coefficients of ``h[t] = a[t] * h[t - 1] + b[t]`` (``h[t + 1]`` if ``reverse``).
 
-    They have any real floating dtypes and the rank of the states, to which they broadcast. At
-    least one axis lies on each side of ``axis``. There ``initial`` has length 1; ``None`` is +0.
+    They have the rank of the states, to which they broadcast, and floating dtypes of their own:
+    complex if the states are. At least one axis lies on each side of ``axis``. There ``initial``
+    broadcasts to the number of segments; ``None`` is +0.
     """
 
     a: View
     initial: View | None
     axis: int
     reverse: bool
+    offsets: View | None
 
 
-class Gradients(NamedTuple):
-    """Those that are wanted of a recurrence. Each is summed over the axes where it has length 1."""
+class Adjoint(NamedTuple):
+    """What is wanted of a recurrence's gradient. None of it is summed over a broadcast.
 
-    a: View | None
-    b: View | None
-    initial: View | None
+    Some have a *slot* along the axis for each run, in the direction of the recurrence. Segment
+    ``s`` begins at slot ``offsets[s] // RUN + s``, and the slots between segments are left alone.
+    """
+
+    b: View | None = None
+    products: View | None = None  # the gradient of a factor for each element...
+    sums: View | None = None  # ...or that added up in each slot, from its last step
+    leaving: View | None = None  # the gradient of each segment's initial state
+    checkpoints: View | None = None  # what flows into each slot
+    entering: View | None = None  # those, as the input for an axis of one run
 
 
 class Backend(Protocol):
@@ -56,7 +74,6 @@ class Backend(Protocol):
 
     is_remote: bool  # host arrays have to be uploaded
     can_fail_late: bool  # a primitive may raise after it has written, so it must not get an ``out``
-    wide: DType  # what floating sums are carried in: float64, or float32 on a device without it
 
     def empty(self, shape: Shape, dtype: DType, is_result: bool = False) -> View:
         """A new packed array, possibly of no elements. A result is for the caller to keep."""
@@ -82,6 +99,9 @@ class Backend(Protocol):
     def commit(self, out: View) -> None:
         """Follows all the steps that write ``out``."""
 
+    def reserving(self) -> AbstractContextManager[None]:
+        """Within it, ``recur_grad`` and ``reduce`` take all their memory before any writes."""
+
     def fill(self, dst: View, value: Constant) -> None:
         """Set every element to the 0-d ``value``."""
 
@@ -89,7 +109,7 @@ class Backend(Protocol):
         """``dst[...] = src``, for any strides: it broadcasts, and casts under ``same_kind``."""
 
     def divide(self, src: View, dst: View, divisor: int) -> None:
-        """``dst[...] = src / divisor`` in the wide type. ``src`` broadcasts, at equal rank."""
+        """``dst[...] = src / divisor`` in float64. ``src`` broadcasts, at equal rank."""
 
     def split(self, src: View, pieces: Sequence[View] | Pieces) -> None:
         """``pieces[i] = src[:, i, :]``. A piece has any shape of ``outer * inner`` elements.
@@ -107,11 +127,11 @@ class Backend(Protocol):
         """
 
     def scan(self, src: View, dst: View, how: Scan) -> None:
-        """Running results of an operator in the wide type. ``src`` may be ``dst`` itself.
+        """Running results of an operator, each segment in the fixed order from its own start.
 
-        Each segment of a sum has the fixed order, from its own start, and ``src`` may hold bools
-        or narrower integers if ``dst`` is a 64-bit integer array. The other operators take real
-        floats, in any order that keeps finite what is finite when taken one by one.
+        ``src`` may be ``dst`` itself, unless the scan is exclusive and not a sum. For a sum it may
+        hold bools or narrower integers if ``dst`` is a 64-bit integer array. The other operators
+        take floats, and a product complex ones too.
         """
 
     def scan_grad(self, grad: View, src: View, dst: View, how: Scan) -> None:
@@ -123,19 +143,17 @@ class Backend(Protocol):
         """
 
     def recur(self, b: View, dst: View, how: Recurrence) -> None:
-        """The states ``h``, ordered as freely as a product's. ``b`` may be ``dst`` itself."""
+        """The states ``h``. ``b`` may be ``dst`` itself."""
 
-    def recur_grad(self, grad: View, h: View, how: Recurrence, grads: Gradients) -> None:
-        """One gradient at least is wanted. ``h`` has a floating dtype of its own."""
+    def recur_grad(self, grad: View, h: View, how: Recurrence, wanted: Adjoint) -> None:
+        """Each array has a floating dtype of its own. Complex factors and states are conjugated."""
 
     def reduce(self, src: View, dst: View, divisor: int) -> None:
-        """Sum over the axes on which ``dst`` has length 1, then divide in the wide type.
+        """Sum over the axes on which ``dst`` has length 1, in the fixed order, and divide.
 
-        The ranks are equal and at least 1, and summed and kept axes alternate. ``src`` may hold
+        The ranks are equal. ``src`` has any strides, and on the CPU any alignment. It may hold
         bools or any integers if ``dst`` is a 64-bit integer array, and any real type if it is
-        float64. The divisor of an integer sum is 1.
-
-        ``src`` may also be unpacked (on the CPU, even unaligned). Its axes then need not alternate.
+        float64. It may also be the wide form of a floating ``dst``. An integer sum's divisor is 1.
         """
 
     def resolve_index(self, index: View, length: int, wrap: bool, refusal: Refusal | None) -> View:
@@ -186,7 +204,7 @@ class Backend(Protocol):
     ) -> None:
         """The gradient of a mean (``values`` is ``None``) or an extreme, for 1-D ``positions``.
 
-        ``grad``, divided by their number in the wide type, goes to all of a mean's values, or to
+        ``grad``, divided by their number in float64, goes to all of a mean's values, or to
         those that equal the extreme (the NaNs, if it is NaN; -0 equals +0). The others get +0.
         ``values`` has a floating dtype of its own.
         """
@@ -209,11 +227,12 @@ class Backend(Protocol):
     def compress_all(self, src: View, selection: Any) -> Value:
         """The ``export`` of a new array of them, whose length only the running plan knows."""
 
-    def spread(self, values: View, selection: Any, dst: View) -> None:
+    def spread(self, values: View, selection: Any, shape: Shape, dst: View) -> None:
         """Put 1-D ``values`` at the selected positions and zeros elsewhere.
 
-        Axes on which ``dst`` broadcasts are summed. Positions beyond the end of ``values`` get
-        zero, and surplus values are ignored.
+        ``shape`` is the selection's, before its axes were merged. Those on which ``dst`` broadcasts
+        to it are summed. Positions beyond the end of ``values`` get zero, and surplus values are
+        ignored.
         """
 
 

@@ -104,8 +104,6 @@ class Call:
             dtypes.check_dtype(self.op, name, array.dtype)
         if cast_to is not None:
             dtypes.check_cast(self.op, name, array.dtype, cast_to)
-        if not array.on_host and self.backend.wide != dtypes.FLOAT64:
-            self.backend.load(array)  # refuses a dtype that the device lacks
         self._inputs.append(array)
         return self._inputs[-1]
 
@@ -115,6 +113,15 @@ class Call:
         if dtypes.NATIVE[array.dtype] not in dtypes.REAL:
             raise TypeError(
                 f"{self.op}: {name} has dtype {array.dtype}, expected a real floating dtype"
+            )
+        return array
+
+    def floats(self, name: str, value: Any, cast_to: DType | None = None) -> View:
+        """An ``array`` that must have a floating or complex dtype."""
+        array = self.array(name, value, cast_to)
+        if dtypes.NATIVE[array.dtype] not in dtypes.INEXACT:
+            raise TypeError(
+                f"{self.op}: {name} has dtype {array.dtype}, expected a floating or complex dtype"
             )
         return array
 
@@ -158,7 +165,7 @@ class Call:
     def copy(self, array: View, dst: View) -> None:
         """Broadcast and cast an input into ``dst``."""
         if array.on_host and self.backend.is_remote and array.dtype != dst.dtype:
-            # The device may not have the source's type: float64, say, from a Python list.
+            # The source is often the wider: float64, say, from a Python list.
             array, source = self.host.empty(array.shape, dst.dtype), array
             self.host.copy(source, array)
         self.backend.copy(self.backend.load(array), dst)

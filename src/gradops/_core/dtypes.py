@@ -10,6 +10,8 @@ BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 FLOAT16 = np.dtype(np.float16)
 FLOAT32 = np.dtype(np.float32)
 FLOAT64 = np.dtype(np.float64)
+COMPLEX64 = np.dtype(np.complex64)
+COMPLEX128 = np.dtype(np.complex128)
 INT64 = np.dtype(np.int64)
 UINT64 = np.dtype(np.uint64)
 
@@ -90,6 +92,14 @@ def cast(array: HostArray, dtype: DType) -> HostArray:
 def real_parts(dtype: DType) -> tuple[DType, int]:
     """The type that sums of ``dtype`` work on, and how many of those make one element."""
     return (np.dtype(f"f{dtype.itemsize // 2}"), 2) if dtype.kind == "c" else (dtype, 1)
+
+
+def complex_if(is_complex: bool, dtype: DType) -> DType:
+    """The narrowest complex dtype that holds a floating one, or else that itself."""
+    dtype = NATIVE[dtype]
+    if not is_complex or dtype.kind == "c":
+        return dtype
+    return COMPLEX128 if dtype == FLOAT64 else COMPLEX64
 
 
 def largest_finite(dtype: DType) -> float:

@@ -116,6 +116,10 @@ class View:
         shape, strides = (*self.shape[:axis], stop - start, *self.shape[axis + 1 :]), self.strides
         return View(self.buffer, shape, self.dtype, self.start + start * strides[axis], strides)
 
+    def flip(self, axis: int) -> "View":
+        last, strides = self.window(axis, self.shape[axis] - 1, self.shape[axis]), self.strides
+        return last.restride(self.shape, (*strides[:axis], -strides[axis], *strides[axis + 1 :]))
+
     def pinned(self) -> "View":
         """With plain integers, for a plan that could serve no other sizes anyway."""
         shape, strides = tuple(map(int, self.shape)), tuple(map(int, self.strides))

@@ -3,22 +3,23 @@
 import math
 import sys
 from collections.abc import Sequence
-from functools import partial
+from contextlib import AbstractContextManager
 from itertools import pairwise
 from typing import NamedTuple, get_args
 
 import numpy as np
 
 from gradops._core import dtypes, layout
-from gradops._core.backend import Check, Constant, Gradients, Recurrence, Reduction, Scan
-from gradops._core.chunked_grad import Window, cut_into_windows, spare_bytes
+from gradops._core.backend import Adjoint, Check, Constant, Recurrence, Reduction, Scan, spare_bytes
 from gradops._core.layout import Axis
 from gradops._core.plan import Plan, Refusal
 from gradops._core.settings import CACHE_BYTES
-from gradops._core.view import Buffer, DType, HostArray, Pieces, Shape, Value, View
+from gradops._core.view import Buffer, DType, HostArray, Pieces, Shape, Value, View, packed_strides
+from gradops._cpu import sums
 from gradops._cpu.kernels import at_level, number
+from gradops._cpu.reserve import Reserve
 from gradops._ext.common import cache, machine
-from gradops._ext.dispatch.plan import EMPTY, ROWS, SCRATCH, operands
+from gradops._ext.dispatch.plan import EMPTY, ROWS, SCRATCH
 from gradops._ext.index import gather_strided
 from gradops._ext.scan.partition import CHECK_OFFSETS
 
@@ -28,8 +29,6 @@ cache.set_cap(512 << 20 if CACHE_BYTES is None else CACHE_BYTES)
 STREAM_BYTES = 32 << 20 if machine.STREAMS_WELL else sys.maxsize
 # Quotients that are broadcast afterwards are computed this many bytes at a time.
 _QUOTIENT_BYTES = 8 << 20
-# A window of a recurrence's gradient leaves room for this many tasks to keep sums of their own.
-_SUMMING_TASKS = 8
 _COUNTED_BLOCK = 512  # as in mask/selection.pxd
 # A gather also duplicates a source whose rows it does not cut, and whose slabs stay in cache.
 _LONGEST_ROW, _CACHED_SLAB = 64 << 10, 512 << 10
@@ -91,10 +90,12 @@ class CpuBackend:
     """See ``Backend`` for what each method does."""
 
     is_remote = can_fail_late = False
-    wide: DType = dtypes.FLOAT64
 
     def __init__(self, plan: Plan) -> None:
-        self._plan, self._run = plan, plan.run
+        self._plan, self._run, self._reserve = plan, plan.run, Reserve(plan)
+
+    def reserving(self) -> AbstractContextManager[None]:
+        return self._reserve.taken_first()
 
     def _run_typed(self, module: str, kernel: str, dtype: DType, *arguments: Value) -> None:
         self._run(getattr(at_level(module), f"{kernel}_for")[number(dtype)](None), *arguments)
@@ -179,45 +180,12 @@ class CpuBackend:
     def recur(self, b: View, dst: View, how: Recurrence) -> None:
         self._run(at_level("recurrence.recurrence").RECUR, b, dst, *how, _streams(dst, b))
 
-    def recur_grad(self, grad: View, h: View, how: Recurrence, grads: Gradients) -> None:
-        def step_bytes(grad: View, a_grad: View) -> int:
-            sums = a_grad.size + _SUMMING_TASKS * (a_grad.size // a_grad.shape[0])
-            return sums // a_grad.shape[how.axis] * self.wide.itemsize
-
-        new_state = partial(self.empty, dtype=self.wide)
-        windows = cut_into_windows(whole := Window(grad, h, how, grads), new_state, step_bytes)
-        # No window may fail for want of memory once another has been written.
-        reserve = windows and self._run(dict)
-        options = how.axis, how.reverse, spare_bytes(grad), _streams(grad), reserve
-        kernel, rehearsed, steps = at_level("recurrence.recurrence").RECUR_GRAD, set(), []
-        for own in windows or [whole]:
-            arrays = *own[:2], *own.how[:2], *own.grads, own.entering
-            steps.append(operands((*arrays, *options), self._plan.trace))
-            if reserve and (like := tuple([x and x.shape for x in arrays])) not in rehearsed:
-                rehearsed.add(like)
-                self._run(kernel, *steps[-1], True)
-        for arguments in steps:
-            self._run(kernel, *arguments, False)
+    def recur_grad(self, grad: View, h: View, how: Recurrence, wanted: Adjoint) -> None:
+        kernel = at_level("recurrence.recurrence").RECUR_GRAD
+        self._reserve.run(kernel, grad, h, *how, *wanted, _streams(grad))
 
     def reduce(self, src: View, dst: View, divisor: int) -> None:
-        if src.is_packed:
-            self._sum(src.dtype, src.shape, dst, divisor, src)
-        else:
-            (items,) = _along(layout.merge_axes(map(Axis, src.shape, src.strides)), src)
-            self._sum(src.dtype, src.shape, dst, divisor, None, items)
-
-    def _sum(
-        self, dtype: DType, shape: Shape, dst: View, divisor: int, *terms: View | None
-    ) -> None:
-        """``terms`` are the first of a packed array, a strided one, and a selection's three."""
-        packed, *others = terms + (None,) * (5 - len(terms))
-        axes = list(map(Axis, shape, layout.spread_strides(dst.shape, dst.strides, len(shape))))
-        options = dst.dtype != dtype, dtype.kind == "u", divisor
-        if dtype.kind == "c":
-            dst = dst.restride((), (), dtypes.real_parts(dtype)[0])
-            axes.append(Axis(2, dst.dtype.itemsize))
-        (sums,) = _along(layout.merge_axes(axes), dst)
-        self._run_typed("reduce.sum", "reduce", dtype, packed, sums, *options, *others)
+        sums.add_up(self, self._reserve, src, dst, divisor)
 
     def resolve_index(self, index: View, length: int, wrap: bool, refusal: Refusal | None) -> View:
         is_short = length < 1 << 32 and index.size < 1 << 32
@@ -355,10 +323,11 @@ class CpuBackend:
             kernel, *selection.beside(src), selection.count, dtypes.NATIVE[src.dtype], STREAM_BYTES
         )
 
-    def spread(self, values: View, selection: CountedMask, dst: View) -> None:
-        if dst.shape != selection.shape:
+    def spread(self, values: View, selection: CountedMask, shape: Shape, dst: View) -> None:
+        if dst.shape != shape:
             mask, counts, _ = selection.beside(selection.mask)
-            self._sum(dst.dtype, selection.shape, dst, 1, None, None, mask, counts, values)
+            places = mask.restride(shape, packed_strides(shape, 1))
+            sums.add_up(self, self._reserve, places, dst, 1, (mask, counts, values))
             return
-        kernel = at_level("mask.compress").MOVE
-        self._run(kernel, *selection.beside(dst), values, True, _streams(dst))
+        arrays = selection.beside(dst.reshape(selection.shape))
+        self._run(at_level("mask.compress").MOVE, *arrays, values, True, _streams(dst))

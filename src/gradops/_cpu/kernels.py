@@ -13,6 +13,8 @@ _LEVELS = {"portable": True, "avx2": machine.HAS_AVX2, "avx512": machine.HAS_AVX
 # The member of the fused type ``number`` that adds a dtype, where that is not its name and "_t".
 _NUMBERS = {"bool": "boolean", "uint64": "int64_t", "float16": "float16", "bfloat16": "bfloat16"}
 _NUMBERS |= {"float32": "float", "complex64": "float", "float64": "double", "complex128": "double"}
+_KINDS = ["boolean", *(f"{u}int{bits}_t" for bits in (8, 16, 32) for u in ("", "u")), "int64_t"]
+_KINDS += ["float16", "bfloat16", "float", "double"]
 
 level = ""
 
@@ -28,6 +30,11 @@ def at_level(module: str) -> Any:
 
 def number(dtype: DType) -> str:
     return _NUMBERS.get(dtype.name) or f"{dtype.name}_t"
+
+
+def kind_of(dtype: DType) -> int:
+    """In simd/vec8.h."""
+    return _KINDS.index(number(dtype))
 
 
 def available_levels() -> list[str]:

@@ -1,5 +1,6 @@
 """The back-end interface on any GPU."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,6 @@ from gradops._gpu import (
     gather,
     index,
     mask,
-    nonlinear_scan,
     offsets,
     recurrence,
     reduce,
@@ -49,7 +49,7 @@ class GpuBackend(Stream):
     copy = retrying(copy.copy)
     resolve_offsets = retrying(offsets.resolve_offsets)
     scan = retrying(scan.scan)
-    scan_grad = retrying(nonlinear_scan.scan_grad)
+    scan_grad = retrying(recurrence.scan_grad)
     recur = retrying(recurrence.recur)
     recur_grad = retrying(recurrence.recur_grad)
     reduce = retrying(reduce.reduce)
@@ -66,16 +66,17 @@ class GpuBackend(Stream):
 
     def __init__(self, runtime: Runtime, plan: Plan) -> None:
         super().__init__(runtime, plan)
-        self.wide, self.can_fail_late = self.limits.wide, runtime.can_fail_late
+        self.can_fail_late = runtime.can_fail_late
+
+    def reserving(self) -> AbstractContextManager[None]:
+        return nullcontext()  # all scratch is the plan's
 
     def empty(self, shape: Shape, dtype: DType, is_result: bool = False) -> View:
-        self.check_dtype(dtype)
         return self.scratch(shape, dtype, is_result)
 
     def load(self, array: View) -> View:
         """Uploads each distinct element once, and in the order of the host's memory."""
         dtype = dtypes.NATIVE[array.dtype]
-        self.check_dtype(dtype)
         if not array.on_host:
             return array
         distinct = array.unbroadcast()

@@ -1,6 +1,7 @@
 """How dtypes are spelled in kernels."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,48 +15,74 @@ Defines = dict[str, str | int]
 # A type for moving this many bytes.
 BITS = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong", 16: "uint4", 32: "uint8", 64: "uint16"}
 
-_HALVES = {dtypes.FLOAT16: "float16", dtypes.BFLOAT16: "bfloat16"}
+_NARROW_FLOATS = {dtypes.FLOAT16: "float16", dtypes.BFLOAT16: "bfloat16", dtypes.FLOAT32: "float"}
 UINT32 = np.dtype(np.uint32)
 _BFLOAT_KIND = 5  # dtypes.cl's, after those of dtypes.KIND
 
 
-def wide_dtype(result: DType, limits: Limits) -> DType:
-    """What a real ``result`` is accumulated in."""
-    if dtypes.KIND[result] == dtypes.FLOAT:
-        return limits.wide
-    return dtypes.UINT64 if result.itemsize == 8 else UINT32
-
-
 def _stored_as(dtype: DType, signed: bool = False) -> str:
     if dtype in (dtypes.FLOAT32, dtypes.FLOAT64):
-        return "float" if dtype == dtypes.FLOAT32 else "double"
+        return "float" if dtype == dtypes.FLOAT32 else "real_t"
     return BITS[dtype.itemsize].removeprefix("u" if signed and dtype.kind == "i" else "")
 
 
-def sum_defines(source: DType, result: DType, limits: Limits) -> Defines:
-    return _sum_defines(source, result, limits).copy()
+class Adding(NamedTuple):
+    """The arithmetic of sum_op.cl, for real dtypes."""
+
+    source: DType
+    result: DType
+    in_order: bool = False  # the sum is the plain loop, so it may overflow where that does
+    reads_wide: bool = False
+    writes_wide: bool = False
+
+    @property
+    def is_floating(self) -> bool:
+        return dtypes.KIND[self.result] == dtypes.FLOAT
+
+    @property
+    def is_paired(self) -> bool:
+        return self.source == dtypes.FLOAT64 and not self.in_order
+
+    @property
+    def wide(self) -> DType:
+        """A dtype with the size of a ``wide_t``."""
+        if self.is_paired:
+            return dtypes.COMPLEX128
+        return dtypes.UINT64 if self.is_floating or self.result.itemsize == 8 else UINT32
+
+    def defines(self, limits: Limits) -> Defines:
+        return _sum_defines(self, limits).copy()
 
 
 @planner
-def _sum_defines(source: DType, result: DType, limits: Limits) -> Defines:
-    """For sum_op.cl. Integers wrap, so a sign only matters where one is extended or converted."""
-    floating = dtypes.KIND[result] == dtypes.FLOAT
-    decode = "from_bool" if source.kind == "b" else "as_is"
+def _sum_defines(adding: Adding, limits: Limits) -> Defines:
+    """Integers wrap, so a sign only matters where one is extended or converted."""
+    source, result, _, reads_wide, writes_wide = adding
+    decode, encode = "from_bool" if source.kind == "b" else "as_is", "as_is"
+    if adding.is_floating:
+        of_kind = {"b": "bool", "i": "long", "u": "ulong"}
+        name = _NARROW_FLOATS.get(source, of_kind.get(source.kind))
+        decode = f"real_from_{name}" if name else "as_is"
+        encode = f"real_to_{_NARROW_FLOATS[result]}" if result in _NARROW_FLOATS else "as_is"
+    is_signed = adding.is_floating or source.itemsize < result.itemsize
     return {
-        "source_t": _stored_as(source, floating or source.itemsize < result.itemsize),
-        "result_t": _stored_as(result),
-        "wide_t": _stored_as(wide_dtype(result, limits)),
-        "DECODE": f"from_{_HALVES[source]}" if source in _HALVES else decode,
-        "ENCODE": f"to_{_HALVES[result]}" if result in _HALVES else "as_is",
-        "FLOATING": floating,
-        "FLOAT64": floating and limits.float64,
+        "source_t": "wide_t" if reads_wide else _stored_as(source, is_signed),
+        "result_t": "wide_t" if writes_wide else _stored_as(result),
+        "integer_t": "ulong" if result.itemsize == 8 else "uint",
+        "DECODE": decode,
+        "ENCODE": encode,
+        "FLOATING": adding.is_floating,
         "LOGICAL": result.kind == "b",
+        "PAIRED": adding.is_paired,
+        "READS_WIDE": reads_wide,
+        "WRITES_WIDE": writes_wide,
+        **real_defines(limits),
     }
 
 
 def real_defines(limits: Limits) -> Defines:
-    """For dtypes.cl."""
-    return {"FLOAT64": limits.float64, "real_t": "double" if limits.float64 else "float"}
+    """For real.cl."""
+    return {"FLOAT64": limits.float64, "FLUSHES": limits.flushes}
 
 
 def kind_and_size(dtype: DType) -> tuple[int, int]:

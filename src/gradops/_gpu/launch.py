@@ -7,9 +7,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
-from gradops._core import dtypes
 from gradops._core.layout import ceil_div
-from gradops._core.view import DType
 
 MAX_GROUP = 256
 MAX_ALIGNMENT = 64  # the widest access that any kernel makes: eight 8-byte items
@@ -42,14 +40,12 @@ class Limits(NamedTuple):
     narrow: int = (1 << 31) - (1 << 24)
     few_lanes: int = 0  # a launch of no more than these is not worth optimising a kernel for
     fill_bytes: int = 1 << 31  # into a buffer, from which NVIDIA's own fill hangs or faults
+    flushes: bool = False  # it may take float32 subnormals for zeros
+    most_tiles: int = 1 << 30  # that one work-group may take of a product or a recurrence
 
     @property
     def resident_groups(self) -> int:
         return self.units * RESIDENT_GROUPS
-
-    @property
-    def wide(self) -> DType:
-        return dtypes.FLOAT64 if self.float64 else dtypes.FLOAT32
 
     def index_type(self, *extents: int) -> str:
         """``index_t`` for a kernel whose counts and offsets stay within these."""

@@ -32,7 +32,7 @@ from gradops._gpu.launch import (
     program_of,
     round_up,
 )
-from gradops._gpu.reduce import Sum, Terms, plan_sum, run_sum
+from gradops._gpu.reduce import Terms, add_up
 from gradops._gpu.stream import Stream
 
 # As in mask_bits.cl and count.cl.
@@ -45,7 +45,7 @@ ENDS_GROUPS = 32  # each reads the counts of all those before it, so they are ke
 # Few lanes rank a tile with less work, which pays once there are tiles to fill the device.
 COUNT_GROUP = 128
 LONG_ROW = 64  # if a mask is broadcast along this many positions, they are counted at once
-TERM_PACKS_IN_FLIGHT, TERM_GROUPS_OF_A_UNIT = 1, 5  # finding a pack of terms takes many registers
+TERM_PACKS_IN_FLIGHT = 1  # finding a pack of terms takes many registers
 _FLAGS, _RANK = np.dtype(np.uint32), np.dtype(np.uint16)
 
 
@@ -210,30 +210,17 @@ def _plan_spread(layout: Layout, itemsize: int, aligned: bool) -> Launch:
     return _plan_move(layout, "spread", itemsize, pack, 0)
 
 
-@planner
-def _plan_summed_spread(layout: Layout, kept: Shape, dtype: DType) -> Sum:
-    capacity = layout.capacity(len(layout.full))
-    defines = (*layout.flags_defines().items(), ("PARTS", real_parts(dtype)[1]))
-    scalars = (layout.walk(layout.shape, capacity), layout.size)
-    terms = Terms(
-        "mask/masked_sum",
-        MAX_ALIGNMENT,
-        defines,
-        scalars,
-        capacity,
-        TERM_PACKS_IN_FLIGHT,
-        resident_groups=TERM_GROUPS_OF_A_UNIT,
-    )
-    return plan_sum(terms, layout.full, kept, dtype, dtype, 1, layout.limits)
-
-
-def spread(stream: Stream, values: View, selection: Selection, dst: View) -> None:
+def spread(stream: Stream, values: View, selection: Selection, shape: Shape, dst: View) -> None:
     layout, mask, ends = selection.layout, selection.mask, selection.ends
     limit = min(values.size, layout.size)
-    if dst.shape == layout.full:
+    if dst.shape == shape:
         launch = _plan_spread(layout, dst.dtype.itemsize, dst.address % VECTOR_BYTES == 0)
         stream.launch(launch.and_then(limit), values, dst, mask, ends)
         return
-    launch, partials = _plan_summed_spread(layout, dst.shape, dst.dtype)
-    summed = Sum(launch.and_then(limit), partials)
-    run_sum(stream, summed, dst, 1, values, mask, ends, selection.ranks())
+    capacity = layout.capacity(len(shape) + (dst.dtype.kind == "c"))
+    defines = (*layout.flags_defines().items(), ("PARTS", real_parts(dst.dtype)[1]))
+    scalars = (layout.walk(layout.shape, capacity), layout.size, limit)
+    terms = Terms(
+        "mask/masked_sum", MAX_ALIGNMENT, defines, scalars, capacity, TERM_PACKS_IN_FLIGHT
+    )
+    add_up(stream, terms, (shape, None, dst.dtype), dst, 1, values, mask, ends, selection.ranks())

@@ -1,4 +1,4 @@
-"""The offsets of a segmented scan: checking them, and the forms in which kernels look them up."""
+"""The offsets of a segmented scan: checking them, and the form in which kernels look them up."""
 
 import numpy as np
 
@@ -28,12 +28,12 @@ class Offsets(View):
         self.length, self.levels = length, levels
 
 
-def count_slots(length: int, segments: int) -> int:
-    return length // RUN + segments
+def count_slots(length: int, segments: int, run: int) -> int:
+    return length // run + segments
 
 
-def _launch(stream: Stream, kernel: str, lanes: int, *scalars: int) -> Launch:
-    program = program_of("scan/offsets")
+def _launch(stream: Stream, kernel: str, lanes: int, *scalars: int, run: int = RUN) -> Launch:
+    program = program_of("scan/offsets", RUN=run)
     return Launch(program, kernel, ceil_div(lanes, stream.limits.group), (lanes, *scalars))
 
 
@@ -47,18 +47,11 @@ def resolve_offsets(stream: Stream, given: View, length: int, refusal: Refusal) 
     return Offsets(offsets, length, found)
 
 
-def mark_offsets(stream: Stream, offsets: Offsets) -> View:
-    """A bit for each position, with a spare byte at both ends."""
-    marks = stream.zeros((ceil_div(offsets.length + 3 * 8, 32),), UINT32)
-    stream.launch(_launch(stream, "mark_offsets", offsets.size), offsets, marks)
-    return marks
-
-
-def list_slots(stream: Stream, offsets: View, length: int, reverse: bool) -> View:
+def list_slots(stream: Stream, offsets: View, length: int, reverse: bool, run: int) -> View:
     """The ``directory_t`` entries."""
     segments = offsets.size - 1
-    entries = ceil_div(count_slots(length, segments), _SLOTS_OF_AN_ENTRY)
+    entries = ceil_div(count_slots(length, segments, run), _SLOTS_OF_AN_ENTRY)
     directory = stream.scratch((entries, 2), dtypes.INT64)
-    launch = _launch(stream, "list_slots", entries, segments, length, Int32(reverse))
+    launch = _launch(stream, "list_slots", entries, segments, length, Int32(reverse), run=run)
     stream.launch(launch, offsets, directory)
     return directory

@@ -1,18 +1,17 @@
-"""Scans. Sums have a fixed order, and so kernels of their own; other operators are sweeps."""
+"""Cumulative sums, whose order keeps them monotone. Other operators are in recurrence.py."""
 
 from functools import partial
 from typing import NamedTuple, cast
 
-from gradops._core import dtypes
 from gradops._core.backend import Scan
 from gradops._core.dtypes import real_parts
 from gradops._core.layout import (
     ceil_div,
 )
 from gradops._core.view import DType, Shape, View
-from gradops._gpu import nonlinear_scan
+from gradops._gpu import recurrence
 from gradops._gpu.branch import Branch
-from gradops._gpu.defines import BITS, Defines, initialiser, sum_defines, wide_dtype
+from gradops._gpu.defines import BITS, Adding, Defines, initialiser
 from gradops._gpu.launch import (
     SECTOR_BYTES,
     WARP,
@@ -71,9 +70,12 @@ def _plan_columns(shape: Shape, reverse: bool, arithmetic: Defines, limits: Limi
     return Launch(program, "total_columns", ceil_div(size, COLUMNS), scalars)
 
 
-def _carry_defines(result: DType, limits: Limits) -> Defines:
-    wide = result if result.kind == "b" else wide_dtype(result, limits)
-    return sum_defines(wide, wide, limits)
+def _carry_defines(adding: Adding, limits: Limits) -> Defines:
+    return adding._replace(reads_wide=True, writes_wide=True).defines(limits)
+
+
+def _wide(src: View, dst: View) -> DType:
+    return Adding(real_parts(src.dtype)[0], real_parts(dst.dtype)[0]).wide
 
 
 def _is_staged(inner: int, result: DType, tile: Tile) -> bool:
@@ -82,9 +84,11 @@ def _is_staged(inner: int, result: DType, tile: Tile) -> bool:
     return ragged and inner == tile.width
 
 
-def _plan_carries(shape: Shape, result: DType, limits: Limits) -> tuple[list[Launch], Shape, Shape]:
+def _plan_carries(
+    shape: Shape, adding: Adding, limits: Limits
+) -> tuple[list[Launch], Shape, Shape]:
     outer, length, inner = shape
-    program = program_of("scan/cumsum_carries", **_carry_defines(result, limits))
+    program = program_of("scan/cumsum_carries", **_carry_defines(adding, limits))
     blocks, tops = ceil_div(length, BLOCK_2), ceil_div(length, BLOCK_3)
     group = min(WARP, limits.group)  # there are few lanes, so this spreads them over more units
     groups = ceil_div(outer * tops * inner, group)
@@ -106,7 +110,7 @@ def _plan(
 ) -> Passes:
     (source, parts), (result, _) = real_parts(source), real_parts(result)
     shape = outer, length, inner = shape[0], shape[1], shape[2] * parts
-    arithmetic = sum_defines(source, result, limits)
+    arithmetic = Adding(source, result).defines(limits)
     large = outer * length * inner >= limits.small
     lines = large and inner == 1
     ragged = length % RUN != 0
@@ -138,7 +142,7 @@ def _plan(
 
     if tiling.spans == 1:
         return Passes(scan_pass(False))
-    chains, level_3, level_4 = _plan_carries(shape, result, limits)
+    chains, level_3, level_4 = _plan_carries(shape, Adding(source, result), limits)
     by_columns = inner * source.itemsize >= SECTOR_BYTES
     totals = _plan_columns(shape, reverse, arithmetic, limits) if by_columns else scan_pass(True)
     return Passes(scan_pass(False), (totals, *chains), level_3, level_4)
@@ -157,7 +161,7 @@ def _plan_segmented(
 ) -> Passes:
     (source, parts), (result, _) = real_parts(source), real_parts(result)
     shape = outer, length, inner = shape[0], shape[1], shape[2] * parts
-    padded = RUN * count_slots(length, segments)
+    padded = RUN * count_slots(length, segments, RUN)
     huge = outer * length * inner >= limits.huge
     tiling = choose_tiling((outer, padded, inner), limits, _SEGMENTED, huge)
 
@@ -170,15 +174,15 @@ def _plan_segmented(
             LINES=huge and inner == 1,
             STAGED=huge and not totals and _is_staged(inner, result, tiling.tile),
             OPTIONS=initialiser(flags) if huge else "given",
-            **sum_defines(source, result, limits),
+            **Adding(source, result).defines(limits),
         )
         scalars = (*shape, segments, tiling.argument, longs(*flags))
         return Launch(program, "scan_segments", tiling.groups, scalars, tiling.lanes)
 
     if not levels:
         return Passes(scan_pass(False))
-    defines = _carry_defines(result, limits)
-    program = program_of("scan/segmented_carries", **defines)
+    defines = _carry_defines(Adding(source, result), limits)
+    program = program_of("scan/segmented_carries", RUN=RUN, **defines)
     sizes = [(outer * (length // block) * inner,) for block in (BLOCK_2, BLOCK_3)]
     chains = [
         Launch(
@@ -199,12 +203,12 @@ def _sum_segments(
     passes = _plan_segmented(
         src.shape, *segments, src.dtype, dst.dtype, exclusive, reverse, stream.limits
     )
-    directory = list_slots(stream, offsets, src.shape[1], reverse)
+    directory = list_slots(stream, offsets, src.shape[1], reverse, RUN)
     level_3 = level_4 = None
     if passes.before:
         totals, *chains = passes.before
-        level_3 = stream.scratch(passes.level_3, dtypes.UINT64)
-        level_4 = stream.scratch(passes.level_4, dtypes.UINT64)
+        level_3 = stream.scratch(passes.level_3, _wide(src, dst))
+        level_4 = stream.scratch(passes.level_4, _wide(src, dst))
         stream.launch(totals, src, None, level_3, None, offsets, directory)
         for launch in chains:
             stream.launch(launch, level_3, level_4, offsets)
@@ -219,9 +223,9 @@ def _sum(stream: Stream, src: View, dst: View, exclusive: bool, reverse: bool) -
     level_3 = level_4 = None
     if passes.before:
         totals, chain_3, *chain_4 = passes.before
-        level_3 = stream.scratch(passes.level_3, dtypes.UINT64)  # no sum or tally is wider
+        level_3 = stream.scratch(passes.level_3, _wide(src, dst))
         stream.launch(totals, src, None, level_3, None)
-        level_4 = stream.scratch(passes.level_4, dtypes.UINT64)
+        level_4 = stream.scratch(passes.level_4, _wide(src, dst))
         stream.launch(chain_3, level_3, level_4)
         for launch in chain_4:
             stream.launch(launch, level_4)
@@ -230,7 +234,7 @@ def _sum(stream: Stream, src: View, dst: View, exclusive: bool, reverse: bool) -
 
 def scan(stream: Stream, src: View, dst: View, how: Scan) -> None:
     if how.operator != "sum":
-        nonlinear_scan.scan(stream, src, dst, how)
+        recurrence.scan_grad(stream, None, src, dst, how)
     elif how.offsets is None:
         _sum(stream, src, dst, how.exclusive, how.reverse)
     elif src.shape[1] <= BLOCK_2:

@@ -13,7 +13,7 @@ from gradops._core.layout import (
 from gradops._core.view import DType, HostArray, Shape, View
 from gradops._gpu import atomic_extremes
 from gradops._gpu.copy import copy
-from gradops._gpu.defines import BITS, Defines, bits_of, sum_defines
+from gradops._gpu.defines import BITS, Adding, Defines, bits_of
 from gradops._gpu.index import flatten
 from gradops._gpu.launch import (
     LINE_BYTES,
@@ -130,7 +130,7 @@ def _arithmetic(reduction: Reduction, dtype: DType, size: int, limits: Limits) -
             "DIVIDES": False,
         }
         return Arithmetic(defines, divides)
-    defines = sum_defines(dtype, dtype, limits)
+    defines = Adding(dtype, dtype, in_order=True).defines(limits)
     shared = defines["FLOATING"] and size < limits.huge
     defines |= {"EXTREME": False, "DIVIDES": "divides" if shared else divides}
     return Arithmetic(defines, divides)

@@ -1,6 +1,7 @@
 """The text of a program: its defines, and its file in cl/ with all that that includes."""
 
 import re
+import struct
 from importlib.resources import files
 
 from gradops._gpu.launch import Program
@@ -9,6 +10,13 @@ from gradops._gpu.launch import Program
 _INCLUDE = re.compile(
     r'^(?:#if (\w+)\n)?#include "(.+)\.cl"(?(1)(?:\n#else\n#include "(.+)\.cl")?\n#endif)$', re.M
 )
+_CONSTANT = re.compile(r"\bREAL\(([^()]+)\)")
+
+
+def _spell_bits(constant: re.Match[str]) -> str:
+    """A device without float64 cannot even read such a literal."""
+    value = float.fromhex(constant[1]) if "x" in constant[1] else float(constant[1])
+    return f"real_from_bits(0x{struct.pack('>d', value).hex()}UL)"
 
 
 def source_of(program: Program, group: int, *preludes: str) -> str:
@@ -19,7 +27,7 @@ def source_of(program: Program, group: int, *preludes: str) -> str:
         if name is None or name in seen:
             return ""
         seen.add(name)
-        text = (files("gradops.cl") / f"{name}.cl").read_text()
+        text = _CONSTANT.sub(_spell_bits, (files("gradops.cl") / f"{name}.cl").read_text())
 
         def follow(include: re.Match[str]) -> str:
             condition, first, second = include.groups()

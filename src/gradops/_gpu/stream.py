@@ -7,8 +7,6 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
-from gradops._core import dtypes
-from gradops._core.errors import DeviceError
 from gradops._core.plan import SUBMISSION, Plan, Refusal
 from gradops._core.view import Buffer, DType, HostArray, Shape, Value, View
 from gradops._gpu.launch import Launch
@@ -19,7 +17,6 @@ R = TypeVar("R")
 
 # After fewer lanes than this the device waits for the host anyway, so a read holds nothing up.
 BUSY_LANES = 1 << 19
-_NEED_FLOAT64 = (dtypes.FLOAT64, np.dtype(np.complex128))
 
 
 def _download(runtime: Runtime, buffer: Any, start: int, shape: Shape, dtype: DType) -> HostArray:
@@ -47,13 +44,6 @@ class Stream:
     def run(self, function: Callable[..., Any], *arguments: Value) -> Value:
         """A step whose first argument is the call's runtime."""
         return self.plan.run(function, SUBMISSION, *arguments)
-
-    def check_dtype(self, dtype: DType) -> None:
-        if not self.limits.float64 and dtype in _NEED_FLOAT64:
-            raise DeviceError(
-                f"{self.runtime.op}: {dtype} needs float64, which {self.runtime.device_name} does "
-                "not have; use a 32-bit dtype, or the device 'cpu'"
-            )
 
     def scratch(self, shape: Shape, dtype: DType, is_result: bool = False) -> View:
         if not (size := math.prod(shape) * dtype.itemsize):
@@ -120,11 +110,7 @@ class Stream:
 
 
 def retrying(run: Callable[Concatenate[Stream, P], R]) -> Callable[Concatenate[Stream, P], R]:
-    """Plans again with smaller work-groups, if a kernel needs them.
-
-    They hold for this plan alone: their size sets the order of a sum, and no call may change the
-    bits of a later one.
-    """
+    """Plans again with smaller work-groups, for this plan alone, if a kernel needs them."""
 
     def planning(stream: Stream, /, *arguments: P.args, **options: P.kwargs) -> R:
         steps, postponed = len(stream.plan.steps), len(stream.plan.postponed)

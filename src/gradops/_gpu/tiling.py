@@ -61,15 +61,18 @@ class Tiling(NamedTuple):
         return struct.pack("6i", *self.tile, self.steps, self.column_tiles, self.spans)
 
 
+def choose_width(inner: int, widest: int) -> int:
+    width = ceil_div(inner, ceil_div(inner, widest))
+    return min(widest, round_up(width, RUN)) if inner % RUN == 0 else width  # whole sectors
+
+
 def _choose_tile(runs: int, inner: int, group: int, narrowest: int) -> Tile:
     if runs * inner <= group:
         return Tile(group // (runs * inner), runs, inner)
     widest = max(min(narrowest, group), group // runs)
     if widest > WARP:
         widest -= widest % WARP
-    width = ceil_div(inner, ceil_div(inner, widest))
-    if inner % RUN == 0:  # whole sectors
-        width = min(widest, round_up(width, RUN))
+    width = choose_width(inner, widest)
     depth = group // width
     return Tile(1, runs if runs <= depth else floor_power_of_two(depth), width)
 

@@ -11,6 +11,7 @@ from gradops._core.view import HostArray
 
 _KERNEL = re.compile(r"^(KERNEL \w+\()([^{]*\{)(.*?)^\}", re.MULTILINE | re.DOTALL)
 
+MOST_TILES = 64  # of a recurrence, each of which takes some hundreds of turns
 NEW_WATCH = np.array([2, 0], np.int32).view(np.int64).reshape(())  # as loop_watch.cl takes it
 
 

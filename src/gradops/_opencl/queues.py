@@ -10,7 +10,7 @@ import pyopencl as cl
 
 from gradops._ext.dispatch.dispatcher import PlanCache
 from gradops._gpu.launch import MAX_GROUP, Limits, floor_power_of_two
-from gradops._opencl import fork
+from gradops._opencl import fork, loop_limit
 from gradops._opencl.commands import Commands
 from gradops._opencl.ending import in_driver
 from gradops._opencl.programs import Programs
@@ -36,6 +36,8 @@ def limits_of(device: cl.Device) -> Limits:
         local_bytes=device.local_mem_size,
         largest_buffer=device.max_mem_alloc_size,
         few_lanes=FEW_LANES if device.type & cl.device_type.CPU else 0,
+        flushes=not device.single_fp_config & cl.device_fp_config.DENORM,
+        most_tiles=loop_limit.MOST_TILES if loop_limit.applies_to(device) else 1 << 30,
     )
 
 

@@ -39,8 +39,9 @@ def devices() -> list[Device]:
     -------
     entries : list
         The CPU first; it is alone if there is no PyOpenCL or no driver. Each entry has ``id``
-        (``"cpu"``, ``"opencl:0"``, ...), ``name`` and ``has_float64``. An OpenCL entry also has
-        ``queue``, the ``pyopencl.CommandQueue`` on which gradops uses it.
+        (``"cpu"``, ``"opencl:0"``, ...), ``name`` and ``has_float64``, which is false if it
+        computes float64 with integers. An OpenCL entry also has ``queue``, the
+        ``pyopencl.CommandQueue`` on which gradops uses it.
 
     See Also
     --------

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from gradops._core import dtypes, inputs
+from gradops._core.backend import spare_bytes
 from gradops._core.call import Call, Result, holds_python_integers, zero
 from gradops._core.checks import check_axis
-from gradops._core.chunked_grad import spare_bytes
 from gradops._core.layout import fold, splice
 from gradops._core.pages import stays_untouched
 from gradops._core.plan import HopelessError

@@ -4,10 +4,13 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from gradops._core import dtypes
+from gradops._core.backend import Operator
 from gradops._core.call import Call, Result
 from gradops._core.checks import check_same_shape
 from gradops._core.derivatives import last, through
 from gradops._core.operation import operation
+from gradops._core.view import View
 from gradops._ops.scanning import Scanning, scanned_shape
 
 
@@ -16,22 +19,32 @@ def _scanned(a: Any) -> Result:
 
 
 def _like_x(a: Any) -> Result:
-    return Result(a.x.shape, a.out_grad.dtype)
+    dtype = a.out_grad.dtype
+    return Result(a.x.shape, dtypes.complex_if(True, dtype) if a.x.dtype.kind == "c" else dtype)
 
 
-def _scan(call: Call, x: Any, out: Any, *how: Any) -> Any:
-    array = call.reals("x", x)
-    return Scanning(call, array.shape, *how).run(array, out)
+def _read(call: Call, name: str, value: Any, operator: Operator) -> View:
+    return call.floats(name, value) if operator == "product" else call.reals(name, value)
 
 
-def _scan_grad(call: Call, out_grad: Any, x: Any, out: Any, axis: int | None, *how: Any) -> Any:
-    grad, array = call.reals("out_grad", out_grad), call.reals("x", x)
+def _scan(call: Call, x: Any, out: Any, axis: int | None, operator: Operator, *how: Any) -> Any:
+    array = _read(call, "x", x, operator)
+    return Scanning(call, array.shape, axis, operator, *how).run(array, out)
+
+
+def _scan_grad(
+    call: Call, out_grad: Any, x: Any, out: Any, axis: int | None, operator: Operator, *how: Any
+) -> Any:
+    grad, array = _read(call, "out_grad", out_grad, operator), _read(call, "x", x, operator)
     check_same_shape(call.op, "out_grad", grad.shape or (1,), scanned_shape(array.shape, axis))
-    scanning = Scanning(call, array.shape, axis, *how)
+    scanning = Scanning(call, array.shape, axis, operator, *how)
     dst = call.result(out)
     if dst.size:
-        folded = scanning.folded
-        grad, array = call.packed(grad).reshape(folded), call.packed(array).reshape(folded)
+        folded, is_complex = scanning.folded, dst.dtype.kind == "c"
+        grad, array = [
+            call.packed(each, dtypes.complex_if(is_complex, each.dtype)).reshape(folded)
+            for each in (grad, array)
+        ]
         call.backend.scan_grad(grad, array, dst.reshape(folded), scanning.how)
     return call.finish(dst)
 
@@ -52,7 +65,7 @@ def cumprod(
     Parameters
     ----------
     x : array_like
-        The factors, in a real floating dtype.
+        The factors, in a floating or complex dtype.
     axis : int, optional
         The axis to scan. By default ``x`` is flattened in C order.
     exclusive : bool, default False
@@ -76,7 +89,8 @@ def cumprod(
 
     Notes
     -----
-    The product is carried in float64, so a float32 one may leave its range and come back.
+    The product is carried with float64's precision and no bound on its exponent, so it may leave
+    the dtype's range and come back.
 
     Examples
     --------
@@ -124,7 +138,7 @@ def cumprod_grad(
     Returns
     -------
     x_grad : array
-        In the shape of ``x`` and the dtype of ``out_grad``.
+        In the shape of ``x`` and the dtype of ``out_grad``, made complex if ``x`` is.
 
     See Also
     --------
@@ -132,8 +146,9 @@ def cumprod_grad(
 
     Notes
     -----
-    Nothing is divided by ``x``, so the gradient is right at zeros. Zero times infinity counts as
-    zero: a product that overflows on one side of a zero leaves the other side alone.
+    Nothing is divided by ``x``, so the gradient is right at zeros, and no partial product
+    overflows or underflows. Zero times infinity counts as zero. Complex gradients follow PyTorch's
+    convention: see :func:`linear_recurrence_grad`.
 
     Examples
     --------

@@ -5,65 +5,83 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from gradops._core.backend import Gradients, Recurrence
-from gradops._core.call import Call, Result, is_literal, like, zero
+from gradops._core import dtypes
+from gradops._core.backend import Recurrence
+from gradops._core.call import Call, Result, is_literal, zero
 from gradops._core.checks import check_axis, check_broadcasts, check_same_shape, check_sequence
 from gradops._core.derivatives import last, through
-from gradops._core.layout import merge_broadcast, pad_rank, splice
+from gradops._core.layout import pad_rank, splice
 from gradops._core.operation import operation
 from gradops._core.view import Shape, View
+from gradops._ops.recurring import Gradients, merged, pull_back
+from gradops._ops.scanning import resolve_offsets
+
+
+def _has_complex(*arrays: Any) -> bool:
+    return any(each and each.dtype.kind == "c" for each in arrays)
 
 
 def _read_coefficient(call: Call, name: str, value: Any, target: Shape) -> View:
-    wide = call.backend.wide if value is not None and is_literal(value) else None
-    array = call.reals(name, value, wide)
+    wide = None
+    if value is not None and is_literal(value):
+        wide = dtypes.complex_if(value.dtype.kind == "c", dtypes.FLOAT64)
+    array = call.floats(name, value, wide)
     check_broadcasts(call.op, f"{name} of shape", array.shape, target)
     return array if wide is None else call.on_host().packed(array, wide)
 
 
-def _read_coefficients(
-    call: Call, a: Any, initial: Any, shape: Shape, axis: int
-) -> tuple[View, View | None]:
+def _state_shape(own: Shape, rank: int, axis: int, offsets: View | None) -> Shape:
+    """That of an initial state, with all the axes."""
+    if offsets:
+        return pad_rank(own, rank)
+    own = pad_rank(own, rank - 1)
+    return (*own[:axis], 1, *own[axis:])
+
+
+def _read_recurrence(
+    call: Call, shape: Shape, axis: int, a: Any, initial: Any, reverse: bool, offsets: Any
+) -> Recurrence:
+    axis = check_axis(call.op, axis, len(shape))
     factors = _read_coefficient(call, "a", a, shape)
-    return factors, initial and _read_coefficient(call, "initial", initial, splice(shape, axis))
+    bounds = offsets and resolve_offsets(call, offsets, shape[axis])
+    states = splice(shape, axis, offsets.size - 1) if bounds else splice(shape, axis)
+    start = initial and _read_coefficient(call, "initial", initial, states)
+    return Recurrence(factors, start, axis, reverse, bounds)
 
 
-def _arrange(
-    call: Call,
-    shape: Shape,
-    axis: int,
-    reverse: bool,
-    like_a: Sequence[Any],
-    like_initial: Sequence[Any],
-) -> tuple[Shape, Recurrence, View | None, View | None]:
-    """The states' shape, the coefficients and their gradients, with as few axes as their broadcasts
-    allow. Each pair is a coefficient and the destination of its gradient."""
-    arrays: list[Any] = []
-    for coefficient, dst in (like_a, like_initial):
-        arrays += [coefficient and call.packed(coefficient.unbroadcast()), dst]
-    own = [each.shape if each else () for each in arrays]
-    states = [pad_rank(each, len(shape) - 1) for each in own[2:]]
-    shapes = [shape, *[pad_rank(each, len(shape)) for each in own[:2]]]
-    shapes += [(*each[:axis], 1, *each[axis:]) for each in states]
-    before = merge_broadcast(*[each[:axis] for each in shapes])
-    after = merge_broadcast(*[each[axis + 1 :] for each in shapes])
-    sides = zip(before, shapes, after, strict=True)
-    shape, *merged = [(*outer, each[axis], *inner) for outer, each, inner in sides]
-    a, a_grad, initial, initial_grad = [
-        each and each.reshape(new) for each, new in zip(arrays, merged, strict=True)
-    ]
-    return shape, Recurrence(a, initial, len(before[0]), reverse), a_grad, initial_grad
+def _packed(call: Call, how: Recurrence, like: View) -> Recurrence:
+    """With coefficients of the rank of ``like``, and complex if that is."""
+
+    def packed(array: View) -> View:
+        return call.packed(array.unbroadcast(), dtypes.complex_if(_has_complex(like), array.dtype))
+
+    a, initial = packed(how.a), how.initial and packed(how.initial)
+    if initial:
+        initial = initial.reshape(_state_shape(initial.shape, like.ndim, how.axis, how.offsets))
+    return how._replace(a=a.reshape(pad_rank(a.shape, like.ndim)), initial=initial)
+
+
+def _states(a: Any) -> Result:
+    is_complex = _has_complex(a.a, a.initial) and dtypes.NATIVE.get(a.b.dtype) in dtypes.REAL
+    return Result(a.b.shape, dtypes.complex_if(True, a.b.dtype) if is_complex else a.b.dtype)
 
 
 def _gradients(a: Any) -> list[Result | None]:
     wanted = zip(check_sequence(a.op, "needs", a.needs, 3), (a.a, a.h, a.initial), strict=True)
-    return [Result(x.shape, a.out_grad.dtype) if needed and x else None for needed, x in wanted]
+    dtype = a.out_grad.dtype
+    if _has_complex(a.out_grad, a.a, a.h, a.initial):
+        dtype = dtypes.complex_if(True, dtype)
+    real = dtypes.real_parts(dtype)[0]
+    return [
+        Result(x.shape, dtype if i == 1 or _has_complex(x) else real) if needed and x else None
+        for i, (needed, x) in enumerate(wanted)
+    ]
 
 
 _DERIVATIVE = through("linear_recurrence_grad", "a", "b", "initial", keeps=("a", "h", "initial"))
 
 
-@operation(like("b"), _DERIVATIVE)
+@operation(_states, _DERIVATIVE)
 def linear_recurrence(
     call: Call,
     a: ArrayLike,
@@ -72,6 +90,7 @@ def linear_recurrence(
     *,
     initial: ArrayLike | None = None,
     reverse: bool = False,
+    offsets: ArrayLike | None = None,
     out: Any = None,
 ) -> Any:
     """Return the states ``h[t] = a[t] * h[t - 1] + b[t]`` along an axis.
@@ -81,13 +100,16 @@ def linear_recurrence(
     a : array_like
         The factors. They broadcast to ``b``, so one discount may be a scalar.
     b : array_like
-        The terms, in a real floating dtype.
+        The terms, in a floating or complex dtype.
     axis : int
         The axis of ``b`` along which ``t`` runs.
     initial : array_like, optional
-        The state before the first step, 0 by default. It broadcasts to ``b`` without the axis.
+        The state before the first step, 0 by default. It broadcasts to ``b`` without the axis,
+        or with ``offsets`` to ``b`` with the axis as long as the number of segments.
     reverse : bool, default False
         Run from the last element to the first: ``h[t] = a[t] * h[t + 1] + b[t]``.
+    offsets : 1-D array_like of int, optional
+        The bounds of segments, each of which starts from its own initial state. See :func:`cumsum`.
     out : array, optional
         Receives the result, and is returned. It has exactly the result's shape and dtype.
         It may be ``b`` itself.
@@ -95,7 +117,7 @@ def linear_recurrence(
     Returns
     -------
     h : array
-        In the shape and dtype of ``b``.
+        In the shape and dtype of ``b``, made complex if ``a`` or ``initial`` is.
 
     See Also
     --------
@@ -103,8 +125,11 @@ def linear_recurrence(
 
     Notes
     -----
-    The state is carried in float64. ``a`` and ``initial`` are Python numbers or have any real
-    floating dtype; they are widened too, and never rounded to the dtype of ``b``.
+    The state is carried in float64. ``a`` and ``initial`` are Python numbers or have any
+    floating or complex dtype; they are widened too, and never rounded to the dtype of ``b``.
+
+    Where ``a[t]`` is 0, ``h[t]`` is ``b[t]``, even after a NaN. Where factors exceed 1 in
+    magnitude, the steps are taken :ref:`one after another <run-order>`, which is slower.
 
     Examples
     --------
@@ -115,15 +140,21 @@ def linear_recurrence(
     array([1.75, 1.5 , 1.  ])
     >>> gradops.linear_recurrence(0.5, [0.0, 0.0, 1.0], 0, initial=8)
     array([4., 2., 2.])
+
+    Two packed sequences, each with its own start, and a quarter turn at every step:
+
+    >>> gradops.linear_recurrence(0.5, [0.0, 0.0, 0.0], 0, initial=[8, 2], offsets=[0, 2, 3])
+    array([4., 2., 1.])
+    >>> gradops.linear_recurrence(1j, [1.0, 0.0, 0.0], 0)
+    array([ 1.+0.j,  0.+1.j, -1.+0.j])
     """
-    terms = call.reals("b", b)
-    axis = check_axis(call.op, axis, terms.ndim)
-    factors, start = _read_coefficients(call, a, initial, terms.shape, axis)
+    terms = call.floats("b", b)
+    how = _read_recurrence(call, terms.shape, axis, a, initial, reverse, offsets)
     dst = call.result(out, terms)
     if dst.size:
-        shape, how, _, _ = _arrange(call, dst.shape, axis, reverse, (factors, None), (start, None))
-        src, target = call.staged(terms, dst), dst.reshape(shape)
-        call.backend.recur(target if src is dst else src.reshape(shape), target, how)
+        recurrence, (target,) = merged(_packed(call, how, dst), dst)
+        src = call.staged(terms, dst)
+        call.backend.recur(target if src is dst else src.reshape(target.shape), target, recurrence)
     return call.finish(dst)
 
 
@@ -137,6 +168,7 @@ def linear_recurrence_grad(
     *,
     initial: ArrayLike | None = None,
     reverse: bool = False,
+    offsets: ArrayLike | None = None,
     needs: Sequence[bool] = (True, True, True),
     out: Sequence[Any] | None = None,
 ) -> tuple[Any, Any, Any]:
@@ -156,6 +188,8 @@ def linear_recurrence_grad(
         The forward's initial state.
     reverse : bool, default False
         The forward's flag, unchanged.
+    offsets : 1-D array_like of int, optional
+        The forward's offsets.
     needs : three bools, default (True, True, True)
         Whether ``a_grad``, ``b_grad`` and ``initial_grad`` are wanted.
     out : three arrays or None, optional
@@ -172,6 +206,14 @@ def linear_recurrence_grad(
     --------
     linear_recurrence : The forward operation.
 
+    Notes
+    -----
+    Nothing flows back across a factor of 0.
+
+    If any array is complex, so is ``b_grad``; for a real ``b``, take its real part. The gradient of
+    a real ``a`` or ``initial`` is real. As in PyTorch, that of a complex input is the loss's
+    derivative by its real part, plus ``1j`` times that by its imaginary part.
+
     Examples
     --------
     >>> import gradops
@@ -179,19 +221,26 @@ def linear_recurrence_grad(
     >>> gradops.linear_recurrence_grad([0.0, 0.0, 1.0], 0.5, h, 0, initial=0.0)
     (array(2.), array([0.25, 0.5 , 1.  ]), array(0.125))
     """
-    grad, states = call.reals("out_grad", out_grad), call.reals("h", h)
+    grad, states = call.floats("out_grad", out_grad), call.floats("h", h)
     check_same_shape(call.op, "out_grad", grad.shape, states.shape)
-    axis = check_axis(call.op, axis, grad.ndim)
-    factors, start = _read_coefficients(call, a, initial, grad.shape, axis)
-    dsts = call.results(out, call.declared())
+    how = _read_recurrence(call, grad.shape, axis, a, initial, reverse, offsets)
+    dsts = a_grad, b_grad, initial_grad = call.results(out, call.declared())
     if not grad.size:
         for dst in dsts:
             if dst and dst.size:
                 call.backend.fill(dst, zero(dst.dtype))
     elif any(dsts):
-        pairs = (factors, dsts[0]), (start, dsts[2])
-        shape, how, a_grad, initial_grad = _arrange(call, grad.shape, axis, reverse, *pairs)
-        grads = Gradients(a_grad, dsts[1] and dsts[1].reshape(shape), initial_grad)
-        grad, states = call.packed(grad).reshape(shape), call.packed(states).reshape(shape)
-        call.backend.recur_grad(grad, states, how, grads)
+        is_complex, rank = _has_complex(grad, states, *how[:2]), grad.ndim
+        grad, states = [
+            call.packed(each, dtypes.complex_if(is_complex, each.dtype)) for each in (grad, states)
+        ]
+        grads = Gradients(
+            a_grad and a_grad.reshape(pad_rank(a_grad.shape, rank)),
+            b_grad,
+            initial_grad
+            and initial_grad.reshape(_state_shape(initial_grad.shape, rank, how.axis, how.offsets)),
+        )
+        how = _packed(call, how, grad)
+        with call.backend.reserving():
+            pull_back(call, grad, states, how, grads)
     return tuple([dst and call.finish(dst) for dst in dsts])

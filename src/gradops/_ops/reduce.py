@@ -16,7 +16,7 @@ from gradops._core.checks import (
     check_shape,
 )
 from gradops._core.derivatives import linear
-from gradops._core.layout import memory_order, merge_broadcast, permute
+from gradops._core.layout import memory_order, permute
 from gradops._core.operation import operation
 from gradops._core.view import DType, Shape, View
 
@@ -57,29 +57,20 @@ def _expanded(a: Any) -> Result:
     return Result(tuple(shape), a.x.dtype)
 
 
-def sum_into(call: Call, x: View, kept: Shape, dst: View, divisor: int) -> Any:
+def _sum_into(call: Call, x: View, kept: Shape, dst: View, divisor: int) -> Any:
     """Sum ``x`` down to the shape ``kept``, which has its rank and ``dst``'s elements."""
     if not x.size:
         if dst.size:
             nan = complex("nan+nanj") if dst.dtype.kind == "c" else math.nan
             call.backend.fill(dst, zero(dst.dtype) if divisor else np.array(nan, dst.dtype))
         return call.finish(dst)
-    target = dst
-    if not call.is_packed(x):
-        # Summing in the order of memory spares a transposed input its packing copy.
-        order = memory_order(x)
-        unordered = dst.reshape(kept).transpose(order)
-        x, kept = x.transpose(order), unordered.shape
-        if not unordered.is_packed:
-            target = call.empty(kept, dst.dtype)
     same = x.dtype == dst.dtype or dtypes.adds_as(x.dtype, dst.dtype)
     must_move = x.on_host and (call.backend.is_remote or not x.dtype.isnative)
-    if not same or must_move or x.is_packed or x.size > _MOST_UNPACKED:
-        shape, kept = merge_broadcast(x.shape, kept)
-        x = call.packed(x, None if same else dst.dtype).reshape(shape)
-    call.backend.reduce(x, target.reshape(kept), divisor)
-    if target is not dst:
-        call.backend.copy(target, unordered)
+    if not same or must_move or x.size > _MOST_UNPACKED:
+        order = memory_order(x)  # in which a copy is fastest
+        x = call.packed(x.transpose(order), None if same else dst.dtype)
+        x = x.transpose(tuple(map(order.index, range(x.ndim))))
+    call.backend.reduce(x, dst.reshape(kept), divisor)
     return call.finish(dst)
 
 
@@ -88,7 +79,7 @@ def _mean(call: Call, x: Any, axis: Axes, dtype: Any, out: Any) -> Any:
         dtypes.check_inexact(call.op, "dtype", dtype)
     array = call.array("x", x, dtype)
     kept, _, terms = _reduced_shapes(call.op, array.shape, axis, True)
-    return sum_into(call, array, kept, call.result(out), terms)
+    return _sum_into(call, array, kept, call.result(out), terms)
 
 
 def _broadcast_grad(call: Call, grad: View, kept: Shape, divisor: int | None, out: Any) -> Any:
@@ -159,7 +150,7 @@ def sum(
     """
     array = call.array("x", x, dtype)
     kept = _reduced_shapes(call.op, array.shape, axis, True)[0]
-    return sum_into(call, array, kept, call.result(out), 1)
+    return _sum_into(call, array, kept, call.result(out), 1)
 
 
 @operation(of_x_shape, linear("out_grad", "sum"))
@@ -465,4 +456,4 @@ def expand_grad(call: Call, out_grad: ArrayLike, x_shape: ShapeLike, *, out: Any
     """
     grad = call.array("out_grad", out_grad)
     kept = check_broadcasts(call.op, "x_shape", call.declared().shape, grad.shape)
-    return sum_into(call, grad, kept, call.result(out), 1)
+    return _sum_into(call, grad, kept, call.result(out), 1)

@@ -38,7 +38,7 @@ def _refuse_python_offsets(op: str, length: int, value: Any, read: HostArray) ->
     _refuse_offsets(op, length, inputs.exact_integers(value, read).ravel())
 
 
-def _resolve_offsets(call: Call, offsets: Any, length: int) -> View:
+def resolve_offsets(call: Call, offsets: Any, length: int) -> View:
     if holds_python_integers(offsets) and offsets.dtype.kind not in "iu":  # none, or past 64 bits
         call.plan.run(_refuse_python_offsets, call.op, length, offsets.buffer.given, offsets)
         raise HopelessError
@@ -69,15 +69,17 @@ class Scanning:
         self._call = call
         shape = scanned_shape(shape, axis)
         self.folded = fold(shape, 0 if axis is None else check_axis(call.op, axis, len(shape)))
-        bounds = None if offsets is None else _resolve_offsets(call, offsets, self.folded[1])
+        bounds = None if offsets is None else resolve_offsets(call, offsets, self.folded[1])
         self.how = Scan(operator, exclusive, reverse, bounds)
 
     def run(self, x: View, out: Any) -> Any:
         call, folded = self._call, self.folded
-        dst = call.result(out, x)
+        # Such a scan writes each result a place further on, where another thread may still read.
+        shifts = self.how.exclusive and self.how.operator != "sum"
+        dst = call.result(out, None if shifts else x)
         if dst.size:
             widens = x.dtype != dst.dtype != dtypes.FLOAT64 and dtypes.adds_as(x.dtype, dst.dtype)
-            src = call.packed(x) if widens else call.staged(x, dst)
+            src = call.packed(x) if widens or shifts else call.staged(x, dst)
             target = dst.reshape(folded)
             call.backend.scan(target if src is dst else src.reshape(folded), target, self.how)
         return call.finish(dst)

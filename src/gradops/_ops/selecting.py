@@ -88,13 +88,14 @@ def spread(
     grad, own = call.array("out_grad", out_grad), call.declared().shape
     flags, shape = read_mask(call, mask, own)
     dst = call.result(out)
-    selection, merged = _select(call, flags, shape, own, max(grad.nbytes, dst.nbytes))
+    selection, _ = _select(call, flags, shape, own, max(grad.nbytes, dst.nbytes))
     if size is None and selection:
         call.backend.check_count(selection, grad.size, (_refuse_count, call.op, grad.size))
     elif size is None and grad.size:
         _refuse_count(call.op, grad.size, 0)
     if selection and grad.size:
-        call.backend.spread(call.packed(grad), selection, dst.reshape(merged))
+        target = dst.reshape(pad_rank(own, len(shape)))
+        call.backend.spread(call.packed(grad), selection, shape, target)
     elif dst.size:
         call.backend.fill(dst, zero(dst.dtype))
     return call.finish(dst)

@@ -52,7 +52,7 @@ def to_device(x: ArrayLike, device: Any = None) -> Any:
     Raises
     ------
     DeviceError
-        If there is no such device, or ``x`` needs float64 and the device has none.
+        If there is no such device.
 
     See Also
     --------

@@ -69,8 +69,11 @@ def _define(name: str, rule: Derivative) -> Callable[..., Any]:
 
         def vjp(g: Any) -> list[Any]:
             g = _widened(_fit(g, result), [getval(arguments[each]) for each in traced])
-            grads = dict(zip(rule.inputs, rule.backward(by_name(apply), g, saved), strict=True))
-            return [_fit(grads[each], arguments[each]) for each in traced]
+            # Autograd's complex gradients are the conjugates of ours. A linear rule cannot tell.
+            convert = anp.conj if rule.keeps and np.iscomplexobj(getval(g)) else lambda x: x
+            found = rule.backward(by_name(apply), convert(g), saved)
+            grads = dict(zip(rule.inputs, found, strict=True))
+            return [_fit(convert(grads[each]), arguments[each]) for each in traced]
 
         return vjp
 

@@ -6,6 +6,8 @@ from gradops._ext.common.grid cimport MOST_THREADS
 cdef extern from "common/float_mode.h" nogil:
     uint64_t default_float_mode()
     void restore_float_mode(uint64_t difference)
+    bint overflowed()
+    bint lost_range()
 
 cdef extern from "common/turns.h" nogil:
     void pass_turn(void* turn)

@@ -98,7 +98,7 @@ def view(owner, dtype, int rank, Py_ssize_t register):
     return self
 
 
-cpdef tuple operands(values, trace):
+cdef tuple operands(values, trace):
     return tuple([as_operand(each, trace) for each in values])
 
 

@@ -1,432 +1,516 @@
 """Products, log-sum-exps and linear recurrences along an axis, and their gradients.
 
-Each is a few scans of a tile (see tiles.pxd and scan_op.pxd) with elementwise steps between them.
-Where the axis is split, a scan totals each run of its tile, takes the state from the tile before
-and passes it on, and only then writes.
+scan/partition.pyx shares the array among threads. Each *visits* its tiles in the direction of the
+scan: it takes a few scans of the tile (see chain.pxd), with elementwise steps between them.
 
 The gradients of the two scans run backwards but need the forward states. A first sweep saves those
-where each tile starts, and the backward sweep *replays* the forward scan from there.
+between the pieces of long lines.
 """
 
-from cython.parallel cimport prange
-from libc.math cimport INFINITY, fabs
-from libc.stdint cimport int64_t, uint16_t
-from libc.string cimport memcpy, memset
+from libc.math cimport INFINITY
+from libc.stdint cimport int64_t
+from libc.string cimport memset
 
 from gradops._ext.common.array cimport Argument, Array, address, kernel, product, size_of, vector
-from gradops._ext.common.cache cimport new_bytes, new_doubles
-from gradops._ext.common.grid cimport MAX_AXES, align_to_line, ceil_div, task_count
-from gradops._ext.common.team cimport (
-    CHAINED_BYTES, Team, await_turn, claim_task, close_team, open_team, pass_turn, threads_for,
+from gradops._ext.common.cache cimport new_doubles
+from gradops._ext.common.grid cimport ceil_div, round_up
+from gradops._ext.common.team cimport CHAINED_BYTES, lost_range, threads_for
+from gradops._ext.recurrence.chain cimport (
+    chain, copy_numbers, fill_numbers, has_chains, measure, start_lanes, state_of, walk,
 )
-from gradops._ext.recurrence.generic_scan cimport (
-    Relay, Sweep, Worker, bytes_for_thread, mark_restarts, saved_states, saved_tiles, work,
+from gradops._ext.recurrence.lanes cimport (
+    ADJOINT, AFFINE, DECAYING, MAXIMUM, PRODUCT, RANGED, STEPS_OF_A_RUN, TWO_PARTS, Carry, chains_t,
+    conjugate, decay_of, finish_log1p, gap_of, get_number, is_wild, is_wild_gradient, lanes_t,
+    larger, magnified, number_t, power_of_two, power_t, product_of, put_scaled_gradients,
+    put_scaled_products, reduce_exp, reduce_log1p, run_t, scaled_t, set_number, small_exp,
+    spread_of, sum_of, weigh_lanes, weighed,
 )
 from gradops._ext.recurrence.operands cimport Operand, open_operand
 from gradops._ext.recurrence.prefetch cimport PACED_ITEMS, keep_pace
-from gradops._ext.recurrence.scan_op cimport (
-    ABSORBING_ADJOINT, ABSORBING_AFFINE, ADJOINT, AFFINE, MAXIMUM, PRODUCT, Chains, Rule,
-    advance_lanes, identity, measure_lanes, pass_over,
+from gradops._ext.recurrence.tile_io cimport drop_payloads, move_tile
+from gradops._ext.recurrence.tiles cimport (
+    TILE_COLUMNS, Tile, clear_missing_steps, fill, lane_of, lay_out, take_columns, take_lines,
+    take_piece,
 )
-from gradops._ext.recurrence.tile_io cimport drop_payloads, load_tile, store_tile
-from gradops._ext.recurrence.tile_sums cimport (
-    Gradient, add_steps, add_tile, close_sums, count_sums, open_sums,
+from gradops._ext.recurrence.worker cimport (
+    AT_FIRST_STEP, AT_NEXT_STEPS, AT_RUN, AT_SEGMENT, AT_STEPS, AT_STEP_BEFORE, SCANS, Place, Task,
+    Worker, aim, look_ahead, open_worker, scratch_size,
 )
-from gradops._ext.recurrence.tiles cimport Layout, Tile, fill, lay_out, one_row, pad_tile, state_row
-from gradops._ext.scan.partition cimport open_lines
-from gradops._ext.simd.f64x4 cimport (
-    absorbing_product, f64x4, f64x4_load, f64x4_replace, f64x4_store, larger,
+from gradops._ext.scan.partition cimport (
+    COLUMN_UNIT, Line, Scan, Sweep, next_line, open_lines, run_scan,
 )
-from gradops._ext.simd.vec8 cimport BFLOAT16, FLOAT64
-
-
-cdef extern from "simd/exponential.h" nogil:
-    double reduce_exp(double x, double* scale)
-    double small_exp(double r)
-    double reduce_log1p(double x, double* whole)
-    double twice_atanh(double s)
+from gradops._ext.simd.bytes cimport finish_streaming, move_bytes, prefetch_ragged_ends
+from gradops._ext.simd.vec8 cimport BFLOAT16, widen_reals
 
 
 cdef enum:
-    FEWEST_STEPS = 8
-    LITTLE_SCRATCH = 8 << 10  # bytes that are had on the stack
-    PACED_STEPS = 32
-    MOST_SUMMING_TASKS = 64
-    FEWEST_SUMMING_TASKS = 4
-    TERMS_TO_A_SUM = 16  # more tasks than leave so many would mostly clear and merge their sums
+    WIDEST_STRIP = 1024  # its carries stay in the second-level cache
 
 
-cdef void load(
-    Worker* self, const Tile* tile, const Operand* operand, double* values, double padding
-) noexcept nogil:
-    load_tile(tile, operand, values, self.stage, &self.lookahead)
-    pad_tile(tile, values, padding)
+cdef void load_aimed(Worker* self, const Operand* operand, double* values) noexcept nogil:
+    move_tile(&self.transfer, operand, values, True)
 
 
-cdef void store(
-    Worker* self, const Tile* tile, const Operand* operand, double* values
-) noexcept nogil:
-    if operand.kind == BFLOAT16 and self.sweep.mixes_kinds:
-        drop_payloads(values, tile.steps * tile.pitch)
-    store_tile(tile, operand, values, self.stage, &self.lookahead, self.sweep.stream)
+cdef void load(Worker* self, const Operand* operand, Place place, double* values) noexcept nogil:
+    aim(self, operand, place)
+    load_aimed(self, operand, values)
 
 
-cdef Py_ssize_t paced(Worker* self, Py_ssize_t part, Py_ssize_t cost) noexcept nogil:
-    """The end of a part of an elementwise loop, whose step takes ``cost`` times a plain one's."""
-    keep_pace(&self.lookahead, cost * PACED_ITEMS)
-    return min((part + 1) * PACED_ITEMS, self.size)
-
-
-cdef void advance(Worker* self, Chains chains, double* state) noexcept nogil:
-    cdef Py_ssize_t lane, step, n, done = 0, pitch = self.tile.pitch, steps = self.tile.steps
-    cdef Py_ssize_t whole = pitch & -16
-    while done < steps:
-        step = steps - 1 - done if chains.backward else done
-        n = min(steps - done, <Py_ssize_t>PACED_STEPS)
-        done += n
-        for lane in range(0, whole, 16):
-            keep_pace(&self.lookahead, 16 * n)
-            advance_lanes(chains, 4, state, pitch, lane, step, n)
-        for lane in range(whole, pitch, 4):
-            advance_lanes(chains, 1, state, pitch, lane, step, n)
-
-
-cdef void measure(Worker* self, Chains chains) noexcept nogil:
-    cdef Py_ssize_t lane, steps = self.tile.steps, whole = self.tile.pitch & -16
-    for lane in range(0, whole, 16):
-        measure_lanes(chains, 4, self.totals, lane, steps)
-    for lane in range(whole, self.tile.pitch, 4):
-        measure_lanes(chains, 1, self.totals, lane, steps)
-
-
-cdef void relay_states(Worker* self, Chains chains, int scan, const double* start) noexcept nogil:
-    """Find the state that enters each run of a split axis."""
+cdef void store(Worker* self, const Operand* operand, Place place, double* values) noexcept nogil:
+    """To stream a tile of whole rows, it is first put together in the last of the values."""
+    cdef const Task* task = self.task
     cdef const Tile* tile = &self.tile
-    cdef Relay* relay = &self.sweep.relays[scan]
-    cdef Py_ssize_t i, run, column, lane
-    cdef double state
-    cdef int restarted = 0 if chains.restarts == NULL else self.restarted
-    chains.out = NULL
-    fill(self.totals.alone, identity(chains.rule), tile.pitch)
-    if chains.rule != PRODUCT or restarted:
-        advance(self, chains, self.totals.alone)
-    if chains.rule != MAXIMUM:
-        measure(self, chains)
-    await_turn(&relay.turn, self.task)
-    for column in range(tile.width):
-        state = start[column] if self.is_first else relay.state[column]
-        for i in range(tile.runs):
-            run = tile.runs - 1 - i if chains.backward else i
-            lane = column * tile.slots + run
-            self.states[scan][lane] = state
-            if restarted >> run & 1:
-                state = self.totals.alone[lane]
-            else:
-                state = pass_over(&chains, &self.totals, state, lane, tile.steps, tile.pitch)
-        relay.state[column] = state
-    pass_turn(&relay.turn)
+    cdef Py_ssize_t slot, size, last = tile.runs - 1
+    cdef char* stage = <char*>self.values[task.values - 1]
+    cdef char* dst = NULL
+    aim(self, operand, place)
+    if operand.kind == BFLOAT16 and task.mixes_kinds:
+        drop_payloads(values, self.transfer.steps * tile.pitch)
+    for slot in range(tile.runs if place == AT_STEPS and task.exclusive else 0):
+        self.transfer.counts[slot] = min(tile.left[slot], STEPS_OF_A_RUN)
+    self.transfer.stream = task.stream and place == AT_STEPS
+    if self.transfer.stream and tile.width == task.layout.inner and task.layout.parts == 1:
+        self.transfer.stream = False
+        size = (tile.row[last] + self.transfer.counts[last] - tile.row[0]) * operand.step
+        dst = self.transfer.starts[0] + (operand.step - size if task.scan.lines.reverse else 0)
+        prefetch_ragged_ends(dst, size)
+        for slot in range(tile.runs):
+            self.transfer.starts[slot] = stage + (self.transfer.starts[slot] - dst)
+    move_tile(&self.transfer, operand, values, False)
+    if dst != NULL:
+        move_bytes(dst, stage, size, 0, 0, True)
 
 
-cdef void scan_tile(Worker* self, Chains chains, int scan, const double* start) noexcept nogil:
-    """Scan number ``scan`` of this sweep, from the row ``start``, or NULL for the identity."""
-    if self.is_first and start == NULL:
-        fill(self.spare, identity(chains.rule), self.tile.pitch)
-        start = self.spare
-    if self.tile.layout.split:
-        relay_states(self, chains, scan, start)
-    elif self.is_first:
-        memcpy(self.states[scan], start, self.tile.pitch * sizeof(double))
-    cdef double* saved = saved_states(self, scan)
-    if saved != NULL and not self.sweep.replays:
-        memcpy(saved, self.states[scan], self.tile.pitch * sizeof(double))
-    if chains.out != NULL or not self.tile.layout.split:
-        advance(self, chains, self.states[scan])
-
-
-cdef void scan_forwards(
-    Worker* self, int scan, Rule rule, const double* a, const double* b, double* out,
-    bint exclusive, const uint16_t* restarts,
-) noexcept nogil:
-    cdef Py_ssize_t pitch = self.tile.pitch
-    cdef Chains chains = Chains(rule, a, b, out, exclusive, self.sweep.reverse, restarts, pitch)
-    if not self.sweep.replays:
-        scan_tile(self, chains, scan, NULL)
+cdef void store_scan(Worker* self, double* values, double first) noexcept nogil:
+    """An exclusive scan is the inclusive one, a step later."""
+    if not self.task.exclusive:
+        store(self, &self.task.dst, AT_STEPS, values)
         return
-    cdef const double* saved = saved_states(self, scan)
-    if saved == NULL:
-        fill(self.spare, identity(rule), pitch)
+    store(self, &self.task.dst, AT_NEXT_STEPS, values)
+    fill_numbers(TWO_PARTS * (self.task.layout.parts - 1), self, self.spare[0], first)
+    store(self, &self.task.dst, AT_FIRST_STEP, self.spare[0])
+
+
+cdef inline chains_t chains_of(
+    Worker* self, const double* a, const double* b, double* out
+) noexcept nogil:
+    return chains_t(a, b, out, self.tile.pitch, self.tile.pitch, self.plane, self.tile.steps)
+
+
+cdef inline void find_states(int rule, Worker* self, chains_t* chains, int scan) noexcept nogil:
+    """After ``start_lanes``."""
+    if has_chains(self):
+        measure(rule, self, chains[0], scan, False, False)
+        chain(rule, self, chains, scan)
+
+
+cdef inline void conjugate_rows(
+    int rule, Worker* self, double* values, Py_ssize_t rows
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(self.plane, self.plane + rows * self.tile.pitch if rule & TWO_PARTS else 0):
+        values[i] = -values[i]
+
+
+cdef inline void weigh(int rule, Worker* self, chains_t chains, bint watched) noexcept nogil:
+    """Finish a product, or if the rule is RANGED its gradient, from the products within runs."""
+    cdef Py_ssize_t done, whole = chains.steps & -8 if not watched or rule & TWO_PARTS else 0
+    if rule & RANGED:
+        copy_numbers(rule, self, self.spare[0], self.lanes[1].state)
+    for done in range(0, whole, 8):
+        keep_pace(&self.lookahead, 8 * chains.pitch)
+        weigh_lanes(rule, chains, self.lanes[0], self.spare[0], done, 8, watched)
+    for done in range(whole, chains.steps):
+        weigh_lanes(rule, chains, self.lanes[0], self.spare[0], done, 1, watched)
+
+
+cdef inline bint has_exponents(Worker* self, int scan) noexcept nogil:
+    cdef Py_ssize_t lane
+    cdef long bits = 0
+    for lane in range(self.tile.pitch):
+        bits |= self.lanes[scan].exponent[lane]
+    return bits != 0
+
+
+cdef void apply_exponents(Worker* self, double* values) noexcept nogil:
+    cdef lanes_t before = self.lanes[0]
+    cdef Py_ssize_t part, step, lane, pitch = self.tile.pitch
+    cdef power_t power
+    cdef double* row
+    if not has_exponents(self, 0):
+        return
+    for lane in range(pitch):
+        power = power_of_two(before.exponent[lane])
+        before.gain[lane], before.offset[lane] = power.third, power.rest
+    for part in range(self.task.layout.parts):
+        for step in range(self.tile.steps):
+            row = values + part * self.plane + step * pitch
+            for lane in range(pitch):
+                power = power_t(before.gain[lane], before.offset[lane])
+                row[lane] = magnified(PRODUCT, number_t(row[lane], 0), power).re
+
+
+cdef void mend_wild_runs(int rule, Worker* self, const chains_t* chains) noexcept nogil:
+    cdef const Tile* tile = &self.tile
+    cdef Py_ssize_t slot, column
+    cdef run_t run
+    cdef scaled_t before, h
+    for slot in range(tile.runs):
+        for column in range(tile.width):
+            run = run_t(chains, lane_of(tile, slot, column), tile.count[slot])
+            before = state_of(rule, self.lanes[0], run.lane, self.plane)
+            if rule & RANGED:
+                h = state_of(rule, self.lanes[1], run.lane, self.plane)
+                if is_wild_gradient(rule, spread_of(self.lanes[0], run.lane), before, h):
+                    put_scaled_gradients(rule, run, before, h)
+            elif is_wild(spread_of(self.lanes[0], run.lane)):
+                put_scaled_products(rule, run, before)
+
+
+cdef inline void multiply_runs(
+    int rule, Worker* self, chains_t chains, bint exclusive, bint watched
+) noexcept nogil:
+    """Unless it is watched, a forward product takes the place of its factors."""
+    if not (watched or exclusive):
+        chains.a = chains.out
+    load(self, &self.task.x, AT_STEPS, <double*>chains.a)
+    if exclusive or self.task.saves:
+        conjugate_rows(rule, self, <double*>chains.a, chains.steps)
+    lost_range()
+    measure(rule, self, chains, 0, exclusive, watched)
+
+
+cdef inline void visit_product_as(Worker* self, int parts, bint is_grad) noexcept nogil:
+    """Real values are only watched once plain arithmetic has left their range."""
+    cdef const Task* task = self.task
+    cdef int forward = PRODUCT | parts, backward = ADJOINT | RANGED | parts
+    cdef chains_t chains = chains_of(self, self.values[1], self.values[1], self.values[0])
+    cdef bint watched = parts
+    start_lanes(forward, self, 0)
+    if not watched:
+        multiply_runs(forward, self, chains, is_grad, False)
+        watched = lost_range()
+    if watched:
+        multiply_runs(forward, self, chains, is_grad, True)
+    if has_chains(self):
+        chain(forward, self, &chains, 0)
+    if task.saves:
+        return
+    if is_grad:
+        chains.b = self.values[2]
+        load(self, &task.grad, AT_NEXT_STEPS if task.exclusive else AT_STEPS, self.values[2])
+        start_lanes(backward, self, 1)
+    if is_grad and has_chains(self):
+        if not parts:
+            lost_range()
+            measure(backward, self, chains, 1, False, False)
+        if parts or lost_range():
+            measure(backward, self, chains, 1, False, True)
+        chain(backward, self, &chains, 1)
+    if not watched:
+        lost_range()
+        weigh(backward if is_grad else forward, self, chains, False)
+        watched = lost_range() or (is_grad and has_exponents(self, 1))
+        if watched:
+            multiply_runs(forward, self, chains, is_grad, True)
+    if watched:
+        weigh(backward if is_grad else forward, self, chains, True)
+    apply_exponents(self, chains.out)
+    if watched:
+        mend_wild_runs(backward if is_grad else forward, self, &chains)
+    if is_grad:
+        store_gradient(self, chains.out)
     else:
-        memcpy(self.spare, saved, pitch * sizeof(double))
-    advance(self, chains, self.spare)
+        store_scan(self, chains.out, 1)
 
 
-cdef void clear_at(const uint16_t* restarts, const Tile* tile, double* values) noexcept nogil:
-    cdef Py_ssize_t step, lane
-    cdef f64x4 own
-    for step in range(tile.steps):
-        for lane in range(0, tile.pitch if restarts[step] else 0, 4):
-            own = f64x4_load(values + lane, FLOAT64)
-            f64x4_store(values + lane, f64x4_replace(own, restarts[step] >> lane % 16, 0), FLOAT64)
-        values += tile.pitch
-
-
-cdef void pull_back(Worker* self, double* factors, double* terms, double* weights) noexcept nogil:
-    """Finish a scan's gradient: carry ``terms`` backwards through the factors, and weigh them."""
-    cdef const Sweep* sweep = self.sweep
-    cdef const uint16_t* restarts = mark_restarts(self, sweep.backward)
-    cdef Py_ssize_t i, part, pitch = self.tile.pitch
-    if sweep.exclusive and restarts != NULL:  # no result has a segment's last element, even a NaN
-        clear_at(restarts, &self.tile, factors)
-        clear_at(restarts, &self.tile, weights)
-    cdef Rule rule = ABSORBING_AFFINE if sweep.exclusive else ABSORBING_ADJOINT
-    cdef Chains chains = Chains(rule, factors, terms, terms, True, sweep.backward, restarts, pitch)
-    scan_tile(self, chains, 0, NULL)
-    for part in range(ceil_div(self.size, PACED_ITEMS)):
-        for i in range(part * PACED_ITEMS, paced(self, part, 1)):
-            terms[i] = absorbing_product(weights[i], terms[i])
+cdef void store_gradient(Worker* self, double* values) noexcept nogil:
+    """No result of an exclusive scan has a line's last element, even if that is NaN."""
+    cdef int part
+    for part in range(self.task.layout.parts if self.task.exclusive else 0):
+        clear_missing_steps(&self.tile, values + part * self.plane)
+    store(self, &self.task.dst, AT_STEPS, values)
 
 
 cdef void visit_product(Worker* self) noexcept nogil:
-    cdef const Sweep* sweep = self.sweep
-    cdef double* x = self.values[0]
-    cdef double* grads = self.values[2]
-    cdef double* products = self.values[1] if sweep.replays else x if sweep.dst.data else NULL
-    cdef bint exclusive = sweep.exclusive or sweep.replays
-    load(self, &self.tile, &sweep.x, x, 1)
-    scan_forwards(self, 0, PRODUCT, x, x, products, exclusive, mark_restarts(self, sweep.reverse))
-    if sweep.replays:
-        load(self, &self.tile, &sweep.grad, grads, 0)
-        pull_back(self, x, grads, products)
-    if sweep.dst.data != NULL:
-        store(self, &self.tile, &sweep.dst, grads if sweep.replays else x)
+    if self.task.layout.parts == 1:
+        visit_product_as(self, 0, False)
+    else:
+        visit_product_as(self, TWO_PARTS, False)
+
+
+cdef void visit_product_grad(Worker* self) noexcept nogil:
+    if self.task.layout.parts == 1:
+        visit_product_as(self, 0, True)
+    else:
+        visit_product_as(self, TWO_PARTS, True)
+
+
+cdef inline Py_ssize_t paced(Worker* self, Py_ssize_t start, Py_ssize_t cost) noexcept nogil:
+    """The end of a part of an elementwise loop, whose step takes ``cost`` times a plain one's."""
+    keep_pace(&self.lookahead, cost * PACED_ITEMS)
+    return min(start + PACED_ITEMS, self.tile.steps * self.tile.pitch)
 
 
 cdef void visit_logsumexp(Worker* self) noexcept nogil:
-    """A prefix is ``peak + log1p(rest)``: its largest term, and the others relative to that."""
-    cdef const Sweep* sweep = self.sweep
+    """See cl/recurrence/exponential.cl."""
+    cdef const Task* task = self.task
     cdef double* x = self.values[0]
     cdef double* peaks = self.values[1]
     cdef double* decays = self.values[2]
     cdef double* rests = self.values[3]
-    cdef const uint16_t* restarts = mark_restarts(self, sweep.reverse)
-    load(self, &self.tile, &sweep.x, x, -INFINITY)
-    scan_forwards(self, 0, MAXIMUM, x, x, peaks, True, restarts)
-    cdef Py_ssize_t i, part, start, stop
-    cdef double ratio, gap
-    cdef bint exclusive = sweep.exclusive
-    for part in range(ceil_div(self.size, PACED_ITEMS)):
-        start, stop = part * PACED_ITEMS, paced(self, part, 2)
+    cdef Py_ssize_t i, start, stop, size = self.tile.steps * self.tile.pitch
+    cdef double ratio
+    cdef chains_t chains = chains_of(self, x, x, peaks)
+    load(self, &task.x, AT_STEPS, x)
+    start_lanes(MAXIMUM, self, 0)
+    find_states(MAXIMUM, self, &chains, 0)
+    walk(MAXIMUM, self, chains, self.lanes[0].state, True)
+    stop = 0
+    while stop < size:
+        start, stop = stop, paced(self, stop, 2)
         for i in range(start, stop):
-            gap = 0 if x[i] == peaks[i] else -fabs(x[i] - peaks[i])  # infinities tie
-            rests[i] = reduce_exp(gap, decays + i)
-        paced(self, part, 2)
+            rests[i] = reduce_exp(gap_of(x[i], peaks[i]), decays + i)
+        paced(self, start, 2)
         for i in range(start, stop):
             ratio = decays[i] * small_exp(rests[i])
-            decays[i], rests[i] = ratio if x[i] > peaks[i] else 1, ratio
-        for i in range(start, stop if sweep.replays else 0):
-            ratio = rests[i]
-            peaks[i] = ratio if x[i] < peaks[i] else 1  # now the element's weight in its own prefix
-    scan_forwards(
-        self, 1, AFFINE, decays, rests, rests if sweep.dst.data else NULL, exclusive, restarts
-    )
-    if sweep.replays:
-        differentiate_logsumexp(self, x, peaks, decays, rests)
-    elif sweep.dst.data != NULL:
-        for part in range(ceil_div(self.size, PACED_ITEMS)):
-            start, stop = part * PACED_ITEMS, paced(self, part, 3)
-            for i in range(start, stop):
-                rests[i] = reduce_log1p(rests[i], decays + i)
-            for i in range(start, stop):
-                gap = decays[i] + twice_atanh(rests[i])
-                x[i] = (peaks[i] if exclusive else larger(peaks[i], x[i])) + gap
-        store(self, &self.tile, &sweep.dst, x)
+            decays[i], rests[i] = decay_of(x[i] > peaks[i], ratio), ratio
+        for i in range(start, stop if task.scan.backward else 0):
+            peaks[i] = decay_of(x[i] < peaks[i], rests[i])  # now its weight in its own prefix
+    chains = chains_of(self, decays, rests, rests)
+    start_lanes(DECAYING, self, 1)
+    find_states(DECAYING, self, &chains, 1)
+    if task.saves:
+        return
+    walk(DECAYING, self, chains, self.lanes[1].state, True)
+    if task.scan.backward:
+        differentiate_logsumexp(self, chains, x, peaks)
+        return
+    stop = 0
+    while stop < size:
+        start, stop = stop, paced(self, stop, 3)
+        for i in range(start, stop):
+            x[i] = larger(peaks[i], x[i])
+            rests[i] = reduce_log1p(rests[i], decays + i, peaks + i)
+        for i in range(start, stop):
+            x[i] += finish_log1p(rests[i], decays[i], peaks[i])
+    store_scan(self, x, -INFINITY)
 
 
 cdef void differentiate_logsumexp(
-    Worker* self, double* x, double* weights, double* decays, double* rests
+    Worker* self, chains_t chains, double* x, const double* weights
 ) noexcept nogil:
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, size = self.tile.steps * self.tile.pitch
     cdef double* grads = self.values[4]
-    load(self, &self.tile, &self.sweep.grad, grads, 0)
-    for i in range(self.size):
-        rests[i] = grads[i] / (1 + rests[i])
-    pad_tile(&self.tile, rests, 0)
-    pull_back(self, decays, rests, weights)
-    for i in range(self.size):
-        x[i] = 0 if x[i] == -INFINITY else rests[i]
-    store(self, &self.tile, &self.sweep.dst, x)
+    cdef double* terms = chains.out
+    load(self, &self.task.grad, AT_NEXT_STEPS if self.task.exclusive else AT_STEPS, grads)
+    for i in range(size):
+        terms[i] = grads[i] / (1 + terms[i])
+    clear_missing_steps(&self.tile, terms)
+    start_lanes(DECAYING | ADJOINT, self, 0)
+    find_states(DECAYING | ADJOINT, self, &chains, 0)
+    walk(DECAYING | ADJOINT, self, chains, self.lanes[0].state, True)
+    for i in range(size):
+        x[i] = weighed(x[i] == -INFINITY, weights[i], terms[i])
+    store_gradient(self, x)
 
 
-cdef const double* load_state(Worker* self, const Operand* operand) noexcept nogil:
-    """A row of them, with +0 for an operand that is missing."""
-    cdef Tile row = state_row(&self.tile)
-    if operand.data == NULL:
-        fill(self.initial, 0, row.pitch)
-    else:
-        load(self, &row, operand, self.initial, 0)
-    return self.initial
+cdef chains_t load_recurrence(Worker* self, const Operand* terms) noexcept nogil:
+    """One row of steady factors will do, unless a gradient has to pass missing steps."""
+    cdef const Operand* a = &self.task.a
+    cdef chains_t chains = chains_of(self, self.values[1], self.values[0], self.values[0])
+    cdef Py_ssize_t slot
+    cdef double value[8]
+    cdef bint is_steady = not a.step and not (self.tile.is_ragged and self.task.scan.backward)
+    load(self, terms, AT_STEPS, self.values[0])
+    if is_steady and not (a.outer.step or a.inner.step) and self.task.layout.parts == 1:
+        widen_reals(value, a.data, 1, a.kind, 0)
+        fill(self.values[1], value[0], chains.pitch)
+        chains.a_pitch = 0
+        return chains
+    aim(self, a, AT_STEPS)
+    if is_steady:
+        chains.a_pitch, self.transfer.steps = 0, 1
+        for slot in range(self.tile.runs):
+            self.transfer.counts[slot] = 1
+    load_aimed(self, a, self.values[1])
+    return chains
 
 
-cdef void recur_tile(
-    Worker* self, Rule rule, const Operand* terms, double padding, const Operand* start
-) noexcept nogil:
-    """Leaves the states in the first tile of values."""
-    cdef const Operand* a = &self.sweep.a
-    cdef Tile factors = self.tile
-    cdef Chains chains = Chains(
-        rule, self.values[1], self.values[0], self.values[0], False, self.sweep.backward, NULL,
-        factors.pitch,
-    )
-    if not a.step and factors.last_steps == factors.steps:
-        factors, chains.a_pitch = one_row(&self.tile), 0
-    load(self, &factors, a, self.values[1], 1)
-    load(self, &self.tile, terms, self.values[0], padding)
-    scan_tile(self, chains, 0, load_state(self, start) if self.is_first else NULL)
+cdef inline void visit_recurrence_as(Worker* self, int rule) noexcept nogil:
+    cdef chains_t chains = load_recurrence(self, &self.task.x)
+    start_lanes(rule, self, 0)
+    if self.task.initial.data != NULL and self.tile.rank[0] == 0:
+        load(self, &self.task.initial, AT_SEGMENT, self.lanes[0].state)
+    find_states(rule, self, &chains, 0)
+    walk(rule, self, chains, self.lanes[0].state, True)
+    store(self, &self.task.dst, AT_STEPS, chains.out)
 
 
 cdef void visit_recurrence(Worker* self) noexcept nogil:
-    recur_tile(self, AFFINE, &self.sweep.x, -0.0, &self.sweep.initial)
-    store(self, &self.tile, &self.sweep.dst, self.values[0])
-
-
-cdef const double* load_previous_states(Worker* self, double* values) noexcept nogil:
-    """``values`` has room for one more row than the tile."""
-    cdef Tile tile = self.tile
-    cdef bint reverse = self.sweep.reverse
-    if not self.is_last:
-        tile.first += 1 if reverse else -1
-        load(self, &tile, &self.sweep.x, values, 0)
-        return values
-    cdef double* rows = values if reverse else values + tile.pitch
-    cdef double* edge = values + self.size if reverse else values
-    load(self, &tile, &self.sweep.x, rows, 0)
-    cdef const double* initial = load_state(self, &self.sweep.initial)
-    cdef Py_ssize_t column, run, lane
-    if not tile.layout.split:
-        memcpy(edge, initial, tile.pitch * sizeof(double))
-        return values + tile.pitch if reverse else values
-    for column in range(tile.width):
-        lane = column * tile.slots
-        for run in range(lane, lane + tile.runs - 1):  # these meet their neighbours
-            if reverse:
-                edge[run] = rows[run + 1]
-            else:
-                edge[run + 1] = values[self.size + run]
-        if reverse:
-            rows[tile.last_steps * tile.pitch + lane + tile.runs - 1] = initial[column]
-        else:
-            edge[lane] = initial[column]
-    return values + tile.pitch if reverse else values
-
-
-cdef void deliver(
-    Worker* self, const Tile* tile, const Gradient* to, double* terms
-) noexcept nogil:
-    if to.sums.data == NULL:
-        store(self, tile, &to.dst, terms)
+    if self.task.layout.parts == 1:
+        visit_recurrence_as(self, AFFINE)
     else:
-        add_tile(tile, to, terms, self.task)
+        visit_recurrence_as(self, AFFINE | TWO_PARTS)
+
+
+cdef double* load_previous_states(Worker* self) noexcept nogil:
+    """Those before each step, in place of the factors."""
+    cdef const Task* task = self.task
+    cdef const Tile* tile = &self.tile
+    cdef double* states = self.values[1] - tile.pitch
+    cdef Py_ssize_t slot, part, lane
+    aim(self, &task.x, AT_STEPS)
+    for slot in range(tile.runs if tile.is_ragged else 0):
+        self.transfer.counts[slot] -= self.transfer.counts[slot] < tile.steps
+    load_aimed(self, &task.x, self.values[1])
+    load(self, &task.x, AT_STEP_BEFORE, states)
+    if task.initial.data != NULL and tile.rank[0] == 0:
+        load(self, &task.initial, AT_SEGMENT, self.spare[0])
+        for part in range(task.layout.parts):  # one of the two is zero, so no bit is lost
+            for lane in range(part * self.plane, part * self.plane + tile.pitch):
+                (<long*>states)[lane] |= (<long*>self.spare[0])[lane]
+    return states
+
+
+cdef inline number_t factor_grad(
+    int rule, const double* grad, const double* previous, Py_ssize_t plane
+) noexcept nogil:
+    cdef number_t state = conjugate(get_number(rule, previous, plane))
+    return product_of(rule, get_number(rule, grad, plane), state)
+
+
+cdef inline void visit_recurrence_grad_as(Worker* self, int rule) noexcept nogil:
+    cdef const Task* task = self.task
+    cdef chains_t chains = load_recurrence(self, &task.grad)
+    cdef double* states = self.lanes[0].state
+    cdef double* grads = chains.out
+    cdef Py_ssize_t step, lane, at, pitch = chains.pitch, plane = self.plane
+    cdef number_t term
+    conjugate_rows(rule, self, self.values[1], chains.steps if chains.a_pitch else 1)
+    start_lanes(rule, self, 0)
+    if task.entering.data != NULL:
+        load(self, &task.entering, AT_RUN, states)
+    find_states(rule, self, &chains, 0)
+    if task.checkpoints.data != NULL:
+        store(self, &task.checkpoints, AT_RUN, states)
+    walk(rule, self, chains, states, True)
+    if task.leaving.data != NULL and self.tile.rank[0] == 0:
+        store(self, &task.leaving, AT_SEGMENT, states)
+    if task.dst.data != NULL:
+        store(self, &task.dst, AT_STEPS, grads)
+    if task.products.data == NULL:
+        return
+    cdef const double* previous = load_previous_states(self)
+    if not task.sums:
+        for at in range(chains.steps * pitch):
+            set_number(rule, grads + at, plane, factor_grad(rule, grads + at, previous + at, plane))
+        store(self, &task.products, AT_STEPS, grads)
+        return
+    fill_numbers(rule, self, states, 0)
+    for step in range(chains.steps - 1, -1, -1):
+        for lane in range(pitch):
+            term = factor_grad(
+                rule, grads + step * pitch + lane, previous + step * pitch + lane, plane
+            )
+            term = sum_of(rule, get_number(rule, states + lane, plane), term)
+            set_number(rule, states + lane, plane, term)
+    store(self, &task.products, AT_RUN, states)
 
 
 cdef void visit_recurrence_grad(Worker* self) noexcept nogil:
-    cdef Sweep* sweep = self.sweep
+    if self.task.layout.parts == 1:
+        visit_recurrence_grad_as(self, ADJOINT)
+    else:
+        visit_recurrence_grad_as(self, ADJOINT | TWO_PARTS)
+
+
+cdef void visit_columns(
+    Worker* self, Carry* carries, Py_ssize_t later, Py_ssize_t rows
+) noexcept nogil:
+    """From left to right, since rows that lie a power of two apart share few sets of the cache.
+
+    The thread takes so many ``rows`` from ``later`` next.
+    """
     cdef Tile* tile = &self.tile
-    cdef double* grads = self.values[0]
-    cdef Py_ssize_t i, part, run
-    cdef bint split = tile.layout.split, has_products = sweep.a_grad.dst.data != NULL
-    recur_tile(self, ADJOINT, &sweep.grad, 0, &sweep.entering)
-    if sweep.dst.data != NULL:
-        store(self, tile, &sweep.dst, grads)
-
-    cdef const double* previous
-    cdef Tile products = tile[0]
-    if has_products:
-        previous = load_previous_states(self, self.values[1])
-        for part in range(ceil_div(self.size, PACED_ITEMS)):
-            for i in range(part * PACED_ITEMS, paced(self, part, 1)):
-                grads[i] *= previous[i]
-    if has_products and not sweep.a_grad.dst.step:  # each lane sums its own, as long as it can
-        if self.is_first or split:
-            fill(self.states[1], 0, tile.pitch)
-        pad_tile(tile, grads, 0)
-        add_steps(tile, grads, self.states[1])
-        grads, products, has_products = self.states[1], one_row(tile), self.is_last or split
-
-    cdef bint takes_turns = split and sweep.summing_tasks
-    if takes_turns:
-        await_turn(&sweep.relays[1].turn, self.task)
-    if has_products:
-        deliver(self, &products, &sweep.a_grad, grads)
-    cdef Tile row = state_row(tile)
-    if self.is_last and sweep.initial_grad.dst.data != NULL:
-        if split:
-            run = 0 if sweep.backward else tile.runs - 1
-            for i in range(tile.width):
-                self.states[0][i] = self.states[0][i * tile.slots + run]
-        deliver(self, &row, &sweep.initial_grad, self.states[0])
-    if takes_turns:
-        pass_turn(&sweep.relays[1].turn)
-
-
-cdef void visit_task(Sweep* sweep, Py_ssize_t task, int thread) noexcept nogil:
-    work(sweep, task, thread)
-
-
-cdef void launch_sweep(Sweep* sweep, bint backward, int threads, char* scratch) noexcept:
-    """``scratch`` starts on a line, and has ``bytes_for_thread`` for each."""
-    cdef const Layout* layout = &sweep.layout
-    cdef Team team
-    cdef Py_ssize_t task
-    cdef int thread
-    sweep.thread_bytes = bytes_for_thread(sweep)
-    for thread in range(threads):
-        (<Worker*>(scratch + thread * sweep.thread_bytes)).sweep = NULL
-    sweep.scratch, sweep.backward, sweep.threads = scratch, backward, threads
-    sweep.relays[0].turn = sweep.relays[1].turn = 0
-    sweep.tasks = sweep.summing_tasks or task_count(layout.bundles, threads)
-    if layout.split:
-        sweep.tasks = layout.bundles * layout.tiles
-    with nogil:
-        if open_team(&team, sweep.tasks, threads):
-            for thread in prange(team.threads, num_threads=team.size, schedule="static"):
-                while claim_task(&team, thread):
-                    visit_task(sweep, team.work[thread].start, thread)
+    cdef Py_ssize_t k, start, stop = 0, first = self.part.column, width = self.part.width
+    cdef Py_ssize_t last = tile.runs - 1
+    cdef Py_ssize_t own_rows = tile.row[last] + min(tile.left[last], STEPS_OF_A_RUN) - tile.row[0]
+    while stop < width:
+        start, stop = stop, stop + TILE_COLUMNS
+        if self.part.turns != NULL or stop + COLUMN_UNIT > width:
+            stop = width
+        take_columns(tile, &self.task.layout, first + start, stop - start)
+        for k in range(SCANS):
+            self.carries[k] = carries + k * width + start
+        if stop < width:
+            look_ahead(self, tile.row[0], own_rows, first + stop)
         else:
-            for task in range(sweep.tasks):
-                visit_task(sweep, task, 0)
-        close_team(&team)
-        close_gradient(&sweep.a_grad, layout)
-        close_gradient(&sweep.initial_grad, layout)
+            look_ahead(self, later, rows, first)
+        self.task.visit(self)
 
 
-cdef void open_sweep(
-    Sweep* sweep, Array like, int axis, bint reverse, bint stream, Py_ssize_t fewest_steps
+cdef void sweep(const Scan* scan, Sweep part, char* carries, char* scratch) noexcept nogil:
+    """Lines are taken in their own order, and the pieces of each in that of the scan."""
+    cdef const Task* task = <const Task*>scan
+    cdef Worker* self = <Worker*>scratch
+    cdef Tile* tile = &self.tile
+    cdef Py_ssize_t i, row, pieces, rows = scan.span_rows
+    cdef Py_ssize_t ahead = max(part.next_rows, rows) * (-1 if scan.backward else 1)
+    cdef Line line = part.line
+    if self.task == NULL:
+        open_worker(self, task)
+    self.part = part
+    while line.start < part.stop:
+        row = max(line.start, part.row)
+        if line.end - line.start <= rows:
+            take_lines(tile, &task.layout, &scan.lines, &line, part.stop, task.exclusive)
+            if tile.runs and not task.saves:
+                visit_columns(self, <Carry*>carries, line.start, line.start - row)
+            continue
+        pieces = ceil_div(min(line.end, part.stop) - row, rows)
+        for i in range(pieces):
+            take_piece(
+                tile, &task.layout, line, row + (pieces - 1 - i if scan.backward else i) * rows,
+                task.exclusive,
+            )
+            if scan.backward and tile.row[0] == line.start:  # the next line's last piece
+                visit_columns(self, <Carry*>carries, 2 * line.end - line.start - rows, rows)
+            else:
+                visit_columns(self, <Carry*>carries, tile.row[0] + ahead, rows)
+        next_line(&scan.lines, &line)
+    finish_streaming()
+
+
+cdef void open_task(
+    Task* task, Array like, int axis, const int64_t[::1] offsets, bint reverse, bint stream,
+    Py_ssize_t fewest_slots,
 ) noexcept:
-    cdef Py_ssize_t inner = product(like.shape, axis + 1, like.rank)
-    memset(sweep, 0, sizeof(Sweep) - sizeof(sweep.relays))
-    sweep.layout = lay_out(product(like.shape, 0, axis), like.shape[axis], inner, fewest_steps)
-    sweep.reverse, sweep.stream = reverse, stream
+    cdef int parts = 2 if like.code == c"F" or like.code == c"D" else 1
+    memset(task, 0, sizeof(Task))
+    task.scan.lines = open_lines(like.shape[axis], offsets, reverse)
+    task.scan.rows = product(like.shape, 0, axis + 1)
+    task.scan.inner = product(like.shape, axis + 1, like.rank)
+    task.layout = lay_out(
+        task.scan.rows, like.shape[axis], task.scan.inner, parts, fewest_slots,
+        task.scan.lines.count,
+    )
+    task.scan.widest_strip, task.scan.narrowest_strip = WIDEST_STRIP, TILE_COLUMNS
+    task.scan.span_rows = task.layout.slots * STEPS_OF_A_RUN
+    task.scan.sweep, task.stream = sweep, stream
+    if task.layout.length > task.scan.span_rows:
+        task.scan.carry_bytes = round_up(8 * SCANS * sizeof(Carry), 64)
 
 
-cdef void bind(Sweep* sweep, Operand* to, const Array* array, const Array* like, int axis) noexcept:
+cdef void bind(Task* task, Operand* to, const Array* array, const Array* like, int axis) noexcept:
     open_operand(to, array, like, axis)
-    sweep.mixes_kinds |= array.data != NULL and to.kind != BFLOAT16
+    task.mixes_kinds |= array.data != NULL and to.kind != BFLOAT16
 
 
-cdef int threads_of(const Layout* layout) noexcept:
-    return threads_for(CHAINED_BYTES * layout.outer * layout.length * layout.inner)
-
-
-cdef int run_sweep(Sweep* sweep, bint backward) except -1:
-    cdef char little[LITTLE_SCRATCH]
-    cdef int threads = threads_of(&sweep.layout)
-    cdef Py_ssize_t size = threads * bytes_for_thread(sweep) + 64
-    cdef char* scratch = little
-    if size > LITTLE_SCRATCH:
-        memory = new_bytes(size)
-        scratch = address(memory)
-    launch_sweep(sweep, backward, threads, <char*>align_to_line(scratch))
-    return 0
+cdef int run_task(Task* task, bint backward, list reserve=None, bint rehearses=False) except -1:
+    cdef Py_ssize_t reals = task.scan.rows * task.scan.inner * task.layout.parts
+    task.scan.backward, task.scan.scratch_bytes = backward, scratch_size(task)
+    return run_scan(&task.scan, threads_for(CHAINED_BYTES * reals), reserve, rehearses)
 
 
 cdef int scan(
@@ -434,117 +518,63 @@ cdef int scan(
     bint reverse, Py_ssize_t room, bint stream,
 ) except -1:
     """A product or a log-sum-exp, or with ``grad`` its gradient, which may keep ``room`` bytes of
-    states. ``dst`` may be a scan's ``x``."""
-    cdef Sweep sweep
-    cdef Layout* layout = &sweep.layout
-    cdef Py_ssize_t scans = 1 if is_product else 2, steps = FEWEST_STEPS
+    states. ``dst`` may be an inclusive scan's ``x``."""
+    cdef Task task
     cdef bint is_grad = grad.data != NULL
-    if is_grad:
-        steps = max(2 * steps, ceil_div(scans * sizeof(double) * size_of(x), room))
-    open_sweep(&sweep, x, 1, reverse, stream, steps)
-    bind(&sweep, &sweep.x, &x, &x, 1)
-    sweep.exclusive = exclusive
-    sweep.visit, sweep.values = visit_logsumexp, 5 if is_grad else 4
+    cdef Py_ssize_t words = 3 if x.code == c"F" or x.code == c"D" else 2
+    cdef Py_ssize_t slots = ceil_div(words * sizeof(double) * size_of(x), STEPS_OF_A_RUN * room)
+    open_task(&task, x, 1, offsets, reverse, stream, slots if is_grad else 1)
+    bind(&task, &task.x, &x, &x, 1)
+    task.exclusive, task.saved_words = exclusive, words
+    task.visit, task.values = visit_logsumexp, 5 if is_grad else 4
     if is_product:
-        sweep.visit, sweep.values = visit_product, 3 if is_grad else 1
-    if offsets.shape[0] or (exclusive and is_product and is_grad):  # see pull_back
-        sweep.lines = open_lines(layout.length, offsets, False)
-    if is_grad and saved_tiles(layout):
-        saved = new_doubles(scans * layout.bundles * saved_tiles(layout) * layout.pitch)
-        sweep.saved = <double*>address(saved)
-        run_sweep(&sweep, reverse)
-    bind(&sweep, &sweep.grad, &grad, &x, 1)
-    bind(&sweep, &sweep.dst, &dst, &x, 1)
-    sweep.replays = is_grad
-    return run_sweep(&sweep, reverse != is_grad)
+        task.visit, task.values = visit_product, 3 if is_grad else 2
+    if is_grad and task.layout.length > task.scan.span_rows:
+        saved = new_doubles((task.scan.rows // task.scan.span_rows + 1) * task.scan.inner * words)
+        task.saved, task.saves = <double*>address(saved), True
+        run_task(&task, False)
+        task.saves = False
+    if is_grad and is_product:
+        task.visit = visit_product_grad
+    bind(&task, &task.grad, &grad, &x, 1)
+    bind(&task, &task.dst, &dst, &x, 1)
+    return run_task(&task, is_grad)
 
 
 cdef int recur(
-    Array b, Array dst, Array a, Array initial, int axis, bint reverse, bint stream
+    Array b, Array dst, Array a, Array initial, int axis, bint reverse, const int64_t[::1] offsets,
+    bint stream,
 ) except -1:
     """``dst`` may be ``b``."""
-    cdef Sweep sweep
-    open_sweep(&sweep, b, axis, reverse, stream, FEWEST_STEPS)
-    sweep.visit, sweep.values = visit_recurrence, 2
-    bind(&sweep, &sweep.x, &b, &b, axis)
-    bind(&sweep, &sweep.dst, &dst, &b, axis)
-    bind(&sweep, &sweep.a, &a, &b, axis)
-    bind(&sweep, &sweep.initial, &initial, &b, axis)
-    return run_sweep(&sweep, reverse)
-
-
-cdef object reserved(dict reserve, str role, Py_ssize_t doubles):
-    if reserve is None:
-        return new_doubles(doubles)
-    if len(reserve.get(role, ())) < 8 * doubles:
-        reserve[role] = new_doubles(doubles)
-    return reserve[role]
+    cdef Task task
+    open_task(&task, b, axis, offsets, reverse, stream, 1)
+    task.visit, task.values = visit_recurrence, 2
+    bind(&task, &task.x, &b, &b, axis)
+    bind(&task, &task.dst, &dst, &b, axis)
+    bind(&task, &task.a, &a, &b, axis)
+    bind(&task, &task.initial, &initial, &b, axis)
+    return run_task(&task, False)
 
 
 cdef int recur_grad(
-    Array grad, Array h, Array a, Array initial, Array a_grad, Array b_grad, Array initial_grad,
-    Array entering, int axis, bint reverse, Py_ssize_t room, bint stream, dict reserve,
-    bint rehearses,
+    Array grad, Array h, Array a, Array initial, int axis, bint reverse, const int64_t[::1] offsets,
+    Array b_grad, Array products, Array sums, Array leaving, Array checkpoints, Array entering,
+    bint stream, list reserve, bint rehearses,
 ) except -1:
-    """One window of _core/chunked_grad.py, whose tasks may keep ``room`` bytes of sums.
-
-    Its scratch stays in ``reserve``, if there are several. To rehearse is only to take that.
-    """
-    cdef Sweep sweep
-    cdef Layout* layout = &sweep.layout
-    open_sweep(&sweep, grad, axis, reverse, stream, FEWEST_STEPS)
-    sweep.visit, sweep.values = visit_recurrence_grad, 2
-    if a_grad.data != NULL:
-        bind(&sweep, &sweep.x, &h, &grad, axis)
-    bind(&sweep, &sweep.a, &a, &grad, axis)
-    bind(&sweep, &sweep.initial, &initial, &grad, axis)
-    bind(&sweep, &sweep.grad, &grad, &grad, axis)
-    bind(&sweep, &sweep.dst, &b_grad, &grad, axis)
-    bind(&sweep, &sweep.entering, &entering, &grad, axis)
-    bind(&sweep, &sweep.a_grad.dst, &a_grad, &grad, axis)
-    bind(&sweep, &sweep.initial_grad.dst, &initial_grad, &grad, axis)
-
-    cdef Py_ssize_t tracks = layout.outer * layout.inner
-    cdef bint sums_a = a_grad.data != NULL and (
-        size_of(a_grad) < tracks * a_grad.shape[axis]
-        or (layout.split and not sweep.a_grad.dst.step)
-    )
-    cdef bint sums_initial = initial_grad.data != NULL and size_of(initial_grad) < tracks
-    cdef Py_ssize_t shared = sums_a * size_of(a_grad) + sums_initial * size_of(initial_grad)
-    cdef Py_ssize_t task_size = 1 + sums_a * product(a_grad.shape, 1, a_grad.rank)
-    task_size += sums_initial * product(initial_grad.shape, 1, initial_grad.rank)
-    if shared:  # The number of tasks decides the order of additions, so the threads have no say.
-        sweep.summing_tasks = 1 if layout.split else min(
-            layout.bundles,
-            <Py_ssize_t>MOST_SUMMING_TASKS,
-            1 + max(0, room // <Py_ssize_t>sizeof(double) - shared) // task_size,
-            FEWEST_SUMMING_TASKS + tracks * layout.length // (TERMS_TO_A_SUM * task_size),
-        )
-    cdef Py_ssize_t tasks = sweep.summing_tasks, per_thread = bytes_for_thread(&sweep) // 8 + 8
-    cdef int threads = threads_of(layout)
-    if rehearses:
-        reserved(reserve, "workers", threads * per_thread)
-    elif reserve is not None:  # more threads may be free than were then
-        threads = min(threads, len(reserve["workers"]) // (8 * per_thread))
-    a_sums = sums_a and reserved(reserve, "a", count_sums(a_grad, tasks))
-    initial_sums = sums_initial and reserved(reserve, "initial", count_sums(initial_grad, tasks))
-    if rehearses:
-        return 0
-    cdef Py_ssize_t strides[2][MAX_AXES]
-    if sums_a:
-        open_sums(&sweep.a_grad, a_grad, grad, axis, tasks, a_sums, strides[0])
-    if sums_initial:
-        open_sums(&sweep.initial_grad, initial_grad, grad, axis, tasks, initial_sums, strides[1])
-    if reserve is None:
-        return run_sweep(&sweep, not reverse)
-    workers = reserve["workers"]
-    launch_sweep(&sweep, not reverse, threads, <char*>align_to_line(address(workers)))
-    return 0
-
-
-cdef void close_gradient(const Gradient* gradient, const Layout* layout) noexcept nogil:
-    if gradient.sums.data != NULL:
-        close_sums(gradient, layout)
+    cdef Task task
+    open_task(&task, grad, axis, offsets, reverse, stream, 1)
+    task.visit, task.values, task.sums = visit_recurrence_grad, 2, sums.data != NULL
+    bind(&task, &task.products, &sums if task.sums else &products, &grad, axis)
+    if task.products.data != NULL:
+        bind(&task, &task.x, &h, &grad, axis)
+    bind(&task, &task.a, &a, &grad, axis)
+    bind(&task, &task.initial, &initial, &grad, axis)
+    bind(&task, &task.grad, &grad, &grad, axis)
+    bind(&task, &task.dst, &b_grad, &grad, axis)
+    bind(&task, &task.leaving, &leaving, &grad, axis)
+    bind(&task, &task.checkpoints, &checkpoints, &grad, axis)
+    bind(&task, &task.entering, &entering, &grad, axis)
+    return run_task(&task, True, reserve, rehearses)
 
 
 cdef object enter_scan(const Argument* a, const void* typed):
@@ -555,14 +585,17 @@ cdef object enter_scan(const Argument* a, const void* typed):
 
 
 cdef object enter_recur(const Argument* a, const void* typed):
-    recur(a[0].array, a[1].array, a[2].array, a[3].array, a[4].number, a[5].number, a[6].number)
+    recur(
+        a[0].array, a[1].array, a[2].array, a[3].array, a[4].number, a[5].number,
+        vector(a[6].array, <int64_t*>NULL), a[7].number,
+    )
 
 
 cdef object enter_recur_grad(const Argument* a, const void* typed):
     recur_grad(
-        a[0].array, a[1].array, a[2].array, a[3].array, a[4].array, a[5].array, a[6].array,
-        a[7].array, a[8].number, a[9].number, a[10].number, a[11].number, <dict>a[12].value,
-        a[13].number,
+        a[0].array, a[1].array, a[2].array, a[3].array, a[4].number, a[5].number,
+        vector(a[6].array, <int64_t*>NULL), a[7].array, a[8].array, a[9].array, a[10].array,
+        a[11].array, a[12].array, a[13].number, <list>a[14].value, a[15].number,
     )
 
 

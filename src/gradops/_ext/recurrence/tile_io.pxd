@@ -1,131 +1,288 @@
 """Widening an operand's elements into a tile, and rounding a tile into an operand."""
 
 from libc.math cimport NAN
-from libc.string cimport memcpy
+from libc.stdint cimport int16_t
 
-from gradops._ext.recurrence.operands cimport Operand, find_columns, run_start, stretch_of
-from gradops._ext.recurrence.prefetch cimport PACED_ITEMS, Lookahead, Stretch, keep_pace
-from gradops._ext.recurrence.tiles cimport MOST_COLUMNS, Tile, fill, steps_of
-from gradops._ext.simd.bytes cimport move_bytes, prefetch_ragged_ends
-from gradops._ext.simd.f64x4 cimport f64x4, f64x4_load, f64x4_store
-from gradops._ext.simd.transpose4x4 cimport transpose_reals
-from gradops._ext.simd.vec8 cimport FLOAT64, narrow_reals, widen_reals
+from gradops._ext.recurrence.lanes cimport STEPS_OF_A_RUN
+from gradops._ext.recurrence.operands cimport Operand, find_columns
+from gradops._ext.recurrence.prefetch cimport Lookahead, keep_pace
+from gradops._ext.recurrence.tiles cimport (
+    MOST_COLUMNS, MOST_SLOTS, NARROW, TILE_COLUMNS, Layout, Tile, fill, lane_of,
+)
+from gradops._ext.simd.bytes cimport LINE, move_bytes, prefetch_ragged_ends, stream_line
+from gradops._ext.simd.vec8 cimport (
+    BFLOAT16, FLOAT16, FLOAT32, FLOAT64, item_size, vec8, vec8_load, vec8_load_last, vec8_store,
+    vec8_store_last, vec8_transpose, vec8_zero,
+)
 
 
-cdef inline void transpose(
-    double* values, Py_ssize_t slots, char** runs, Py_ssize_t n, int kind, bint loads,
-    Lookahead* lookahead,
+# Between the first ``steps`` rows of a tile and memory.
+cdef struct Transfer:
+    const Layout* layout
+    const Tile* tile
+    Lookahead* lookahead
+    Py_ssize_t plane
+    Py_ssize_t steps
+    Py_ssize_t step  # in bytes
+    bint stream
+    bint is_even  # each run has all the steps, and starts where the last one ends
+    # For each real of a narrow run, forwards and backwards: its row, in vectors of slots.
+    int16_t rows[2][NARROW * STEPS_OF_A_RUN]
+    char* starts[MOST_SLOTS]  # column 0 of each slot's first step
+    int counts[MOST_SLOTS]
+
+
+cdef inline void number_rows(Transfer* self) noexcept nogil:
+    cdef Py_ssize_t step, i, row, width = self.layout.inner, shift = self.layout.parts - 1
+    for step in range(self.layout.steps if self.layout.is_narrow else 0):
+        row = step * width
+        for i in range(width << shift):
+            self.rows[0][(row << shift) + i] = row + (i >> shift)
+            self.rows[1][(row << shift) + i] = row + width - 1 - (i >> shift)
+
+
+cdef inline void move_square(
+    vec8* square, double* values, Py_ssize_t slots, Py_ssize_t done, Py_ssize_t reals,
+    const int16_t* rows, Py_ssize_t plane, bint reverse, bint loads,
 ) noexcept nogil:
-    cdef Py_ssize_t start, stop = 0
-    while stop < n:
-        start, stop = stop, min(n, stop + PACED_ITEMS // 2)
-        keep_pace(lookahead, 4 * (stop - start))
-        transpose_reals(values, slots, runs, start, stop, kind, loads)
+    """To or from a tile, transposed. Without ``rows``, they are in order and the numbers real."""
+    cdef Py_ssize_t k, n
+    cdef double* place
+    if loads:
+        vec8_transpose(square)
+    for k in range(8):
+        n = done + (7 - k if reverse else k)
+        if n < reals:
+            place = values + (
+                n * slots if rows == NULL else rows[n] * slots + ((n ^ reverse) & 1) * plane
+            )
+            if loads:
+                vec8_store(place, square[k], 8, FLOAT64)
+            else:
+                square[k] = vec8_load(place, 8, FLOAT64)
+        elif not loads:
+            square[k] = vec8_zero()
+    if not loads:
+        vec8_transpose(square)
 
 
-cdef inline void load_runs(
-    const Tile* tile, const Operand* operand, double* values, char* stage, Lookahead* lookahead
+cdef inline void move_even_runs(
+    char* start, Py_ssize_t apart, double* values, Py_ssize_t slots, Py_ssize_t reals, bint reverse,
+    bint loads, int kind,
 ) noexcept nogil:
-    """Of at least four items each, side by side."""
-    cdef Py_ssize_t k, slot, row = tile.width * operand.size
-    cdef char* runs[4]
-    cdef char* last = run_start(tile, operand, tile.runs - 1)
-    if tile.last_steps < tile.steps:  # nothing may be read beyond a short run
-        last = <char*>memcpy(stage, last, tile.last_steps * row)
-    for slot in range(0, tile.runs, 4):
-        for k in range(4):
-            runs[k] = run_start(tile, operand, slot + k) if slot + k < tile.runs - 1 else last
-        transpose(
-            values + slot, tile.slots, runs, tile.steps * tile.width, operand.kind, True,
-            lookahead,
-        )
+    cdef vec8 square[8]
+    cdef Py_ssize_t done, k
+    for done in range(0, reals, 8):
+        if not loads:
+            move_square(square, values + done * slots, slots, 0, 8, NULL, 0, reverse, False)
+        for k in range(8):
+            move_part(square + k, start + k * apart, 8, reverse, loads, kind)
+        if loads:
+            move_square(square, values + done * slots, slots, 0, 8, NULL, 0, reverse, True)
+        start += (-8 if reverse else 8) * item_size(kind)
 
 
-cdef inline void pick_as(
-    const Tile* tile, const Operand* operand, const Py_ssize_t* columns, char* stage,
-    Py_ssize_t size,
+cdef inline void move_any_runs(
+    Transfer* self, Py_ssize_t first, double* values, const int16_t* rows, bint reverse, bint loads,
+    int kind,
 ) noexcept nogil:
-    cdef Py_ssize_t run, step, column, width = tile.width, apart = tile.slots * size
-    cdef Py_ssize_t runs = tile.runs, stride = operand.outer.step
-    cdef const char* src = run_start(tile, operand, 0)
-    cdef char* dst
-    if runs > width and stride >= 0 and not tile.layout.split:  # the longer loop goes inside
-        for step in range(tile.steps):
-            for column in range(width):
-                dst = stage + step * tile.pitch * size + column * apart
-                for run in range(runs):
-                    memcpy(dst + run * size, src + columns[column] + run * stride, size)
-            src += operand.step
+    cdef vec8 square[8]
+    cdef int left[8]
+    cdef Py_ssize_t done, k, size = item_size(kind), row = self.tile.width * self.layout.parts
+    cdef Py_ssize_t reals = self.steps * row, slots = self.tile.column_stride, most = 0
+    cdef Py_ssize_t plane = (self.layout.parts - 1) * self.plane, at = row * size if reverse else 0
+    for k in range(8):
+        left[k] = self.counts[first + k] * row
+        most = max(most, left[k])
+    for done in range(0, most, 8):
+        if not loads:
+            move_square(square, values, slots, done, reals, rows, plane, reverse, False)
+        for k in range(8):
+            move_part(
+                square + k, self.starts[first + k] + at, min(left[k], 8), reverse, loads, kind
+            )
+            left[k] = max(left[k] - 8, 0)
+        if loads:
+            move_square(square, values, slots, done, reals, rows, plane, reverse, True)
+        at += -8 * size if reverse else 8 * size
+    for k in range((most + 7) & -8, reals if loads else 0):
+        done = k * slots if rows == NULL else rows[k] * slots + ((k ^ reverse) & 1) * plane
+        vec8_store(values + done, vec8_zero(), 8, FLOAT64)
+
+
+cdef inline void move_squares(
+    Transfer* self, double* values, bint reverse, bint loads, int kind
+) noexcept nogil:
+    """A narrow run is consecutive reals, so eight runs move as squares that are transposed."""
+    cdef Py_ssize_t first, k, size = item_size(kind), runs = self.tile.runs
+    cdef Py_ssize_t row = self.tile.width * self.layout.parts, reals = self.steps * row
+    cdef bint is_in_order = row == 1 or (self.layout.parts == 1 and not reverse)
+    for k in range(runs, (runs + 7) & -8):
+        self.starts[k], self.counts[k] = self.starts[0], 0
+    for first in range(0, runs, 8):
+        keep_pace(self.lookahead, 8 * reals)
+        if not is_in_order:
+            move_any_runs(self, first, values + first, self.rows[reverse], reverse, loads, kind)
+        elif not self.is_even or reals & 7 or first + 8 > runs:
+            move_any_runs(self, first, values + first, NULL, reverse, loads, kind)
+        else:
+            move_even_runs(
+                self.starts[first] + reverse * size, (-reals if reverse else reals) * size,
+                values + first, self.tile.column_stride, reals, reverse, loads, kind,
+            )
+
+
+cdef inline void move_part(
+    vec8* v, char* at, Py_ssize_t n, bint reverse, bint loads, int kind
+) noexcept nogil:
+    """``n`` reals from ``at``, or in ``reverse`` up to it."""
+    if reverse and n == 8:
+        at, reverse = at - 8 * item_size(kind), False
+    if loads:
+        v[0] = vec8_load_last(at, n, kind) if reverse else vec8_load(at, n, kind)
+    elif reverse:
+        vec8_store_last(at, v[0], n, kind)
+    else:
+        vec8_store(at, v[0], n, kind)
+
+
+cdef inline void move_row(
+    char* at, double* row, Py_ssize_t width, bint loads, int kind
+) noexcept nogil:
+    cdef Py_ssize_t i, size = item_size(kind), whole = width & -8
+    for i in range(0, whole, 8):
+        if loads:
+            vec8_store(row + i, vec8_load(at + i * size, 8, kind), 8, FLOAT64)
+        else:
+            vec8_store(at + i * size, vec8_load(row + i, 8, FLOAT64), 8, kind)
+    if whole < width and loads:
+        vec8_store(row + whole, vec8_load(at + whole * size, width & 7, kind), 8, FLOAT64)
+    elif whole < width:
+        vec8_store(at + whole * size, vec8_load(row + whole, 8, FLOAT64), width & 7, kind)
+
+
+cdef inline void move_staged_row(
+    Transfer* self, char* at, double* row, bint loads, int kind
+) noexcept nogil:
+    """One that is complex, or is streamed."""
+    cdef double pairs[2 * MOST_COLUMNS + 8]
+    cdef double stage[2 * MOST_COLUMNS + 8]
+    cdef Py_ssize_t i, width = self.tile.width, parts = self.layout.parts, plane = self.plane
+    if loads:
+        move_row(at, pairs, 2 * width, True, kind)
+        for i in range(width):
+            row[i], row[plane + i] = pairs[2 * i], pairs[2 * i + 1]
         return
-    for run in range(runs):
-        src, dst = run_start(tile, operand, run), stage + run * size
-        for _ in range(steps_of(tile, run)):
-            for column in range(width):
-                memcpy(dst + column * apart, src + columns[column], size)
-            src, dst = src + operand.step, dst + tile.pitch * size
+    if parts == 2:
+        for i in range(width):
+            pairs[2 * i], pairs[2 * i + 1] = row[i], row[plane + i]
+        row = pairs
+    move_row(<char*>stage if self.stream else at, row, width * parts, False, kind)
+    if self.stream and not (<size_t>at | width * item_size(kind)) & (LINE - 1):
+        for i in range(width * parts * item_size(kind) // LINE):
+            stream_line(at + i * LINE, <char*>stage + i * LINE)
+    elif self.stream:
+        move_bytes(at, <char*>stage, width * parts * item_size(kind), 0, 0, True)
 
 
-cdef inline void pick(const Tile* tile, const Operand* operand, char* stage) noexcept nogil:
-    """Item by item into ``stage``, laid out as the tile but not yet widened."""
-    cdef Py_ssize_t columns[MOST_COLUMNS]
-    find_columns(tile, operand, columns)
-    if operand.size == 4:
-        pick_as(tile, operand, columns, stage, 4)
-    elif operand.size == 8:
-        pick_as(tile, operand, columns, stage, 8)
-    else:
-        pick_as(tile, operand, columns, stage, 2)
+cdef inline void move_rows(Transfer* self, double* values, bint loads, int kind) noexcept nogil:
+    cdef const Tile* tile = self.tile
+    cdef Py_ssize_t _, slot, step, count, part, width = tile.width, parts = self.layout.parts
+    cdef Py_ssize_t size = parts * item_size(kind), pitch = tile.pitch, apart = self.step
+    cdef bint is_staged = parts == 2 or self.stream
+    cdef double* row
+    cdef char* at
+    for slot in range(tile.runs):
+        row, at = values + slot * tile.slot_stride, self.starts[slot] + tile.column * size
+        count = self.counts[slot]
+        for step in range(count if self.stream and (<size_t>at | apart | width * size) & 63 else 0):
+            prefetch_ragged_ends(at + step * apart, width * size)
+        for step in range(count):
+            if not step & 7:
+                keep_pace(self.lookahead, 8 * width * parts)
+            if is_staged:
+                move_staged_row(self, at, row, loads, kind)
+            elif width == 16:  # loops this short cost more than their work
+                move_row(at, row, 16, loads, kind)
+            elif width == TILE_COLUMNS:
+                move_row(at, row, TILE_COLUMNS, loads, kind)
+            else:
+                move_row(at, row, width, loads, kind)
+            row, at = row + pitch, at + apart
+        for _ in range(count, self.steps if loads else 0):
+            for part in range(parts):
+                fill(row + part * self.plane, 0, tile.slot_stride)
+            row += pitch
 
 
-cdef inline void repeat_columns(const Tile* tile, double* values) noexcept nogil:
-    """From a tile of one column, in place."""
-    cdef Py_ssize_t step, slot, lane, slots = tile.slots, pitch = tile.pitch
-    cdef f64x4 own
-    for step in reversed(range(tile.steps)):
-        if slots == 1:
-            fill(values + step * pitch, values[step], pitch)
-            continue
-        for slot in range(0, slots, 4):
-            own = f64x4_load(values + step * slots + slot, FLOAT64)
-            for lane in range(tile.width):
-                f64x4_store(values + step * pitch + lane * slots + slot, own, FLOAT64)
-
-
-cdef inline void load_tile(
-    const Tile* whole, const Operand* operand, double* values, char* stage, Lookahead* lookahead
+cdef inline void pick(
+    Transfer* self, const Operand* operand, double* values, int kind
 ) noexcept nogil:
-    cdef Tile tile = whole[0]
-    if not operand.step:
-        tile.steps = tile.last_steps = 1
-    cdef Tile own = tile
-    cdef bint has_one_column = operand.inner.step == 0, dense = operand.dense or has_one_column
-    if has_one_column:
-        own.column, own.width, own.pitch = 0, 1, own.slots
-    cdef Py_ssize_t row, rows = 1, n = own.steps * own.pitch
-    cdef const char* src = stage
-    if dense and own.slots == 1:
-        src = run_start(&own, operand, 0) + own.column * operand.size
-        if own.pitch * operand.size != operand.step or own.pitch != own.width:
-            rows, n = own.steps, own.width
-    elif dense and own.steps * own.width >= 4:
-        load_runs(&own, operand, values, stage, lookahead)
-        rows = 0
+    """Load an operand that is broadcast along some columns, or a narrow one along the axis."""
+    cdef const Tile* tile = self.tile
+    cdef Py_ssize_t columns[MOST_COLUMNS]
+    cdef Py_ssize_t part, slot, step, column, stride = tile.column_stride
+    cdef double value[8]
+    cdef double* row
+    cdef const char* at
+    find_columns(&operand.inner, tile.column, tile.width, columns)
+    for part in range(self.layout.parts):
+        fill(values + part * self.plane, 0, self.steps * tile.pitch)
+        for slot in range(tile.runs):
+            keep_pace(self.lookahead, self.counts[slot] * tile.width)
+            for step in range(self.counts[slot]):
+                at = self.starts[slot] + step * self.step + part * item_size(kind)
+                row = values + part * self.plane + step * tile.pitch + lane_of(tile, slot, 0)
+                if operand.inner.step == 0 and stride == 1:
+                    vec8_store(value, vec8_load(at, 1, kind), 8, FLOAT64)
+                    fill(row, value[0], tile.width)
+                    continue
+                for column in range(tile.width):
+                    vec8_store(
+                        row + column * stride, vec8_load(at + columns[column], 1, kind), 1, FLOAT64
+                    )
+
+
+cdef inline void move_singles(Transfer* self, double* values, bint loads, int kind) noexcept nogil:
+    """One real of each run, which a square would take eight times as long over."""
+    cdef Py_ssize_t slot
+    if loads:
+        fill(values, 0, self.tile.pitch)
+    for slot in range(self.tile.runs):
+        if self.counts[slot] and loads:
+            vec8_store(values + slot, vec8_load(self.starts[slot], 1, kind), 1, FLOAT64)
+        elif self.counts[slot]:
+            vec8_store(self.starts[slot], vec8_load(values + slot, 1, FLOAT64), 1, kind)
+
+
+cdef inline void move_as(
+    Transfer* self, const Operand* operand, double* values, bint loads, int kind
+) noexcept nogil:
+    cdef bint repeats_narrow_rows = self.layout.is_narrow and not self.step and self.steps > 1
+    if self.steps == self.layout.inner == self.layout.parts == 1:
+        move_singles(self, values, loads, kind)
+    elif loads and (repeats_narrow_rows or not operand.dense):
+        pick(self, operand, values, kind)
+    elif not self.layout.is_narrow:
+        move_rows(self, values, loads, kind)
+    elif self.step < 0:
+        move_squares(self, values, True, loads, kind)
     else:
-        pick(&own, operand, stage)
-    cdef Py_ssize_t i, at, count
-    for row in range(rows):
-        i = 0
-        while i < n:
-            count = min(n - i, <Py_ssize_t>2 * PACED_ITEMS)
-            keep_pace(lookahead, count)
-            at = row * own.pitch + i
-            widen_reals(values + at, src + i * operand.size, count, operand.kind, 0)
-            i += count
-        src += operand.step
-    if own.pitch < tile.pitch:
-        repeat_columns(&tile, values)
-    for row in range(tile.steps, whole.steps):
-        memcpy(values + row * tile.pitch, values, tile.pitch * sizeof(double))
+        move_squares(self, values, False, loads, kind)
+
+
+cdef inline void move_tile(
+    Transfer* self, const Operand* operand, double* values, bint loads
+) noexcept nogil:
+    """What is stored has all the columns."""
+    if operand.kind == FLOAT32:
+        move_as(self, operand, values, loads, FLOAT32)
+    elif operand.kind == FLOAT64:
+        move_as(self, operand, values, loads, FLOAT64)
+    elif operand.kind == FLOAT16:
+        move_as(self, operand, values, loads, FLOAT16)
+    else:
+        move_as(self, operand, values, loads, BFLOAT16)
 
 
 cdef inline void drop_payloads(double* values, Py_ssize_t n) noexcept nogil:
@@ -133,43 +290,3 @@ cdef inline void drop_payloads(double* values, Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(n):
         values[i] = values[i] if values[i] == values[i] else NAN
-
-
-cdef inline void store_tile(
-    const Tile* tile, const Operand* operand, double* values, char* stage, Lookahead* lookahead,
-    bint stream,
-) noexcept nogil:
-    """For an operand with an element for each of the tile's."""
-    cdef Stretch to = stretch_of(tile, operand)
-    cdef Py_ssize_t i, k, count, size = operand.size, n = tile.steps * tile.width
-    cdef bint is_ragged = n < 4 or tile.runs & 3 or tile.last_steps < tile.steps
-    cdef bint is_staged = stream or (tile.slots > 1 and is_ragged)  # squares run over
-    cdef char* dst = <char*>to.start
-    cdef char* target = stage if is_staged else dst
-    cdef char* runs[4]
-    for i in range(to.pieces if stream else 0):
-        prefetch_ragged_ends(dst + i * to.stride, to.size)
-    cdef bint is_whole = is_staged or to.pieces == 1
-    count = tile.runs
-    if tile.slots == 1 and not (is_whole and tile.pitch == tile.width):
-        count, n = tile.steps, tile.width
-    cdef Py_ssize_t apart = n * size if is_whole else to.stride
-    if tile.slots == 1:
-        for i in range(count):
-            keep_pace(lookahead, min(n, <Py_ssize_t>PACED_ITEMS))
-            narrow_reals(target + i * apart, values + i * tile.pitch, n, operand.kind, 0, False)
-    else:
-        for i in range(0, count, 4):
-            for k in range(4):
-                runs[k] = target + (i + k) * apart
-            transpose(values + i, tile.slots, runs, n, operand.kind, False, lookahead)
-    for _ in range(to.pieces if is_staged else 0):
-        k = 0
-        while k < to.size:  # each part but the last ends on a line
-            count = to.size - k
-            if count > 2 * PACED_ITEMS * size:
-                count = PACED_ITEMS * size - <Py_ssize_t>(<size_t>(dst + k) & 63)
-            keep_pace(lookahead, count >> 2)
-            move_bytes(dst + k, stage + k, count, 0, 0, stream)
-            k += count
-        dst, stage = dst + to.stride, stage + to.size

@@ -1,136 +1,142 @@
-"""Tiles: widened pieces of ``(outer, length, inner)`` arrays, in which many chains advance.
+"""Tiles: some consecutive runs of a strip of columns, widened, with a row for each step.
 
-A tile is ``steps`` rows of doubles, with a *lane* for each chain. Wide arrays give it a strip of
-their columns. Narrow ones give it all the columns of several *runs*, with the runs varying fastest.
-Those are the same stretch of neighbouring outer indices or, where these are too few and the axis is
-*split*, neighbouring stretches of one. Nothing here depends on the number of threads.
+A tile holds whole lines, or else is a *piece* of one that is too long for that. Each run has a
+*slot*, and each of its columns a *lane*. Slots vary fastest along a row if the array is narrow, and
+columns otherwise. Steps that a run lacks hold zeros.
 """
 
-from gradops._ext.common.grid cimport ceil_div, round_up
-from gradops._ext.scan.partition cimport COLUMN_UNIT, cut_columns
+from gradops._ext.common.grid cimport round_up
+from gradops._ext.recurrence.lanes cimport STEPS_OF_A_RUN, runs_of_level
+from gradops._ext.scan.partition cimport COLUMN_UNIT, Line, Lines, next_line
 
 
 cdef enum:
     TILE_ITEMS = 2048  # two tiles fit in the first-level cache
-    SPLIT_ITEMS = 8192  # threads take turns once a tile, so those of a split axis are larger
-    BLOCK_LANES = 16  # enough independent chains to hide the latency of a step
-    WIDEST_STRIP = 256
-    NARROWEST_STRIP = 128
-    MOST_COLUMNS = WIDEST_STRIP + COLUMN_UNIT
-    FEWEST_BUNDLES = 8  # with fewer to share among threads, the axis is split
-    FEWEST_SPLIT_STEPS = 64  # the state passes from run to run serially, so they must not be short
-    LONGEST_UNSPLIT = 512
+    SHARED_ITEMS = 4096  # threads take turns once a tile, and pass on a carry for each column
+    LONG_LINE = 1 << 14
+    TILE_COLUMNS = 64
+    MOST_COLUMNS = 2 * TILE_COLUMNS + COLUMN_UNIT  # the strip of a shared line is a single tile
+    NARROW = 16  # reals in a row
+    MOST_SLOTS = 128
 
 
-# A *bundle* is the chains that share tiles: ``tiles`` of them, one after another along the axis.
 cdef struct Layout:
-    Py_ssize_t outer, length, inner
-    Py_ssize_t strips
-    Py_ssize_t slots  # for runs: 1 or a multiple of 4, and on a split axis a divisor of a block
-    Py_ssize_t steps, pitch  # the most of any tile
-    Py_ssize_t bundles, tiles
-    bint split
+    Py_ssize_t length, inner
+    int parts  # reals to a number
+    bint is_narrow
+    Py_ssize_t slots, steps, width, pitch  # the most of any tile
 
 cdef struct Tile:
-    const Layout* layout
-    Py_ssize_t bundle, number
-    Py_ssize_t outer, first, column  # of its first element
-    Py_ssize_t slots, runs, width, steps
-    Py_ssize_t last_steps  # of the last run, which alone may be shorter
-    Py_ssize_t pitch  # from row to row, a multiple of 4. Spare lanes and slots hold anything
+    Py_ssize_t column, width
+    Py_ssize_t runs, steps, pitch
+    Py_ssize_t slot_stride, column_stride  # in lanes
+    bint is_piece
+    bint is_ragged  # some run has fewer than ``steps``
+    # For each slot: its first row, the rows from there to the end of its line, its steps...
+    Py_ssize_t row[MOST_SLOTS]
+    Py_ssize_t left[MOST_SLOTS]
+    int count[MOST_SLOTS]
+    # ...and the runs before it in its line, and that line's number.
+    Py_ssize_t rank[MOST_SLOTS]
+    Py_ssize_t line[MOST_SLOTS]
 
 
 cdef inline Layout lay_out(
-    Py_ssize_t outer, Py_ssize_t length, Py_ssize_t inner, Py_ssize_t fewest_steps
+    Py_ssize_t rows, Py_ssize_t length, Py_ssize_t inner, int parts, Py_ssize_t fewest_slots,
+    Py_ssize_t segments,
 ) noexcept nogil:
-    cdef Layout self
-    self.outer, self.length, self.inner = outer, length, inner
-    self.strips = ceil_div(inner, WIDEST_STRIP)
-    cdef Py_ssize_t narrow_strips = ceil_div(inner, NARROWEST_STRIP)
-    if WIDEST_STRIP * min(length, fewest_steps) > 2 * TILE_ITEMS or (
-        outer * self.strips < FEWEST_BUNDLES
-        and (outer * narrow_strips >= FEWEST_BUNDLES or length <= LONGEST_UNSPLIT)
-    ):
-        self.strips = narrow_strips
-    cdef Py_ssize_t width = inner
-    if self.strips > 1:
-        width = ceil_div(inner // COLUMN_UNIT, self.strips) * COLUMN_UNIT + inner % COLUMN_UNIT
-    self.slots = 1 if inner >= BLOCK_LANES else 4 if inner >= 4 else 8 if inner > 1 else BLOCK_LANES
-    self.split = (
-        ceil_div(outer, self.slots) * self.strips < FEWEST_BUNDLES and length > LONGEST_UNSPLIT
-    )
-    cdef Py_ssize_t span = self.slots if self.split else 1, lanes = self.slots * width
-    if self.split:
-        self.steps = max(fewest_steps, <Py_ssize_t>FEWEST_SPLIT_STEPS, SPLIT_ITEMS // lanes)
+    """Slots are a power of two, so that no piece straddles two blocks."""
+    cdef Layout self = Layout(length, inner, parts, False, 1, min(length, STEPS_OF_A_RUN), 0, 0)
+    cdef Py_ssize_t width = min(inner, TILE_COLUMNS)
+    cdef Py_ssize_t most = MOST_SLOTS if length <= STEPS_OF_A_RUN else runs_of_level(0)
+    self.is_narrow = inner * parts < NARROW and inner != 8
+    if self.is_narrow:
+        self.slots = 8
     else:
-        self.steps = max(fewest_steps, TILE_ITEMS // lanes)
-    # Tiles share the axis evenly, in whole lines of memory if they can.
-    self.steps = ceil_div(length, ceil_div(length, span * self.steps) * span)
-    self.steps = min(length, round_up(self.steps, 16 if inner == 1 else 4))
-    self.tiles = ceil_div(length, span * self.steps)
-    cdef bint is_small = 16 * length * inner < TILE_ITEMS
-    if not self.split and self.strips == 1 and (self.slots > 1 or is_small):
-        self.slots = max(self.slots, TILE_ITEMS // (self.steps * inner) & -4)
-        self.slots = min(self.slots, round_up(outer, 4)) if outer > 1 else 1
-    self.pitch = round_up(self.slots * width, 4)
-    self.bundles = (outer if self.split else ceil_div(outer, self.slots)) * self.strips
+        width = round_up(width, 8)
+    cdef bint may_share = rows == length > LONG_LINE and 1 < inner <= TILE_COLUMNS
+    cdef Py_ssize_t items = SHARED_ITEMS if may_share else TILE_ITEMS
+    most = min(most, rows // length * (length // STEPS_OF_A_RUN + segments))
+    while self.slots < most and (
+        self.slots < fewest_slots or 2 * self.slots * self.steps * width * parts <= items
+    ):
+        self.slots *= 2
+    self.width = min(inner, MOST_COLUMNS)
+    self.pitch = self.slots * (inner if self.is_narrow else round_up(self.width, 8))
     return self
 
 
-cdef inline Tile open_bundle(const Layout* layout, Py_ssize_t bundle) noexcept nogil:
-    """Not yet at any place along the axis."""
-    cdef Tile self
-    cdef Py_ssize_t strip = 0
-    self.layout, self.bundle, self.slots = layout, bundle, layout.slots
-    self.outer, self.column, self.width = bundle, 0, layout.inner
-    if layout.strips > 1:
-        self.outer, strip = bundle // layout.strips, bundle % layout.strips
-        self.column = cut_columns(layout.inner, strip, layout.strips)
-        self.width = cut_columns(layout.inner, strip + 1, layout.strips) - self.column
-    if not layout.split:
-        self.outer *= layout.slots
-    self.runs = min(layout.slots, layout.outer - self.outer)
-    self.pitch = (self.slots * self.width + 3) & -4
-    return self
+cdef inline void add_runs(
+    Tile* self, Line line, Py_ssize_t row, Py_ssize_t stop, bint exclusive
+) noexcept nogil:
+    """An exclusive scan has no step for a line's last element."""
+    cdef Py_ssize_t slot = self.runs
+    self.steps = max(self.steps, min(line.end - row, STEPS_OF_A_RUN))
+    cdef Py_ssize_t i, rank = <size_t>(row - line.start) // STEPS_OF_A_RUN
+    cdef Py_ssize_t runs = <size_t>(stop - row + STEPS_OF_A_RUN - 1) // STEPS_OF_A_RUN
+    for i in range(runs):
+        self.row[slot + i], self.left[slot + i] = row, line.end - row
+        self.count[slot + i] = min(line.end - row - exclusive, STEPS_OF_A_RUN)
+        self.rank[slot + i], self.line[slot + i] = rank + i, line.number
+        row += STEPS_OF_A_RUN
+    self.runs += runs
 
 
-cdef inline void move_tile(Tile* self, Py_ssize_t number) noexcept nogil:
-    cdef const Layout* layout = self.layout
-    self.number = number
-    self.first = number * layout.steps * (layout.slots if layout.split else 1)
-    cdef Py_ssize_t left = layout.length - self.first
-    self.steps = self.last_steps = min(layout.steps, left)
-    if layout.split:
-        self.runs = min(layout.slots, ceil_div(left, self.steps))
-        self.last_steps = min(self.steps, left - (self.runs - 1) * self.steps)
+cdef inline void close_tile(Tile* self) noexcept nogil:
+    cdef Py_ssize_t slot
+    cdef int fewest = STEPS_OF_A_RUN
+    for slot in range(self.runs):
+        fewest = min(fewest, self.count[slot])
+    self.is_ragged = fewest < self.steps
 
 
-cdef inline Tile one_row(const Tile* tile) noexcept nogil:
-    cdef Tile row = tile[0]
-    row.steps = row.last_steps = 1
-    return row
+cdef inline void take_columns(
+    Tile* self, const Layout* layout, Py_ssize_t column, Py_ssize_t width
+) noexcept nogil:
+    cdef Py_ssize_t slots = (self.runs + 7) & -8
+    self.column, self.width = column, width
+    if layout.is_narrow:
+        self.slot_stride, self.column_stride, self.pitch = 1, slots, slots * self.width
+    else:
+        self.slot_stride, self.column_stride = (self.width + 7) & -8, 1
+        self.pitch = self.slot_stride * self.runs
 
 
-cdef inline Tile state_row(const Tile* tile) noexcept nogil:
-    """One step of the tile's chains, each chain once: the shape of an initial state."""
-    cdef Tile row = one_row(tile)
-    if tile.layout.split:
-        row.slots, row.runs, row.pitch = 1, 1, (tile.width + 3) & -4
-    return row
+cdef inline void take_piece(
+    Tile* self, const Layout* layout, Line line, Py_ssize_t row, bint exclusive
+) noexcept nogil:
+    self.runs, self.steps, self.is_piece = 0, 0, True
+    add_runs(self, line, row, min(row + layout.slots * STEPS_OF_A_RUN, line.end), exclusive)
+    close_tile(self)
 
 
-cdef inline Py_ssize_t steps_of(const Tile* tile, Py_ssize_t run) noexcept nogil:
-    return tile.last_steps if run == tile.runs - 1 else tile.steps
+cdef inline void take_lines(
+    Tile* self, const Layout* layout, const Lines* lines, Line* line, Py_ssize_t stop,
+    bint exclusive,
+) noexcept nogil:
+    """As many as fit, and moves past them."""
+    cdef Line own = line[0]
+    self.runs, self.steps, self.is_piece = 0, 0, False
+    while own.start < stop and own.end - own.start <= (layout.slots - self.runs) * STEPS_OF_A_RUN:
+        add_runs(self, own, own.start, own.end, exclusive)
+        next_line(lines, &own)
+    line[0] = own
+    close_tile(self)
 
 
-cdef inline void pad_tile(const Tile* tile, double* values, double padding) noexcept nogil:
-    cdef Py_ssize_t step, column
-    for step in range(tile.last_steps, tile.steps):
-        for column in range(tile.width):
-            values[step * tile.pitch + column * tile.slots + tile.runs - 1] = padding
+cdef inline Py_ssize_t lane_of(const Tile* tile, Py_ssize_t slot, Py_ssize_t column) noexcept nogil:
+    return slot * tile.slot_stride + column * tile.column_stride
 
 
 cdef inline void fill(double* values, double value, Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(n):
         values[i] = value
+
+
+cdef inline void clear_missing_steps(const Tile* tile, double* values) noexcept nogil:
+    cdef Py_ssize_t slot, step, column
+    for slot in range(tile.runs if tile.is_ragged else 0):
+        for column in range(tile.width):
+            for step in range(tile.count[slot], tile.steps):
+                values[step * tile.pitch + lane_of(tile, slot, column)] = 0

@@ -1,352 +1,407 @@
-"""Sums over any axes, in an order that depends on the shape alone, never on threads or SIMD level.
+"""Sums along the middle axis of ``(outer, length, inner)``, in the order of docs/numerics.md.
 
-The last axes are taken as ``(rows, width, length)``: summed, kept, summed. They are cut into
-*runs* of consecutive elements, each of which adds into a tile of wide sums. Where there are too
-few tiles to share out, the runs of each are cut into *chunks*, whose sums are reduced in turn.
-
-A short ``length`` is a *slab*, which may itself be rows of ``depth`` kept columns.
+The terms are dealt out in turn to 1, 8 or 32 *chains*, until those have 32 each and make a *chunk*.
+A chain is added up in order, and neighbouring chains are then added pairwise. So any aligned power
+of two of chunks can be a *part* for a thread, whatever their number.
 """
 
-from cython.parallel cimport prange, threadid
+from cython.parallel cimport prange
+from libc.math cimport NAN, isfinite
 from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memcpy
 
-from gradops._ext.common.array cimport Argument, Array, address, distinct_items, kernel, vector
-from gradops._ext.common.cache cimport new_doubles
-from gradops._ext.common.grid cimport (
-    Axis, Cursor, Grid, add_axis, advance, align_to_line, ceil_div, clear_grid, round_up, seek,
-    share,
-)
+from gradops._ext.common.array cimport Argument, Array, address, kernel, vector
+from gradops._ext.common.cache cimport reserved_bytes
+from gradops._ext.common.grid cimport TASKS_PER_THREAD, align_to_line, ceil_div, round_up
 from gradops._ext.common.team cimport (
     WIDE_BYTES, Team, claim_range, close_team, open_team, threads_for,
 )
-from gradops._ext.copy.packing cimport Strided, open_strided, pack_range
-from gradops._ext.mask.selection cimport (
-    STAGE_SLACK, Selection, Walk, open_selection, spread_items, start_walk,
-)
+from gradops._ext.copy.packing cimport open_strided
+from gradops._ext.mask.selection cimport STAGE_SLACK, Selection, open_selection
 from gradops._ext.reduce.sum_kernels cimport (
-    LARGEST_SLAB, SHORTEST_ROW, SLAB_TERMS, WIDE_ROW, accumulator, add_columns, add_rows,
-    add_wide_slabs,
+    CHAIN, CHUNK, FEW_CHAINS, MANY_CHAINS, SHORT_AXIS, SLAB_TERMS, STREAM_AHEAD, Block, add_chains,
+    add_lines, add_short_axis, add_wide_slabs,
+)
+from gradops._ext.reduce.terms cimport (
+    FROM_SIGNED, FROM_UNSIGNED, NONE, SHRINKING, Stage, Terms, fetch,
 )
 from gradops._ext.simd.bytes cimport AHEAD, prefetch
 from gradops._ext.simd.vec8 cimport (
-    FLOAT64, INT64, fill_wide, is_float, item_size, kind_of, load_wide, narrow, number, store_wide,
-    vec8_divide, vec8_load, vec8_store, vec8_zero, wide, wide_kind, widen,
+    BFLOAT16, BOOL, FLOAT64, INT8, INT16, INT32, INT64, is_float, item_size, kind_of, load_wide,
+    narrow, narrow_reals, number, store_wide, vec8_add, vec8_divide, vec8_group_totals, vec8_load,
+    vec8_store, vec8_zero, wide, wide_add, wide_kind, widen, widen_reals,
 )
 
 
 cdef enum:
-    RUN = 2048  # elements; a tile's sums then fill half of the first-level cache
-    STREAMED_RUN = 1 << 15  # elements that are read where they are, as several streams
-    CHUNK_ELEMENTS = STREAMED_RUN  # the least that is worth partial sums of its own
-    CHUNK_TERMS = 128  # likewise, to each of those sums
-    ENOUGH_TASKS = 1024  # for any number of cores
-    MOST_PARTIAL_SUMS = 1 << 17
+    TILE = 1024  # sums; a few rows of them fit in the first-level cache
+    NARROWEST_TILE = 256
+    BATCH = 1 << 15  # terms that a kernel takes at a time, where it can choose
+    NARROW = 32  # the most columns of which a whole chunk is such a batch
+    LITTLE_SCRATCH = 1024  # wide values that are had on the stack
 
+# Where a float64 sum is not finite, it is taken again with smaller terms.
+cdef enum:
+    WATCHED = 1  # it returns whether any is not
+    SHRINKS = 2
+    MENDS = 4  # it puts the others right
+
+cdef enum Method:
+    SLABS  # one chain, of a few columns
+    CHAINS  # a chain at a time
+    SHORT  # eight at once
+    LINES  # one column
+    CHUNKS  # a few columns: a chunk is a matrix with a chain in each column
+
+
+# ``how`` is the chains of each line, or else whether the sums are new.
+ctypedef void (*Adder)(
+    wide* sums, const void* terms, const Block* block, Method method, Py_ssize_t how
+) noexcept nogil
 
 cdef struct Summation:
-    Grid tiles  # the first axis steps along width
-    Grid runs  # the first axis steps along length, the second along rows
-    Py_ssize_t rows, width, length, depth
-    Py_ssize_t run_rows, run_width, run_length
-    Py_ssize_t chunks
-    Py_ssize_t terms, outputs
-    int threads
+    Terms terms
+    Adder add
+    Method method
+    Py_ssize_t outer, length, inner
+    Py_ssize_t interleaved
+    # A unit of work is ``count`` outer indices, ``width`` columns, and ``part_rows``.
+    Py_ssize_t count, width, part_rows
+    Py_ssize_t tiles, batches, parts
+    Py_ssize_t piece_rows  # what leaves one row of sums: a chain's chunk, a chunk, or several
+    Py_ssize_t pitch, depth  # of a thread's stack of rows
+    Py_ssize_t chain_words, stage_words, thread_words
+    wide* scratch
+    wide* part_sums
+    int kind  # wide
     char* dst
     int dst_kind
     double divisor
-    bint is_unsigned
-    const Selection* selection  # if not NULL, the terms are its dense array, spread out
-    const Strided* strided  # if not NULL, the terms are its items...
-    char* packed_runs  # ...and each thread packs a run of them here
-    Py_ssize_t run_bytes
-    Py_ssize_t parts  # reals to an item of either
-
-cdef struct RunWalk:
-    Walk walk
-    Py_ssize_t mask_start, dense_start  # of the last run, in bytes
+    int mode
+    bint is_lost
 
 
-cdef void plan_summation(Summation* self, Array sums, bint staged) noexcept:
-    """The terms of a ``staged`` run are prepared in cache first, so they must be consecutive."""
-    cdef Grid axes  # the first is summed, which is to have a dst_step of 0
-    cdef Py_ssize_t k, src_step = 1, dst_step = distinct_items(sums)
-    clear_grid(&axes)
-    if sums.strides[sums.rank - 1]:
-        add_axis(&axes, 1, 1, 0)
-    for k in reversed(range(sums.rank)):
-        add_axis(&axes, sums.shape[k], src_step, sums.strides[k] // sums.item_size)
-        src_step *= sums.shape[k]
-    self.terms, self.outputs, self.depth = src_step, dst_step, 1
-    cdef int first = 0
-    if axes.rank > 3 and axes.axes[0].length == 1 and axes.axes[3].src_step <= LARGEST_SLAB:
-        first, self.depth = 2, axes.axes[1].length
-    self.length = axes.axes[first].length * self.depth
-    self.width = axes.axes[first + 1].length if axes.rank > first + 1 else 1
-    self.rows = axes.axes[first + 2].length if axes.rank > first + 2 else 1
-    cdef Py_ssize_t row = self.width * self.length
-    # Narrow rows are passed over once for each vector of columns, so their runs must stay in cache.
-    cdef bint is_narrow = self.length == 1 and 8 < self.width < WIDE_ROW
-    cdef Py_ssize_t run = RUN if staged or is_narrow else STREAMED_RUN
-    self.run_length = min(self.length, run)
-    self.run_width = min(self.width, min(RUN // self.depth, run // self.run_length))
-    run //= row if staged or self.length > 1 else self.run_width
-    self.run_rows = min(self.rows, max(1, run))
-
-    clear_grid(&self.tiles)
-    clear_grid(&self.runs)
-    add_axis(
-        &self.tiles, ceil_div(self.width, self.run_width), self.run_width * self.length,
-        self.run_width * self.depth,
-    )
-    add_axis(&self.runs, ceil_div(self.length, self.run_length), self.run_length, 0)
-    add_axis(&self.runs, ceil_div(self.rows, self.run_rows), self.run_rows * row, 0)
-    for k in range(first + 3, axes.rank):
-        add_axis(
-            &self.tiles if axes.axes[k].dst_step else &self.runs,
-            axes.axes[k].length, axes.axes[k].src_step, axes.axes[k].dst_step,
-        )
-    self.chunks = 1
-    if src_step >= 2 * CHUNK_ELEMENTS:
-        self.chunks = max(1, min(
-            src_step // self.tiles.size // CHUNK_ELEMENTS,
-            src_step // self.outputs // CHUNK_TERMS, self.runs.size,
-            ceil_div(ENOUGH_TASKS, self.tiles.size),
-            MOST_PARTIAL_SUMS // self.outputs,
-        ))
-
-
-cdef inline bint has_slabs(const Summation* self) noexcept nogil:
-    return self.depth > 1 or 1 < self.length < SHORTEST_ROW
-
-
-cdef void add_slabs(
-    const Summation* self, wide* sums, const wide* terms, Py_ssize_t count, bint are_floats
+cdef void add_block(
+    wide* sums, const number* terms, const Block* block, Method method, Py_ssize_t how
 ) noexcept nogil:
-    if are_floats:
-        add_wide_slabs(sums, <const double*>terms, count, self.length, self.depth)
+    if method == LINES:
+        add_lines(sums, how, terms, block[0])
+    elif method == SHORT:
+        add_short_axis(sums, terms, block[0])
     else:
-        add_wide_slabs(sums, <const uint64_t*>terms, count, self.length, self.depth)
+        add_chains(sums, terms, block[0], how)
 
 
-cdef void add_run(
-    const Summation* self, wide* sums, const number* src, Axis rows, Py_ssize_t width,
-    Py_ssize_t length, Py_ssize_t ahead,
-) noexcept nogil:
-    cdef wide memory[SLAB_TERMS + 16]
-    cdef wide* terms = <wide*>align_to_line(memory)
-    cdef Py_ssize_t _, i, count
-    cdef int kind = kind_of(src)
-    if self.length == 1:
-        add_columns(sums, src, rows.length, rows.src_step, width, ahead)
-        return
-    for _ in range(rows.length):
-        if not has_slabs(self):
-            add_rows(sums, src, width, length)
-        else:
-            i = 0
-            while i < width:
-                count = min(width - i, SLAB_TERMS // length & -4)
-                widen(terms, src + i * length, count * length, kind, AHEAD, False)
-                add_slabs(self, sums + i * self.depth, terms, count, is_float(kind))
-                i += count
-        src += rows.src_step
-
-
-cdef void integers_to_reals(
-    wide* dst, const number* src, Py_ssize_t n, bint is_unsigned, Py_ssize_t ahead
-) noexcept nogil:
-    cdef Py_ssize_t i
+cdef void widen_terms(wide* dst, const number* src, Py_ssize_t n, Py_ssize_t ahead) noexcept nogil:
     widen(dst, src, n, kind_of(src), ahead, False)
-    if is_unsigned:
-        for i in range(n):
-            dst[i].real = <double><uint64_t>dst[i].integer
-    else:
-        for i in range(n):
-            dst[i].real = <double><int64_t>dst[i].integer
 
 
-cdef inline void divide_wide(wide* sums, Py_ssize_t n, double divisor) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(0, n, 8):
-        store_wide(sums + i, vec8_divide(load_wide(sums + i, FLOAT64), divisor), FLOAT64)
-
-
-cdef void store_sums(
-    const Summation* self, const number* src, Py_ssize_t at, wide* sums, Py_ssize_t n
-) noexcept nogil:
-    cdef char* dst = self.dst + at * item_size(self.dst_kind)
-    if self.divisor != 1:
-        divide_wide(sums, n, self.divisor)
-    if self.dst_kind == kind_of(src):
-        narrow(dst, sums, n, kind_of(src), AHEAD)
-    else:  # 64 bits wide, so these are the result's own bits
-        narrow(dst, sums, n, INT64, AHEAD)
-
-
-cdef void reduce_tiles(
-    const Summation* self, const number* src, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t chunk
-) noexcept nogil:
-    cdef wide memory[2 * RUN + 16 + (STAGE_SLACK >> 3)]
-    cdef wide* sums = <wide*>align_to_line(memory)
-    cdef wide* stage = sums + RUN + 8
-    cdef Py_ssize_t first_run = share(self.runs.size, chunk, self.chunks)
-    cdef Py_ssize_t runs = share(self.runs.size, chunk + 1, self.chunks) - first_run
-    cdef Py_ssize_t _tile, _run, at, width, length, count
-    cdef Axis rows
-    cdef Py_ssize_t ahead = 2 * AHEAD
-    if self.run_length == self.length and self.rows > self.run_rows:  # this tile of the next rows
-        ahead = max(ahead, self.run_rows * self.width * self.length * <Py_ssize_t>sizeof(number))
-    cdef const number* terms
-    cdef Cursor tile, run
-    cdef RunWalk run_walk
-    run_walk.walk.position = run_walk.mask_start = -1
-    seek(&tile, &self.tiles, start)
-    seek(&run, &self.runs, first_run)
-    for _tile in range(start, stop):
-        width = min(self.run_width, self.width - tile.index[0] * self.run_width)
-        fill_wide(sums, vec8_zero(), width * self.depth, INT64)
-        for _run in range(runs):
-            length = min(self.run_length, self.length - run.index[0] * self.run_length)
-            rows.length = min(self.run_rows, self.rows - run.index[1] * self.run_rows)
-            rows.src_step = self.width * self.length
-            at, count = tile.src + run.src, rows.length * width * length
-            if self.selection != NULL:
-                spread_run(self.selection, &run_walk, stage, at, count, self.parts)
-                terms = <const number*>stage
-            elif self.strided != NULL:
-                terms = <const number*>pack_run(self, at, rows, width * length)
-                rows.src_step = width * length
-            else:
-                terms = src + at
-            if not is_float(kind_of(src)) and is_float(self.dst_kind):
-                integers_to_reals(stage, terms, count, self.is_unsigned, ahead)
-                add_run(self, sums, <const double*>stage, rows, width, length, 0)
-            else:
-                add_run(self, sums, terms, rows, width, length, ahead)
-            advance(&run, &self.runs)
-        store_sums(self, src, chunk * self.outputs + tile.dst, sums, width * self.depth)
-        advance(&tile, &self.tiles)
-
-
-cdef char* pack_run(
-    const Summation* self, Py_ssize_t at, Axis rows, Py_ssize_t count
-) noexcept nogil:
-    """``count`` terms of each row."""
-    # A thread that works alone may have any number, in some other library's team.
-    cdef char* packed = self.packed_runs + threadid() % self.threads * self.run_bytes
-    cdef Py_ssize_t row, shift = self.parts - 1
-    if count == rows.src_step:
-        rows.length, count = 1, rows.length * count
-    for row in range(rows.length):
-        pack_range(
-            self.strided, packed + row * (count >> shift) * self.strided.size,
-            (at + row * rows.src_step) >> shift, count >> shift,
+cdef inline void add_row_as(wide* sums, const wide* terms, Py_ssize_t n, int kind) noexcept nogil:
+    cdef Py_ssize_t i, whole = n & -8
+    for i in range(0, whole, 8):
+        store_wide(
+            sums + i, vec8_add(load_wide(sums + i, kind), load_wide(terms + i, kind), kind), kind
         )
-    return packed
+    for i in range(whole, n):
+        wide_add(sums + i, terms[i], kind)
 
 
-cdef void spread_run(
-    const Selection* selection, RunWalk* self, wide* stage, Py_ssize_t at, Py_ssize_t count,
-    Py_ssize_t parts,
+cdef inline void add_row(wide* sums, const wide* terms, Py_ssize_t n, int kind) noexcept nogil:
+    if kind == FLOAT64:
+        add_row_as(sums, terms, n, FLOAT64)
+    else:
+        add_row_as(sums, terms, n, INT64)
+
+
+cdef void add_pairwise(wide* rows, Py_ssize_t count, Py_ssize_t width, int kind) noexcept nogil:
+    """Into the first."""
+    cdef Py_ssize_t row, span = 1
+    while span < count:
+        row = 0
+        while row + span < count:
+            add_row(rows + row * width, rows + (row + span) * width, width, kind)
+            row += 2 * span
+        span *= 2
+
+
+cdef inline void total_lines(
+    wide* sums, wide* chains, Py_ssize_t count, Py_ssize_t each, int kind
 ) noexcept nogil:
-    """Not inlined, or every number type would get its own copy."""
-    cdef Walk* walk = &self.walk
-    cdef Py_ssize_t mask_start, dense_start
-    if walk.position != at >> (parts - 1):
-        start_walk(selection, walk, at >> (parts - 1))
-        mask_start, dense_start = walk.row.src + walk.column, walk.rank * selection.item_size
-        if self.mask_start >= 0:  # the next jump is likely to be as long as this one
-            walk.mask_ahead = mask_start - self.mask_start
-            walk.items_ahead = dense_start - self.dense_start
-        self.mask_start, self.dense_start = mask_start, dense_start
-    spread_items(selection, walk, <char*>stage, count >> (parts - 1), False)
+    """Pairwise, and three levels at a time. Vectors run over the last line."""
+    cdef Py_ssize_t i
+    cdef wide* totals
+    while each >= 8:
+        each >>= 3
+        totals = chains if each > 1 else sums
+        for i in range(0, count * each, 8):
+            store_wide(totals + i, vec8_group_totals(<char*>(chains + 8 * i), 64, kind), kind)
+    for i in range(count if each > 1 else 0):
+        totals = chains + i * each
+        wide_add(totals, totals[1], kind)
+        if each == 4:
+            wide_add(totals + 2, totals[3], kind)
+            wide_add(totals, totals[2], kind)
+        sums[i] = totals[0]
+
+
+cdef Py_ssize_t chains_of_line(Py_ssize_t rows) noexcept nogil:
+    """A power of two."""
+    cdef Py_ssize_t chains = MANY_CHAINS
+    while chains * CHAIN < rows:
+        chains *= 2
+    return chains
+
+
+cdef void add_slabs(const Summation* self, wide* sums, wide* terms, Block block) noexcept nogil:
+    cdef Py_ssize_t count, slab = block.rows * block.width
+    cdef const wide* wides
+    while block.count:
+        count = min(block.count, SLAB_TERMS // slab & -4)
+        wides = <const wide*>block.terms
+        if self.terms.conversion == NONE:
+            self.terms.widen(terms, block.terms, count * slab, block.ahead)
+            wides, block.terms = terms, block.terms + count * slab * self.terms.size
+        else:
+            block.terms += count * slab * sizeof(wide)
+        if self.kind == FLOAT64:
+            add_wide_slabs(sums, <const double*>wides, count, slab, block.width)
+        else:
+            add_wide_slabs(sums, <const uint64_t*>wides, count, slab, block.width)
+        sums, block.count = sums + count * block.width, block.count - count
+
+
+cdef void add_piece(
+    const Summation* self, Stage* stage, wide* sums, wide* chains, Block block, Py_ssize_t at
+) noexcept nogil:
+    cdef Py_ssize_t each, rest = block.rows % MANY_CHAINS * block.width, width = block.width
+    cdef Block last = Block(NULL, 1, 1, rest, rest, 0)
+    if self.method == CHUNKS:
+        block.rows, block.width = block.rows // MANY_CHAINS, MANY_CHAINS * width
+        block.step = block.width
+    fetch(&self.terms, stage, &block, at)
+    if self.method == SLABS:
+        add_slabs(self, sums, chains, block)
+    elif self.method == LINES:
+        each = FEW_CHAINS if self.interleaved == FEW_CHAINS else chains_of_line(block.rows)
+        self.add(chains, block.terms, &block, LINES, each)
+        if self.kind == FLOAT64:
+            total_lines(sums, chains, block.count, each, FLOAT64)
+        else:
+            total_lines(sums, chains, block.count, each, INT64)
+    elif self.method == CHUNKS:
+        self.add(chains, block.terms, &block, CHAINS, True)
+        if rest:
+            fetch(&self.terms, stage, &last, at + block.rows * block.width)
+            self.add(chains, last.terms, &last, CHAINS, False)
+        add_pairwise(chains, MANY_CHAINS, width, self.kind)
+        memcpy(sums, chains, width * sizeof(wide))
+    else:
+        self.add(sums, block.terms, &block, self.method, True)
+
+
+cdef void store_sums(Summation* self, Py_ssize_t at, wide* sums, Py_ssize_t n) noexcept nogil:
+    """A chain starts from +0, which matters only if all its terms are -0."""
+    cdef char* dst = self.dst + at * item_size(self.dst_kind)
+    cdef double* reals = <double*>sums
+    cdef double plain[8]
+    cdef Py_ssize_t i, size = item_size(self.dst_kind), lost = 0
+    if self.dst_kind == BOOL:
+        narrow(dst, sums, n, BOOL, AHEAD)
+    elif self.kind == INT64 and size == 1:
+        narrow(dst, sums, n, INT8, AHEAD)
+    elif self.kind == INT64 and size == 2:
+        narrow(dst, sums, n, INT16, AHEAD)
+    elif self.kind == INT64 and size == 4:
+        narrow(dst, sums, n, INT32, AHEAD)
+    elif self.kind == INT64:
+        narrow(dst, sums, n, INT64, AHEAD)
+    if self.kind == INT64:
+        return
+    for i in range(0, n, 8):
+        store_wide(sums + i, vec8_add(vec8_zero(), load_wide(sums + i, FLOAT64), FLOAT64), FLOAT64)
+    for i in range(0, n if self.divisor != 1 else 0, 8):
+        store_wide(sums + i, vec8_divide(load_wide(sums + i, FLOAT64), self.divisor), FLOAT64)
+    for i in range(n if self.mode & WATCHED else 0):
+        lost |= reals[i] - reals[i] != 0
+    if lost:
+        self.is_lost = True
+    for i in range(n if self.mode & MENDS else 0):
+        widen_reals(plain, dst + i * size, 1, self.dst_kind, 0)
+        reals[i] = plain[0] if isfinite(plain[0]) else reals[i] * 2.0**64
+    for i in range(n if self.dst_kind == BFLOAT16 else 0):  # rounding could carry out of a payload
+        reals[i] = reals[i] if reals[i] == reals[i] else NAN
+    narrow_reals(dst, reals, n, self.dst_kind, AHEAD, False)
+
+
+cdef void reduce_unit(Summation* self, Stage* stage, wide* stack, Py_ssize_t unit) noexcept nogil:
+    """Rows of sums wait on a stack, and pair off as the bits of their count carry."""
+    cdef Py_ssize_t tile = unit % self.tiles if self.tiles > 1 else 0
+    unit = unit // self.tiles if self.tiles > 1 else unit
+    cdef Py_ssize_t part = unit % self.parts if self.parts > 1 else 0
+    cdef Py_ssize_t outer = (unit // self.parts if self.parts > 1 else unit) * self.count
+    cdef Py_ssize_t column = tile * self.width, row = part * self.part_rows
+    cdef Py_ssize_t stop = min(row + self.part_rows, self.length), chain, rows, done = 0, carry
+    cdef Py_ssize_t apart = self.interleaved if self.method == CHAINS else 1
+    cdef Block block = Block(
+        NULL, min(self.count, self.outer - outer), 0, apart * self.inner,
+        min(self.width, self.inner - column), 2 * AHEAD,
+    )
+    cdef Py_ssize_t n = block.count * block.width
+    cdef wide* top = stack
+    if self.method == CHUNKS:
+        block.ahead = max(block.ahead, 8 * MANY_CHAINS * self.inner * self.terms.size)
+    elif block.step * self.terms.size > STREAM_AHEAD:
+        block.ahead = STREAM_AHEAD
+    while row < stop:
+        rows = min(self.piece_rows, stop - row)
+        for chain in range(min(apart, rows)):
+            block.rows = ceil_div(rows - chain, apart)
+            add_piece(
+                self, stage, top, stack + self.depth * self.pitch, block,
+                (outer * self.length + row + chain) * self.inner + column,
+            )
+            carry, done = done, done + 1
+            while carry & 1:
+                top, carry = top - self.pitch, carry >> 1
+                add_row(top, top + self.pitch, n, self.kind)
+            top += self.pitch
+        row += rows
+    while top - self.pitch > stack:
+        top -= self.pitch
+        add_row(top - self.pitch, top, n, self.kind)
+    if self.parts == 1:
+        store_sums(self, outer * self.inner + column, stack, n)
+    else:
+        top = self.part_sums + (part * self.outer + outer) * self.inner + column
+        memcpy(top, stack, n * sizeof(wide))
 
 
 cdef void reduce_units(
-    const Summation* self, const number* src, Py_ssize_t start, Py_ssize_t stop
+    Summation* self, Py_ssize_t start, Py_ssize_t stop, int thread
 ) noexcept nogil:
-    """A unit is one chunk of one tile."""
-    cdef Py_ssize_t unit, tiles = self.tiles.size
-    if self.chunks == 1:
-        reduce_tiles(self, src, start, stop, 0)
-    else:
-        for unit in range(start, stop):
-            reduce_tiles(self, src, unit % tiles, unit % tiles + 1, unit // tiles)
+    cdef wide* stack = self.scratch + thread * self.thread_words
+    cdef Py_ssize_t unit
+    cdef Stage stage
+    stage.converted = stack + self.depth * self.pitch + self.chain_words
+    stage.items = <char*>(stage.converted + (self.terms.conversion != NONE) * self.stage_words)
+    stage.walk.position = stage.mask_start = -1
+    for unit in range(start, stop):
+        reduce_unit(self, &stage, stack, unit)
 
 
-cdef int run_summation(Summation* self, const number* src) except -1:
+cdef void plan_summation(Summation* self, int threads) noexcept:
+    cdef Py_ssize_t length = self.length, inner = self.inner, chains = 1
+    self.interleaved = (
+        1 if length < FEW_CHAINS else FEW_CHAINS if length <= SHORT_AXIS else MANY_CHAINS
+    )
+    self.method, self.piece_rows, self.chain_words = CHAINS, self.interleaved * CHAIN, 0
+    if self.interleaved == 1 and inner < 8:
+        self.method, self.chain_words = SLABS, min(self.outer * length * inner, SLAB_TERMS) + 256
+    elif inner == 1:
+        self.method, self.piece_rows = LINES, BATCH
+        chains = FEW_CHAINS if length <= SHORT_AXIS else chains_of_line(min(length, BATCH))
+    elif self.interleaved == FEW_CHAINS and (length <= CHAIN or length * inner <= BATCH >> 2):
+        self.method = SHORT
+    elif self.interleaved == MANY_CHAINS and inner <= NARROW:
+        self.method, self.chain_words = CHUNKS, MANY_CHAINS * inner + 8
+
+    self.tiles, self.count = ceil_div(inner, TILE), 1
+    if threads > 1 and self.outer * length < CHUNK * threads * TASKS_PER_THREAD:
+        self.tiles = max(self.tiles, min(ceil_div(threads, self.outer), inner // NARROWEST_TILE))
+    self.width = inner if self.tiles == 1 else round_up(ceil_div(inner, self.tiles), 16)
+    self.tiles = ceil_div(inner, self.width)
+    if self.outer > 1 and self.tiles == 1 and self.method != CHUNKS and (
+        self.method != CHAINS or self.interleaved == 1
+    ):
+        self.count = max(
+            1, min(self.outer, BATCH // (length * inner), 2 * TILE // (chains * inner))
+        )
+    if self.method == LINES:
+        self.chain_words = self.count * chains + 64
+    self.batches = ceil_div(self.outer, self.count)
+
+    cdef Py_ssize_t wanted = ceil_div(
+        8 * TASKS_PER_THREAD * (threads - 1), self.batches * self.tiles
+    )
+    self.part_rows, self.depth = self.piece_rows, 7 if self.method == CHAINS else 2
+    while self.part_rows * max(wanted, 1) < length:
+        self.part_rows, self.depth = 2 * self.part_rows, self.depth + 1
+    self.parts = ceil_div(length, self.part_rows)
+    self.pitch = round_up(self.count * self.width, 8) + 32
+    self.chain_words = round_up(self.chain_words, 8)
+    self.stage_words = (
+        round_up(min(self.outer * length * inner, BATCH), 8) + 256 + (STAGE_SLACK >> 3)
+    )
+    self.thread_words = self.depth * self.pitch + self.chain_words + self.stage_words * (
+        (self.terms.packed == NULL) + (self.terms.conversion != NONE)
+    )
+
+
+cdef int run_summation(Summation* self, int threads, list reserve, bint rehearses) except -1:
+    cdef wide little[LITTLE_SCRATCH]
     cdef Team team
-    cdef Py_ssize_t chunks = self.chunks, units = self.tiles.size * chunks
-    cdef char* dst = self.dst
-    cdef int thread, dst_kind = self.dst_kind
-    cdef double divisor = self.divisor
-    if chunks > 1:
-        partial_sums = new_doubles(chunks * self.outputs + 8)
-        self.dst, self.dst_kind, self.divisor = address(partial_sums), wide_kind(dst_kind), 1
+    cdef int thread
+    plan_summation(self, threads)
+    cdef Py_ssize_t units = self.batches * self.parts * self.tiles
+    cdef Py_ssize_t outputs = self.outer * self.inner
+    cdef Py_ssize_t words = (
+        threads * self.thread_words + (self.parts > 1) * self.parts * outputs + 16
+    )
+    self.scratch = <wide*>align_to_line(little)
+    memory = words > LITTLE_SCRATCH and reserved_bytes(reserve, words * sizeof(wide), rehearses)
+    if rehearses or memory is None:
+        return threads > 1 and run_summation(self, 1, reserve, rehearses)
+    if words > LITTLE_SCRATCH:
+        self.scratch = <wide*>align_to_line(address(memory))
+    self.part_sums = self.scratch + threads * self.thread_words
     with nogil:
-        if open_team(&team, units, self.threads):
+        if open_team(&team, units, threads):
             for thread in prange(team.threads, num_threads=team.size, schedule="static"):
                 while claim_range(&team, thread):
-                    reduce_units(self, src, team.work[thread].start, team.work[thread].stop)
+                    reduce_units(self, team.work[thread].start, team.work[thread].stop, thread)
         else:
-            reduce_units(self, src, 0, units)
+            reduce_units(self, 0, units, 0)
+        if self.parts > 1:
+            add_pairwise(self.part_sums, self.parts, outputs, self.kind)
+            store_sums(self, 0, self.part_sums, outputs)
         close_team(&team)
-    if chunks == 1:
-        return 0
-
-    cdef wide* sums = <wide*>self.dst
-    cdef Py_ssize_t outputs = self.outputs
-    with nogil:
-        if is_float(dst_kind):
-            fold_chunks(<double*>sums, chunks, outputs)
-        else:
-            fold_chunks(<uint64_t*>sums, chunks, outputs)
-        self.dst, self.dst_kind, self.divisor = dst, dst_kind, divisor
-        store_sums(self, src, 0, sums, outputs)
     return 0
 
 
-cdef void fold_chunks(accumulator* sums, Py_ssize_t chunks, Py_ssize_t outputs) noexcept nogil:
-    """Add all rows into the first, pairwise."""
-    cdef Py_ssize_t i, half
-    while chunks > 1:
-        half = chunks // 2
-        chunks -= half
-        for i in range(half * outputs):
-            sums[i] += sums[chunks * outputs + i]
-
-
-cdef int reduce(
-    const number[::1] src, Array sums, bint widens, bint is_unsigned, double divisor,
-    Array strided, Array mask, const int64_t[::1] counts, Array dense,
+cdef bint reduce(
+    const number[::1] src, Array strided, Array sums, Py_ssize_t length, int dst_kind,
+    bint is_unsigned, double divisor, Array mask, const int64_t[::1] counts, Array dense, int mode,
+    list reserve, bint rehearses,
 ) except -1:
-    """``sums`` is the result, broadcast to the shape of the terms.
-
-    It has the type of ``src``, or if it ``widens`` is 8 bytes wide. With a ``strided`` array the
-    terms are its items, and with a ``mask`` they are ``dense`` spread out. ``src`` is then empty.
-    """
+    """``sums`` is ``(outer, inner)``. If ``src`` is empty, see ``Terms`` for the other arrays."""
     cdef Summation plan
     cdef Selection selection
-    cdef Strided items
-    cdef bint converts = widens and sums.code == c"d" and not is_float(kind_of(&src[0]))
-    plan_summation(&plan, sums, converts or mask.data != NULL)
-    plan.dst, plan.divisor, plan.is_unsigned = sums.data, divisor, is_unsigned
-    plan.dst_kind = (FLOAT64 if sums.code == c"d" else INT64) if widens else kind_of(&src[0])
-    plan.selection, plan.strided = NULL, NULL
-    # Long rows that are read where they are add up as fast as they would be copied.
-    cdef bint is_plain = src.shape[0] and not has_slabs(&plan)
-    cdef double term_bytes = max(sizeof(float), sizeof(number)) if is_plain else 2 * WIDE_BYTES
-    plan.threads = threads_for(plan.terms * term_bytes)
+    cdef Terms* terms = &plan.terms
+    terms.packed, terms.selection = <const char*>&src[0] if src.shape[0] else NULL, NULL
+    terms.size, terms.shift = sizeof(number), sums.item_size > item_size(dst_kind)
+    terms.widen = (
+        <void (*)(wide*, const void*, Py_ssize_t, Py_ssize_t) noexcept nogil>widen_terms[number]
+    )
+    terms.conversion, plan.add = NONE, <Adder>add_block[number]
+    if mode & SHRINKS or is_float(dst_kind) and not is_float(kind_of(&src[0])):
+        terms.conversion = (
+            SHRINKING if mode & SHRINKS else FROM_UNSIGNED if is_unsigned else FROM_SIGNED
+        )
+        plan.add = <Adder>add_block[double]
+    if strided.data != NULL:
+        open_strided(&terms.strided, strided)
     if mask.data != NULL:
         open_selection(&selection, mask, counts, mask, dense)
-        plan.selection, plan.parts = &selection, selection.item_size // sizeof(number)
-    elif strided.data != NULL:
-        open_strided(&items, strided)
-        plan.strided, plan.parts = &items, items.size // sizeof(number)
-        plan.run_bytes = round_up(min(plan.terms, <Py_ssize_t>STREAMED_RUN) * sizeof(number), 64)
-        packed_runs = new_doubles(plan.threads * plan.run_bytes // 8)
-        plan.packed_runs = address(packed_runs)
-    return run_summation(&plan, &src[0])
+        terms.selection = &selection
+    plan.outer, plan.length, plan.inner = sums.shape[0], length, sums.shape[1] << terms.shift
+    plan.dst, plan.dst_kind, plan.kind = sums.data, dst_kind, wide_kind(dst_kind)
+    plan.divisor, plan.mode, plan.is_lost = divisor, mode, False
+    # Long rows that are read where they are add up as fast as they would be copied.
+    cdef bint is_plain = src.shape[0] and length * plan.inner >= 8
+    cdef double term_bytes = max(sizeof(float), sizeof(number)) if is_plain else 2 * WIDE_BYTES
+    cdef int threads = threads_for(term_bytes * plan.outer * length * plan.inner)
+    run_summation(&plan, threads, reserve, rehearses)
+    return plan.is_lost
 
 
 cdef void divide_range(
@@ -378,9 +433,10 @@ cdef void divide(const number[::1] src, number[::1] dst, double divisor) noexcep
 
 
 cdef object enter_reduce(const Argument* a, const number* typed):
-    reduce(
-        vector(a[0].array, typed), a[1].array, a[2].number, a[3].number, a[4].number, a[5].array,
-        a[6].array, vector(a[7].array, <int64_t*>NULL), a[8].array,
+    return reduce(
+        vector(a[0].array, typed), a[1].array, a[2].array, a[3].number, a[4].number, a[5].number,
+        a[6].number, a[7].array, vector(a[8].array, <int64_t*>NULL), a[9].array, a[10].number,
+        <list>a[11].value, a[12].number,
     )
 
 

@@ -1,25 +1,33 @@
-"""Adding a run of terms into wide sums, in an order that depends on the run's shape alone."""
+"""Adding up the chains of a sum. See sum.pyx for the order."""
 
 from libc.stdint cimport int64_t, uint64_t
 
-from gradops._ext.simd.bytes cimport prefetch
+from gradops._ext.simd.bytes cimport prefetch, prefetch_far
 from gradops._ext.simd.vec8 cimport (
-    FLOAT64, INT64, add_wide, kind_of, load_wide, number, store_wide, vec8, vec8_accumulate,
-    vec8_add, vec8_load, vec8_store, vec8_total, vec8_zero, wide, wide_add, widen,
+    kind_of, load_wide, number, store_wide, vec8, vec8_accumulate, vec8_add,
+    vec8_load, vec8_store, vec8_zero, wide,
 )
 
 
 cdef enum:
-    WIDE_ROW = 64  # narrower rows are added a column of vectors at a time, in registers
-    STREAM_AHEAD = 512  # bytes by which to prefetch each of four streams
-    SHORTEST_ROW = 8  # terms that fill a vector; fewer make a slab
-    LARGEST_SLAB = 256  # beyond this, the overhead of a tile for each slab no longer shows
-    SLAB_TERMS = 4 * LARGEST_SLAB  # are widened at a time
+    CHAIN = 32  # terms
+    FEW_CHAINS = 8  # that are interleaved, up to...
+    SHORT_AXIS = FEW_CHAINS * CHAIN
+    MANY_CHAINS = 32
+    CHUNK = MANY_CHAINS * CHAIN
+    STREAM_AHEAD = 512  # bytes by which to prefetch each of several streams
+    SLAB_TERMS = 1024  # are widened at a time
 
 
 ctypedef fused accumulator:
     double
     uint64_t
+
+# ``count`` matrices of terms, one after another, whose rows lie ``step`` apart.
+cdef struct Block:
+    const char* terms
+    Py_ssize_t count, rows, step, width
+    Py_ssize_t ahead  # bytes by which to prefetch
 
 cdef struct Four:
     vec8 a, b, c, d
@@ -50,41 +58,6 @@ cdef inline void prefetch_four(const number* src, Py_ssize_t step, Py_ssize_t ah
         prefetch(src + i * step, ahead)
 
 
-cdef inline vec8 join_four(Four four, int kind) noexcept nogil:
-    return vec8_add(vec8_add(four.a, four.b, kind), vec8_add(four.c, four.d, kind), kind)
-
-
-cdef inline vec8 add_vectors(
-    const number* src, Py_ssize_t count, Py_ssize_t step, Py_ssize_t n, Py_ssize_t ahead
-) noexcept nogil:
-    """The sum of ``count`` vectors of ``n`` items, in four chains to hide the adder's latency."""
-    cdef int kind = kind_of(src)
-    cdef vec8 v = vec8_zero()
-    cdef Four sums = Four(v, v, v, v)
-    if count >= 8:
-        while count >= 4:
-            prefetch_four(src, step, ahead)
-            sums = add_four(sums, src, step, n)
-            src += 4 * step
-            count -= 4
-        v = join_four(sums, kind)
-    while count:
-        prefetch(src, ahead)
-        v = vec8_add(v, vec8_load(src, n, kind), kind)
-        src += step
-        count -= 1
-    return v
-
-
-cdef inline void add_four_rows(wide* sums, const number* src, Py_ssize_t step) noexcept nogil:
-    cdef int kind = kind_of(src)
-    cdef Four rows = load_four(src, step, 8)
-    cdef vec8 total = vec8_accumulate(
-        vec8_accumulate(rows.a, rows.b, kind), vec8_accumulate(rows.c, rows.d, kind), kind
-    )
-    store_wide(sums, vec8_accumulate(load_wide(sums, kind), total, kind), kind)
-
-
 cdef inline Four add_streams(const number* src, Py_ssize_t step, Py_ssize_t length) noexcept nogil:
     """Four sums of 8 terms or more at once: memory serves several streams faster than one."""
     cdef const number* end = src + length
@@ -104,67 +77,139 @@ cdef inline Four add_streams(const number* src, Py_ssize_t step, Py_ssize_t leng
     return sums
 
 
-cdef inline vec8 add_consecutive(const number* src, Py_ssize_t n) noexcept nogil:
-    """Every eighth of ``n`` terms to a lane. The streams are its quarters."""
+cdef inline void store_four(wide* sums, Py_ssize_t step, Four four, int kind) noexcept nogil:
+    store_wide(sums, four.a, kind)
+    store_wide(sums + step, four.b, kind)
+    store_wide(sums + 2 * step, four.c, kind)
+    store_wide(sums + 3 * step, four.d, kind)
+
+
+cdef inline void prefetch_in_streams(const char* at) noexcept nogil:
+    """Of the four pages after those around ``at``, a line from each in turn: memory serves several
+    streams faster than one."""
+    cdef Py_ssize_t within = <size_t>at & 16383, line = within >> 6
+    prefetch_far(at, 16384 - within + ((line & 3) << 12) + (line >> 2 << 6))
+
+
+cdef inline Four add_chunk(const number* src, Py_ssize_t n, bint prefetches) noexcept nogil:
     cdef int kind = kind_of(src)
-    cdef Py_ssize_t i, quarter = n >> 5 << 3
-    cdef vec8 v = join_four(add_streams(src, quarter, quarter), kind) if quarter else vec8_zero()
-    for i in range(4 * quarter, n, 8):
-        v = vec8_add(v, vec8_load(src + i, min(n - i, 8), kind), kind)
-    return v
+    cdef vec8 zero = vec8_zero()
+    cdef Four sums = Four(zero, zero, zero, zero)
+    cdef Py_ssize_t line
+    while n >= MANY_CHAINS:
+        for line in range(max(1, <Py_ssize_t>sizeof(number) >> 1) if prefetches else 0):
+            prefetch_in_streams(<const char*>src + 64 * line)
+        sums = add_four(sums, src, 8, 8)
+        src, n = src + MANY_CHAINS, n - MANY_CHAINS
+    if n > 0:
+        sums.a = vec8_add(sums.a, vec8_load(src, min(n, 8), kind), kind)
+    if n > 8:
+        sums.b = vec8_add(sums.b, vec8_load(src + 8, min(n - 8, 8), kind), kind)
+    if n > 16:
+        sums.c = vec8_add(sums.c, vec8_load(src + 16, min(n - 16, 8), kind), kind)
+    if n > 24:
+        sums.d = vec8_add(sums.d, vec8_load(src + 24, n - 24, kind), kind)
+    return sums
 
 
-cdef inline void add_columns(
-    wide* sums, const number* src, Py_ssize_t rows, Py_ssize_t step, Py_ssize_t width,
-    Py_ssize_t ahead,
+cdef inline void add_lines(
+    wide* chains, Py_ssize_t each, const number* src, Block block
 ) noexcept nogil:
-    """``sums[i] += src[row * step + i]``."""
+    """Of one column. Each line gets so many ``chains``, of which the last may be empty."""
     cdef int kind = kind_of(src)
-    cdef Py_ssize_t i, row, together, apart, whole = width & -8
-    cdef wide lane[8]
-    if width <= 8 and step == width and rows >= 32:  # as many rows to a vector as fit
-        together = 8 // width
-        i = together * width
-        if i == 8:
-            store_wide(lane, add_consecutive(src, rows // together * 8), kind)
-        else:
-            store_wide(lane, add_vectors(src, rows // together, i, i, ahead), kind)
-        for row in range(together):
-            for i in range(width):
-                wide_add(sums + i, lane[row * width + i], kind)
-        src += rows // together * together * width
-        rows %= together
-    if width < WIDE_ROW:
-        for i in range(0, whole, 8):
-            add_wide(sums + i, add_vectors(src + i, rows, step, 8, ahead), kind)
-    else:
-        apart = (rows >> 2) * step
-        for row in range(rows >> 2):
-            for i in range(0, whole, 8):
-                if sizeof(number) == 8 or i & 8 == 0:
-                    prefetch_four(src + row * step + i, apart, STREAM_AHEAD)
-                add_four_rows(sums + i, src + row * step + i, apart)
-        for row in range(rows & -4, rows):
-            widen(sums, src + row * step, whole, kind, ahead, True)
-    if whole < width:
-        add_wide(sums + whole, add_vectors(src + whole, rows, step, width - whole, ahead), kind)
-
-
-cdef inline void add_rows(
-    wide* sums, const number* src, Py_ssize_t count, Py_ssize_t length
-) noexcept nogil:
-    """``sums[i] += src[i * length + k]``."""
-    cdef int kind = kind_of(src)
-    cdef Py_ssize_t i, apart = count >> 2
-    cdef Four four
+    cdef Py_ssize_t i, k, n = block.rows, apart = block.count >> 2 if each == FEW_CHAINS else 0
+    cdef vec8 v
     for i in range(apart):
-        four = add_streams(src + i * length, apart * length, length)
-        wide_add(sums + i, vec8_total(four.a, kind), kind)
-        wide_add(sums + i + apart, vec8_total(four.b, kind), kind)
-        wide_add(sums + i + 2 * apart, vec8_total(four.c, kind), kind)
-        wide_add(sums + i + 3 * apart, vec8_total(four.d, kind), kind)
-    for i in range(4 * apart, count):
-        wide_add(sums + i, vec8_total(add_consecutive(src + i * length, length), kind), kind)
+        store_four(chains + 8 * i, 8 * apart, add_streams(src + i * n, apart * n, n), kind)
+    for i in range(4 * apart, block.count if each == FEW_CHAINS else 0):
+        v = vec8_zero()
+        for k in range(0, n, 8):
+            v = vec8_add(v, vec8_load(src + i * n + k, min(n - k, 8), kind), kind)
+        store_wide(chains + 8 * i, v, kind)
+    for i in range(0 if each == FEW_CHAINS else block.count):
+        for k in range(0, each, 32):
+            store_four(
+                chains + i * each + k, 8,
+                add_chunk(src + i * n + min(n, k * CHAIN), min(n - k * CHAIN, CHUNK), block.ahead),
+                kind,
+            )
+
+
+cdef inline void extend_chain(
+    wide* sum, const number* src, Py_ssize_t rows, Py_ssize_t step, Py_ssize_t n, Py_ssize_t ahead,
+    bint is_new,
+) noexcept nogil:
+    cdef int kind = kind_of(src)
+    cdef vec8 v = vec8_zero() if is_new else load_wide(sum, kind)
+    cdef Py_ssize_t row
+    for row in range(rows):
+        prefetch(src + row * step, ahead)
+        v = vec8_accumulate(v, vec8_load(src + row * step, n, kind), kind)
+    store_wide(sum, v, kind)
+
+
+cdef inline void add_chains(wide* sums, const number* src, Block block, bint is_new) noexcept nogil:
+    """Each column is one chain. Memory serves eight rows at a time well, but not many more."""
+    cdef Py_ssize_t _, i, rows, done, step = block.step, width = block.width, whole = width & -8
+    cdef const number* first
+    for _ in range(block.count):
+        for done in range(0, max(block.rows, 1), 8):
+            first, rows = src + done * step, min(block.rows - done, 8)
+            if rows == 8:
+                for i in range(0, whole, 8):
+                    extend_chain(sums + i, first + i, 8, step, 8, block.ahead, is_new and not done)
+            else:
+                for i in range(0, whole, 8):
+                    extend_chain(
+                        sums + i, first + i, rows, step, 8, block.ahead, is_new and not done
+                    )
+            if whole < width:
+                extend_chain(
+                    sums + whole, first + whole, rows, step, width & 7, block.ahead,
+                    is_new and not done,
+                )
+        src, sums = src + block.rows * step, sums + width
+
+
+cdef inline vec8 add_four_chains(
+    const number* src, Py_ssize_t rows, Py_ssize_t step, Py_ssize_t n, Py_ssize_t ahead
+) noexcept nogil:
+    """Of eight that are interleaved. There are four ``rows`` at least."""
+    cdef int kind = kind_of(src)
+    prefetch_four(src, step, ahead)
+    cdef Four sums = load_four(src, step, n)
+    while rows >= 12:
+        src, rows = src + 8 * step, rows - 8
+        prefetch_four(src, step, ahead)
+        sums = add_four(sums, src, step, n)
+    if rows > 8:
+        sums.a = vec8_add(sums.a, vec8_load(src + 8 * step, n, kind), kind)
+    if rows > 9:
+        sums.b = vec8_add(sums.b, vec8_load(src + 9 * step, n, kind), kind)
+    if rows > 10:
+        sums.c = vec8_add(sums.c, vec8_load(src + 10 * step, n, kind), kind)
+    return vec8_accumulate(vec8_add(sums.a, sums.b, kind), vec8_add(sums.c, sums.d, kind), kind)
+
+
+cdef inline void add_eight_chains(
+    wide* sum, const number* src, Block block, Py_ssize_t n
+) noexcept nogil:
+    cdef vec8 low = add_four_chains(src, block.rows, block.step, n, block.ahead)
+    cdef vec8 high = add_four_chains(
+        src + 4 * block.step, block.rows - 4, block.step, n, block.ahead
+    )
+    store_wide(sum, vec8_add(low, high, kind_of(src)), kind_of(src))
+
+
+cdef inline void add_short_axis(wide* sums, const number* src, Block block) noexcept nogil:
+    """All the chains of some columns at once, in registers."""
+    cdef Py_ssize_t _, i, whole = block.width & -8
+    for _ in range(block.count):
+        for i in range(0, whole, 8):
+            add_eight_chains(sums + i, src + i, block, 8)
+        if whole < block.width:
+            add_eight_chains(sums + whole, src + whole, block, block.width & 7)
+        src, sums = src + block.rows * block.step, sums + block.width
 
 
 cdef inline void total_four(
@@ -201,17 +246,15 @@ cdef inline void total_columns(
 cdef inline void add_wide_slabs(
     wide* sums, const accumulator* terms, Py_ssize_t count, Py_ssize_t length, Py_ssize_t depth
 ) noexcept nogil:
-    """``sums[i * depth + j] += terms[i * length + k * depth + j]``, for four slabs at once.
+    """``sums[i * depth + j]`` of ``terms[i * length + k * depth + j]``, for four slabs at once.
 
-    It reads beyond the last slab, and what it adds up there is dropped.
+    It reads and writes beyond the last slab.
     """
-    cdef wide totals[(SLAB_TERMS >> 1) + 8]
     cdef Py_ssize_t i
     for i in range(0, count, 4):
         if depth == 1:
-            total_four(<accumulator*>totals + i, terms + i * length, length)
+            total_four(<accumulator*>sums + i, terms + i * length, length)
         elif accumulator is double:
-            total_columns(totals + i * depth, <const double*>terms + i * length, length, depth)
+            total_columns(sums + i * depth, <const double*>terms + i * length, length, depth)
         else:
-            total_columns(totals + i * depth, <const int64_t*>terms + i * length, length, depth)
-    widen(sums, totals, count * depth, FLOAT64 if accumulator is double else INT64, 0, True)
+            total_columns(sums + i * depth, <const int64_t*>terms + i * length, length, depth)

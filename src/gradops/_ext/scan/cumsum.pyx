@@ -7,14 +7,15 @@ no partial vectors, the source may be the destination, and any result can be str
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy
 
-from gradops._ext.common.array cimport Argument, cube, kernel, vector
+from gradops._ext.common.array cimport Argument, Array, address, cube, kernel, vector
 from gradops._ext.common.grid cimport ceil_div
-from gradops._ext.common.team cimport CHAINED_BYTES, threads_for
+from gradops._ext.common.team cimport CHAINED_BYTES, overflowed, threads_for
 from gradops._ext.scan.cumsum_order cimport (
     BACKWARD_ROWS, EIGHT_COLUMNS, FORWARD_ROWS, FOUR_COLUMNS, Carries, SavedCarries, Shape, Track,
     close_block, load_carries, longest_short_line, save_carries, scan_short_track, scan_track,
     total_row_block, width_of,
 )
+from gradops._ext.scan.overflow cimport may_overflow, mend, shrunk
 from gradops._ext.scan.partition cimport (
     BLOCK, Line, Lines, Scan, Sweep, cut_columns, next_line, open_lines, run_scan,
 )
@@ -23,6 +24,8 @@ from gradops._ext.simd.vec8 cimport is_float, item_size, kind_of, number
 
 
 cdef enum:
+    WIDEST_STRIP = 4096  # its carries stay in the second-level cache
+    NARROWEST_STRIP = 128  # memory is slow in shorter runs
     TILE_BYTES = 4 << 10  # of the result, unless a group of rows is more
     RUN_BYTES = 1 << 10  # wider rows are cut into tiles
     # Room for a group of the widest rows, one more if exclusive, and vectors that run over.
@@ -45,6 +48,7 @@ cdef struct Sum:
     bint stream
     Shape shape
     int kind
+    bint* has_overflowed
     void (*scan_tile)(const Sum* self, Tile* tile, const void* typed) noexcept nogil
 
 
@@ -203,6 +207,7 @@ cdef void sweep(const Scan* scan, Sweep part, char* carries, char* scratch) noex
     tile.stop, tile.room = part.stop, 8
     while 2 * tile.room * part.width * size <= TILE_BYTES:
         tile.room *= 2
+    overflowed()
     while part.row < part.stop:
         for k in range(tiles):
             column = cut_columns(part.width, k, tiles)
@@ -223,6 +228,8 @@ cdef void sweep(const Scan* scan, Sweep part, char* carries, char* scratch) noex
             sweep_tile(self, &tile, self.dst + at * size if part.write else NULL, scratch)
         part.line, part.row = tile.line, tile.row
     finish_streaming()
+    if overflowed():
+        self.has_overflowed[0] = True
 
 
 cdef void fold(
@@ -237,6 +244,8 @@ cdef void fold(
             &c, load_carries(<const SavedCarries*>alone + i, 8, kind).c3, (block + 1) * BLOCK, kind
         )
         save_carries(<SavedCarries*>carries + i, c, 8, kind)
+    if overflowed():
+        (<const Sum*>scan).has_overflowed[0] = True
 
 
 ctypedef void (*TileScanner)(const Sum*, Tile*, const void*) noexcept nogil
@@ -246,14 +255,21 @@ cdef int cumsum(
     const number[:, :, ::1] src, uint8_t[:, :, ::1] dst, const int64_t[::1] offsets,
     bint exclusive, bint reverse, bint stream,
 ) except -1:
-    """``dst`` has the type of ``src``, or with integers may be 8 bytes wide. It may be ``src``."""
+    """``dst`` has the type of ``src``, or with integers may be 8 bytes wide. It may be ``src``.
+
+    Returns whether anything overflowed.
+    """
     cdef Sum plan
+    cdef bint has_overflowed = False
+    plan.has_overflowed = &has_overflowed
     cdef Py_ssize_t inner = src.shape[2], dst_size = dst.shape[2] // inner
     plan.scan.lines = open_lines(src.shape[1], offsets, reverse)
     plan.scan.rows, plan.scan.inner = src.shape[0] * src.shape[1], inner
     plan.scan.item_size, plan.src_size = dst_size, sizeof(number)
     plan.scan.carry_bytes, plan.scan.scratch_bytes = sizeof(SavedCarries), 2 * STAGE_BYTES
     plan.scan.sweep, plan.scan.fold = sweep, fold
+    plan.scan.widest_strip, plan.scan.narrowest_strip = WIDEST_STRIP, NARROWEST_STRIP
+    plan.scan.span_rows, plan.scan.backward = 0, False
     cdef Py_ssize_t first = (plan.scan.rows - 1) * inner if reverse else 0
     plan.src = <const char*>(&src[0, 0, 0] + first)
     plan.dst = <char*>&dst[0, 0, 0] + first * dst_size
@@ -263,14 +279,43 @@ cdef int cumsum(
     else:
         plan.shape = FOUR_COLUMNS if inner <= 4 else EIGHT_COLUMNS
     plan.scan_tile = <TileScanner>scan_tile[number]
-    return run_scan(&plan.scan, threads_for(CHAINED_BYTES * plan.scan.rows * inner))
+    run_scan(&plan.scan, threads_for(CHAINED_BYTES * plan.scan.rows * inner), None, False)
+    return has_overflowed
+
+
+cdef int cumsum_in_range(
+    const double[:, :, ::1] src, uint8_t[:, :, ::1] dst, const int64_t[::1] offsets,
+    bint exclusive, bint reverse, bint stream, Array like,
+) except -1:
+    """Where the sums of float64 overflow on the way, those of smaller terms take their place."""
+    cdef Py_ssize_t size = src.shape[0] * src.shape[1] * src.shape[2]
+    cdef const double* terms = &src[0, 0, 0]
+    cdef double* sums = <double*>&dst[0, 0, 0]
+    memory = shrunk(terms, size) if terms == sums and may_overflow(terms, size) else None
+    cdef bint has_overflowed = cumsum(src, dst, offsets, exclusive, reverse, stream)
+    if not has_overflowed or (terms == sums and memory is None):
+        return 0
+    if memory is None:
+        memory = shrunk(terms, size)
+    like.data = address(memory)
+    cumsum(
+        cube(like, <double*>NULL), cube(like, <uint8_t*>NULL), offsets, exclusive, reverse, False
+    )
+    mend(sums, <double*>like.data, size)
+    return 0
 
 
 cdef object enter(const Argument* a, const number* typed):
-    cumsum(
-        cube(a[0].array, typed), cube(a[1].array, <uint8_t*>NULL),
-        vector(a[2].array, <int64_t*>NULL), a[3].number, a[4].number, a[5].number,
-    )
+    if number is double:
+        cumsum_in_range(
+            cube(a[0].array, typed), cube(a[1].array, <uint8_t*>NULL),
+            vector(a[2].array, <int64_t*>NULL), a[3].number, a[4].number, a[5].number, a[0].array,
+        )
+    else:
+        cumsum(
+            cube(a[0].array, typed), cube(a[1].array, <uint8_t*>NULL),
+            vector(a[2].array, <int64_t*>NULL), a[3].number, a[4].number, a[5].number,
+        )
 
 
 def cumsum_for(const number[::1] specimen):

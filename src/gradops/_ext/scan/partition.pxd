@@ -23,20 +23,27 @@ cdef struct Line:
     Py_ssize_t start, end
     Py_ssize_t number  # within its outer index
 
-# Rows ``row`` to ``stop`` of some columns. ``row`` starts a block of ``line``.
+# Rows ``row`` to ``stop`` of some columns. ``row`` starts ``line``, or a block or a span of it.
 cdef struct Sweep:
     Py_ssize_t row, stop
     Line line
     Py_ssize_t column, width
     Py_ssize_t next_rows  # how far on this thread goes next, if the rows are in cache; else 0
     bint write
+    # If threads share the line and there is no ``fold``, they share the carries too. Each of two
+    # counters reaches ``turn`` when the spans before this one have passed it.
+    Py_ssize_t* turns
+    Py_ssize_t turn
 
 cdef struct Scan:
     Lines lines
     Py_ssize_t rows, inner
     Py_ssize_t item_size
+    Py_ssize_t widest_strip, narrowest_strip
+    Py_ssize_t span_rows  # if there is no ``fold``
+    bint backward  # likewise: spans are taken from the last
     Py_ssize_t carry_bytes  # for 8 columns, a multiple of 64
-    Py_ssize_t scratch_bytes  # for a thread, likewise
+    Py_ssize_t scratch_bytes  # for a thread, likewise. It begins with a null pointer
     # Goes on from ``carries``, unless ``row`` starts a line, and leaves them as at ``stop``.
     void (*sweep)(const Scan* scan, Sweep part, char* carries, char* scratch) noexcept nogil
     # Takes ``carries`` past a block, given those that it leaves as a line of its own.
@@ -45,7 +52,8 @@ cdef struct Scan:
     ) noexcept nogil
 
 
-cdef int run_scan(const Scan* scan, int threads) except -1
+cdef int run_scan(const Scan* scan, int threads, list reserve, bint rehearses) except -1
+cdef Py_ssize_t line_start(const Lines* lines, Py_ssize_t number) noexcept nogil
 cdef Line line_at(const Lines* lines, Py_ssize_t row) noexcept nogil
 cdef Py_ssize_t cut_columns(Py_ssize_t width, Py_ssize_t part, Py_ssize_t parts) noexcept nogil
 

@@ -17,6 +17,7 @@ cdef extern from "simd/bytes.h" nogil:
         char* dst, const void* item, Py_ssize_t size, Py_ssize_t n, Py_ssize_t ahead, bint stream
     )
     void zero_bytes(char* dst, Py_ssize_t n, bint stream)
+    void stream_line(void* dst, const void* src)
     void finish_streaming()
 
 

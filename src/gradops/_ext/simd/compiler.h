@@ -11,6 +11,12 @@
 #endif
 
 #define LEAF static inline __attribute__((always_inline))
+/* Before a loop in which no turn reads what another writes. */
+#ifdef __clang__
+#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define INDEPENDENT _Pragma("GCC ivdep")
+#endif
 #define PREFETCH(address, locality) __builtin_prefetch((const void *)(address), 0, locality)
 
 /* Addresses are formed as integers because they may lie outside the array. */

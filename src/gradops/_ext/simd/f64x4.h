@@ -1,23 +1,11 @@
-/* Four float64 values, for chains that stay in registers. Every level gives the same bits.
+/* Four float64 values, for rows that are too narrow for vec8.h.
  *
  *   f64x4_load(p, kind), f64x4_store(p, v, kind)  of floating items, as in vec8.h
  *   f64x4_transpose(v)              of the square v[0] to v[3]
- *   f64x4_larger(kept, other)       passes over an `other` that is NaN
- *   f64x4_absorbing_product(a, b)   takes zero times infinity as zero
- *   f64x4_replace(v, bits, value)   in the lanes that the lowest four bits name
  */
 #pragma once
 
-#include <math.h>
-
 #include "vec8.h"
-
-LEAF double larger(double kept, double other) { return other > kept ? other : kept; }
-
-LEAF double absorbing_product(double a, double b) {
-    double product = a * b;
-    return (product != product) & !isunordered(a, b) ? 0 : product;
-}
 
 #ifdef __AVX2__
 typedef __m256d f64x4;
@@ -45,21 +33,7 @@ LEAF void f64x4_transpose(f64x4 *v) {
     v[3] = _mm256_permute2f128_pd(odd, later_odd, 0x31);
 }
 
-LEAF f64x4 f64x4_splat(double value) { return _mm256_set1_pd(value); }
 LEAF f64x4 f64x4_add(f64x4 a, f64x4 b) { return _mm256_add_pd(a, b); }
-LEAF f64x4 f64x4_product(f64x4 a, f64x4 b) { return _mm256_mul_pd(a, b); }
-LEAF f64x4 f64x4_larger(f64x4 kept, f64x4 other) { return _mm256_max_pd(other, kept); }
-LEAF f64x4 f64x4_magnitude(f64x4 v) { return _mm256_andnot_pd(f64x4_splat(-0.0), v); }
-
-LEAF f64x4 f64x4_absorbing_product(f64x4 a, f64x4 b) {
-    f64x4 product = f64x4_product(a, b), was_nan = _mm256_cmp_pd(a, b, _CMP_UNORD_Q);
-    return _mm256_and_pd(product, _mm256_or_pd(was_nan, _mm256_cmp_pd(product, product, _CMP_ORD_Q)));
-}
-
-LEAF f64x4 f64x4_replace(f64x4 v, int bits, double value) {
-    __m256i signs = _mm256_sllv_epi64(_mm256_set1_epi64x(bits), _mm256_setr_epi64x(63, 62, 61, 60));
-    return _mm256_blendv_pd(v, f64x4_splat(value), _mm256_castsi256_pd(signs));
-}
 #else
 typedef struct {
     double at[4];
@@ -86,11 +60,5 @@ LEAF void f64x4_transpose(f64x4 *v) {
     v[2] = column_of(rows, 2), v[3] = column_of(rows, 3);
 }
 
-LEAF f64x4 f64x4_splat(double value) { EACH(value) }
 LEAF f64x4 f64x4_add(f64x4 a, f64x4 b) { EACH(a.at[i] + b.at[i]) }
-LEAF f64x4 f64x4_product(f64x4 a, f64x4 b) { EACH(a.at[i] * b.at[i]) }
-LEAF f64x4 f64x4_larger(f64x4 kept, f64x4 other) { EACH(larger(kept.at[i], other.at[i])) }
-LEAF f64x4 f64x4_magnitude(f64x4 v) { EACH(fabs(v.at[i])) }
-LEAF f64x4 f64x4_absorbing_product(f64x4 a, f64x4 b) { EACH(absorbing_product(a.at[i], b.at[i])) }
-LEAF f64x4 f64x4_replace(f64x4 v, int bits, double value) { EACH(bits >> i & 1 ? value : v.at[i]) }
 #endif

@@ -4,15 +4,7 @@ cdef extern from "simd/f64x4.h" nogil:
     ctypedef struct f64x4:
         pass
 
-    double larger(double kept, double other)
-    double absorbing_product(double a, double b)
     f64x4 f64x4_load(const void* p, int kind)
     void f64x4_store(void* p, f64x4 v, int kind)
     void f64x4_transpose(f64x4* v)
-    f64x4 f64x4_splat(double value)
     f64x4 f64x4_add(f64x4 a, f64x4 b)
-    f64x4 f64x4_product(f64x4 a, f64x4 b)
-    f64x4 f64x4_larger(f64x4 kept, f64x4 other)
-    f64x4 f64x4_magnitude(f64x4 v)
-    f64x4 f64x4_absorbing_product(f64x4 a, f64x4 b)
-    f64x4 f64x4_replace(f64x4 v, int bits, double value)

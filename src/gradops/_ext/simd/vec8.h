@@ -13,6 +13,7 @@
  *   vec8_last(v, reverse)      the lane where those end, in every lane
  *   vec8_uniform(v)            v, whose lanes are equal, in as few registers as the level allows
  *   vec8_group_totals(p, step, kind)  those last sums for 8 groups of 8 items, `step` bytes apart
+ *   vec8_transpose(v)          of the square of reals v[0] to v[7]
  *   vec8_total(v, kind)        ((0 + 4) + (2 + 6)) + ((1 + 5) + (3 + 7))
  */
 #pragma once
@@ -56,4 +57,18 @@ LEAF vec8 vec8_zero(void) { return vec8_splat((wide){.integer = 0}); }
 /* Adding this changes no bit: for floats it is -0.0, since +0.0 would turn -0.0 into +0.0. */
 LEAF vec8 vec8_identity(int kind) {
     return vec8_splat((wide){.integer = is_float(kind) ? (uint64_t)1 << 63 : 0});
+}
+
+/* Zeros, then the n reals before `end`. */
+LEAF vec8 vec8_load_last(const void *end, ptrdiff_t n, int kind) {
+    double lanes[16];
+    vec8_store(lanes, vec8_zero(), 8, FLOAT64);
+    vec8_store(lanes + 8, vec8_load((const char *)end - n * item_size(kind), n, kind), 8, FLOAT64);
+    return vec8_load(lanes + n, 8, FLOAT64);
+}
+
+LEAF void vec8_store_last(void *end, vec8 v, ptrdiff_t n, int kind) {
+    double lanes[8];
+    vec8_store(lanes, v, 8, FLOAT64);
+    vec8_store((char *)end - n * item_size(kind), vec8_load(lanes + 8 - n, n, FLOAT64), n, kind);
 }

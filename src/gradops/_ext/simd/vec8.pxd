@@ -36,6 +36,9 @@ cdef extern from "simd/vec8.h" nogil:
     wide vec8_total(vec8 v, int kind)
     vec8 vec8_last(vec8 v, bint reverse)
     vec8 vec8_uniform(vec8 v)
+    void vec8_transpose(vec8* square)
+    vec8 vec8_load_last(const void* end, Py_ssize_t n, int kind)
+    void vec8_store_last(void* end, vec8 v, Py_ssize_t n, int kind)
 
 
 # A complex number is two reals, and uint64 adds as int64 does.
@@ -188,6 +191,9 @@ cdef inline void narrow_reals(
 
 
 cdef inline int real_kind(Array array) noexcept:
-    if array.code == c"f" or array.code == c"d":
-        return FLOAT32 if array.item_size == 4 else FLOAT64
+    """Of a complex array, that of its parts."""
+    if array.code == c"f" or array.code == c"F":
+        return FLOAT32
+    if array.code == c"d" or array.code == c"D":
+        return FLOAT64
     return FLOAT16 if array.code == c"e" else BFLOAT16

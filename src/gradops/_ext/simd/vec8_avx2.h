@@ -195,3 +195,21 @@ LEAF __m256i four_group_totals(const char *p, ptrdiff_t step, int kind) {
 LEAF vec8 vec8_group_totals(const char *p, ptrdiff_t step, int kind) {
     return (vec8){four_group_totals(p, step, kind), four_group_totals(p + 4 * step, step, kind)};
 }
+
+/* Column `k` of four quads. */
+LEAF __m256i quad_column(__m256i a, __m256i b, __m256i c, __m256i d, int k) {
+    __m256i first = k & 1 ? _mm256_unpackhi_epi64(a, b) : _mm256_unpacklo_epi64(a, b);
+    __m256i second = k & 1 ? _mm256_unpackhi_epi64(c, d) : _mm256_unpacklo_epi64(c, d);
+    return k & 2 ? _mm256_permute2x128_si256(first, second, 0x31)
+                 : _mm256_inserti128_si256(first, _mm256_castsi256_si128(second), 1);
+}
+
+LEAF void vec8_transpose(vec8 *v) {
+    const vec8 a = v[0], b = v[1], c = v[2], d = v[3], e = v[4], f = v[5], g = v[6], h = v[7];
+#pragma GCC unroll 4
+    for (int k = 0; k < 4; k++) {
+        v[k] = (vec8){quad_column(a.low, b.low, c.low, d.low, k), quad_column(e.low, f.low, g.low, h.low, k)};
+        v[k + 4] = (vec8){quad_column(a.high, b.high, c.high, d.high, k),
+                          quad_column(e.high, f.high, g.high, h.high, k)};
+    }
+}

@@ -107,3 +107,19 @@ LEAF vec8 half_sums(const char *p, ptrdiff_t step, int kind) {
 LEAF vec8 vec8_group_totals(const char *p, ptrdiff_t step, int kind) {
     return add_neighbouring_pairs(half_sums(p, step, kind), half_sums(p + 4 * step, step, kind), kind);
 }
+
+/* Of the pairs of lanes in four vectors, `v[0]` and then every other. */
+LEAF void transpose_pairs(vec8 *v, vec8 a, vec8 b, vec8 c, vec8 d) {
+    vec8 even = _mm512_shuffle_i64x2(a, b, 0x88), later_even = _mm512_shuffle_i64x2(c, d, 0x88);
+    vec8 odd = _mm512_shuffle_i64x2(a, b, 0xDD), later_odd = _mm512_shuffle_i64x2(c, d, 0xDD);
+    v[0] = _mm512_shuffle_i64x2(even, later_even, 0x88), v[2] = _mm512_shuffle_i64x2(odd, later_odd, 0x88);
+    v[4] = _mm512_shuffle_i64x2(even, later_even, 0xDD), v[6] = _mm512_shuffle_i64x2(odd, later_odd, 0xDD);
+}
+
+LEAF void vec8_transpose(vec8 *v) {
+    const vec8 a = v[0], b = v[1], c = v[2], d = v[3], e = v[4], f = v[5], g = v[6], h = v[7];
+    transpose_pairs(v, _mm512_unpacklo_epi64(a, b), _mm512_unpacklo_epi64(c, d),
+                    _mm512_unpacklo_epi64(e, f), _mm512_unpacklo_epi64(g, h));
+    transpose_pairs(v + 1, _mm512_unpackhi_epi64(a, b), _mm512_unpackhi_epi64(c, d),
+                    _mm512_unpackhi_epi64(e, f), _mm512_unpackhi_epi64(g, h));
+}

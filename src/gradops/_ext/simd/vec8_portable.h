@@ -118,3 +118,13 @@ LEAF vec8 vec8_group_totals(const char *p, ptrdiff_t step, int kind) {
     }
     return result;
 }
+
+LEAF void vec8_transpose(vec8 *v) {
+#pragma GCC unroll 8
+    for (int row = 1; row < 8; row++) {
+        EACH_LANE(if (i < row) {
+            const double above = v[i].real[row];
+            v[i].real[row] = v[row].real[i], v[row].real[i] = above;
+        })
+    }
+}
