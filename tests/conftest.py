@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 from support import plans, variants
-from support.arrays import DTYPES, NEED_FLOAT64
+from support.arrays import DTYPES
 from support.backends import BACKENDS
 
 import gradops
@@ -123,8 +123,5 @@ def monkeypatch(monkeypatch):
 @pytest.fixture
 def backend(request):
     with request.param.enter():
-        dtype = request.node.callspec.params.get("dtype")
-        if dtype is not None and np.dtype(dtype) in NEED_FLOAT64 and not request.param.has_float64:
-            pytest.skip("the device has no float64")
         yield request.param
     gradops.set_num_threads(None)

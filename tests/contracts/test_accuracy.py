@@ -9,57 +9,47 @@ from support.arrays import FLOATS, HALVES, INEXACT, assert_close, assert_same_bi
 from support.samples import SCAN_FLAGS
 
 
-@pytest.fixture
-def float64_device(backend):
-    if not backend.has_float64:
-        pytest.skip("promised only on a device with float64")
-    return backend
-
-
 @pytest.mark.parametrize("shape", [(1, 300_001, 1), (2, 50_001, 3), (1, 3001, 70)], ids=str)
 @pytest.mark.dtypes(FLOATS[:3])
 def test_same_sign_sums_are_within_one_ulp(backend, dtype, shape):
     x = (np.random.default_rng(0).random(shape, np.float32) / 4).astype(dtype)
     wide = np.apply_along_axis(lambda lane: math.fsum(lane.tolist()), 1, twins.widen(x))
     slots, kept = np.zeros(shape[1], np.int64), (shape[0], 1, shape[2])
-    slack = 0 if backend.has_float64 else 1e-5 * wide
     for got in (
         backend.run("sum", x, 1),
         backend.run("cumsum", x, 1)[:, -1],
         backend.run("index_select_grad", x, slots, kept, axis=1)[:, 0],
         backend.run("masked_select_grad", x.ravel(), np.ones(shape, bool), kept)[:, 0],
     ):
-        assert_close(got, twins.cast(wide, dtype), slack=slack)
+        assert_close(got, twins.cast(wide, dtype))
 
 
 @pytest.mark.dtypes(HALVES)
 def test_every_half_value_survives_a_sum(backend, dtype):
     every = np.arange(1 << 16, dtype=np.uint16).view(dtype)
-    if dtype == bfloat16 and not backend.on_cpu:
-        every = every[(every.view(np.uint16) & 0x7F80) != 0]  # A device may flush subnormals.
     terms = np.stack([every, -np.zeros_like(every)])
     assert_same_bits(backend.run("cumsum", terms, 0)[1], every)
     assert_same_bits(backend.run("cumsum", terms.T.copy(), 1)[:, 1], every)
 
 
 @pytest.mark.dtypes(HALVES)
-def test_sums_of_two_halves_round_to_even_and_overflow(float64_device, dtype):
+def test_sums_of_two_halves_round_to_even_and_overflow(backend, dtype):
     rng = np.random.default_rng(0)
     first = np.arange(0x1000 if dtype == bfloat16 else 0, 1 << 15, dtype=np.uint16)
     second = np.clip(first - rng.integers(0, 0x900, first.size), 0, None).astype(np.uint16)
     terms = np.stack([first, second]).view(dtype)
-    float64_device.check("cumsum", terms, 0)
-    float64_device.check("cumsum", terms.T.copy(), 1)
-    float64_device.check("index_add", terms[0], np.arange(first.size), terms[1])
+    backend.check("cumsum", terms, 0)
+    backend.check("cumsum", terms.T.copy(), 1)
+    backend.check("index_add", terms[0], np.arange(first.size), terms[1])
 
 
 @pytest.mark.parametrize("inner", [1, 40])
 @pytest.mark.dtypes(HALVES)
-def test_halves_are_rounded_by_way_of_float32(float64_device, dtype, inner):
+def test_halves_are_rounded_by_way_of_float32(backend, dtype, inner):
     """float32 drops the last term, which leaves a tie; rounding directly would go up."""
     top = 256 if dtype == bfloat16 else 2048
     terms = np.repeat([[top], [1], [2.0**-20]], inner, axis=1)
-    x, run = terms.astype(dtype), float64_device.run
+    x, run = terms.astype(dtype), backend.run
     for got in (
         run("sum", x, 0),
         run("cumsum", x, 0)[-1],
@@ -78,8 +68,8 @@ def test_mean_gradient_divides_rather_than_multiplies(backend, dtype):
 
 
 @pytest.mark.front_end
-def test_mean_gradient_does_not_round_the_count(float64_device):
-    got = float64_device.run("mean_all_grad", np.float32([1]), (2**24 + 1,))
+def test_mean_gradient_does_not_round_the_count(backend):
+    got = backend.run("mean_all_grad", np.float32([1]), (2**24 + 1,))
     assert got[0] == got[-1] == np.float32(2.0**-24 - 2.0**-48)
 
 

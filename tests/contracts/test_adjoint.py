@@ -28,9 +28,7 @@ def inner_product(left, right):
 def assert_adjoint(backend, inputs, result, gradient_of):
     grads = [small_integers(x.shape, 10 + i) for i, x in enumerate(arrays_in(result))]
     back = gradient_of(grads if isinstance(result, tuple) else grads[0])
-    # Without float64, a division need not be exact even by a power of two.
-    tolerance = 0 if backend.has_float64 else 1e-3
-    assert abs(inner_product(result, grads) - inner_product(inputs, back)) <= tolerance
+    assert inner_product(result, grads) == inner_product(inputs, back)
 
 
 @pytest.mark.parametrize("axis", [None, 0, 1, -1])

@@ -64,8 +64,6 @@ def test_a_result_or_the_same_error_everywhere(backend, name, record_property):
             on_the_cpu = [outcome(BACKENDS[0], name, *call[1:]) for call in calls]
         for (args, options, place), expected in zip(calls, on_the_cpu, strict=True):
             got = outcome(backend, name, options, place)
-            if got is gradops.DeviceError and not backend.has_float64:
-                continue
             refused.append(isinstance(got, type) or isinstance(expected, type))
             if refused[-1]:
                 assert got is expected, (args, options)

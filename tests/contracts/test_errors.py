@@ -30,11 +30,12 @@ MASKING = "masked_select masked_select_grad"
 SCAN_GRADS = "cumprod_grad logcumsumexp_grad"
 SCANS = f"cumsum cumsum_grad cumprod logcumsumexp {SCAN_GRADS}"
 RECURRING = "linear_recurrence linear_recurrence_grad"
+WITH_OFFSETS = f"{SCANS} {RECURRING}"
 EXTREMES, EXTREME_GRADS = "segment_max segment_min", "segment_max_grad segment_min_grad"
 SEGMENTS = f"segment_sum segment_mean {EXTREMES}"
 SEGMENTING = f"{SEGMENTS} segment_sum_grad segment_mean_grad {EXTREME_GRADS}"
 TAKING = "take_along_axis take_along_axis_grad"
-REAL_X = f"cumprod logcumsumexp {SCAN_GRADS} segment_mean {EXTREMES} {EXTREME_GRADS}"
+REAL_X = f"logcumsumexp logcumsumexp_grad segment_mean {EXTREMES} {EXTREME_GRADS}"
 REAL_GRADS = f"{SCAN_GRADS} linear_recurrence_grad segment_mean_grad {EXTREME_GRADS}"
 PARAMETERS = {name: signature(getattr(gradops, name)).parameters for name in OPERATIONS}
 WITH_AXIS = " ".join(name for name, own in PARAMETERS.items() if "axis" in own)
@@ -104,28 +105,32 @@ FAULTS = [
     ("take_along_axis", {"x": X[:, :0], "index": [[3]]}, IndexError, ["index 3"]),
     ("take_along_axis_grad", {"out_grad": X}, ValueError, ["out_grad", "(3, 5)", "(2, 5)"]),
     # Offsets
-    (SCANS, {"offsets": np.array([1, 3])}, ValueError, ["offsets starts at 1"]),
-    (SCANS, {"offsets": np.array([0, 2])}, ValueError, ["offsets ends at 2", "3"]),
-    (SCANS, {"offsets": np.uint8([0, 4])}, ValueError, ["offsets ends at 4", "3"]),
-    (SCANS, {"offsets": np.array([0])}, ValueError, ["offsets ends at 0", "3"]),
-    (SCANS, {"offsets": np.int8([0, -1, 3])}, ValueError, ["offsets falls from 0 to -1"]),
-    (SCANS, {"offsets": np.array([0, 2, 1, 3])}, ValueError, ["falls from 2 to 1 at position 2"]),
-    (SCANS, {"offsets": np.array([0, 2**32 + 1, 3])}, ValueError, [str(2**32 + 1)]),
-    (SCANS, {"offsets": np.uint64([0, 2**63, 3])}, ValueError, [str(2**63)]),
-    (SCANS, {"offsets": [0, 2**70]}, ValueError, [str(2**70)]),
-    (SCANS, {"offsets": []}, ValueError, ["offsets is empty"]),
-    (SCANS, {"offsets": np.int32([])}, ValueError, ["offsets is empty"]),
-    (SCANS, {"offsets": np.array([[0, 3]])}, ValueError, ["offsets", "(1, 2)", "1-D"]),
-    (SCANS, {"offsets": 3}, ValueError, ["offsets", "()", "1-D"]),
-    (SCANS, {"offsets": [0.0, 3.0]}, TypeError, ["offsets", "float64"]),
+    (WITH_OFFSETS, {"offsets": np.array([1, 3])}, ValueError, ["offsets starts at 1"]),
+    (WITH_OFFSETS, {"offsets": np.array([0, 2])}, ValueError, ["offsets ends at 2", "3"]),
+    (WITH_OFFSETS, {"offsets": np.uint8([0, 4])}, ValueError, ["offsets ends at 4", "3"]),
+    (WITH_OFFSETS, {"offsets": np.array([0])}, ValueError, ["offsets ends at 0", "3"]),
+    (WITH_OFFSETS, {"offsets": np.int8([0, -1, 3])}, ValueError, ["offsets falls from 0 to -1"]),
+    (
+        WITH_OFFSETS,
+        {"offsets": np.array([0, 2, 1, 3])},
+        ValueError,
+        ["falls from 2 to 1 at position 2"],
+    ),
+    (WITH_OFFSETS, {"offsets": np.array([0, 2**32 + 1, 3])}, ValueError, [str(2**32 + 1)]),
+    (WITH_OFFSETS, {"offsets": np.uint64([0, 2**63, 3])}, ValueError, [str(2**63)]),
+    (WITH_OFFSETS, {"offsets": [0, 2**70]}, ValueError, [str(2**70)]),
+    (WITH_OFFSETS, {"offsets": []}, ValueError, ["offsets is empty"]),
+    (WITH_OFFSETS, {"offsets": np.int32([])}, ValueError, ["offsets is empty"]),
+    (WITH_OFFSETS, {"offsets": np.array([[0, 3]])}, ValueError, ["offsets", "(1, 2)", "1-D"]),
+    (WITH_OFFSETS, {"offsets": 3}, ValueError, ["offsets", "()", "1-D"]),
+    (WITH_OFFSETS, {"offsets": [0.0, 3.0]}, TypeError, ["offsets", "float64"]),
     ("cumsum cumprod", {"x": X[:0], "offsets": [0, 1]}, ValueError, ["offsets ends at 1"]),
     # Recurrences
     (RECURRING, {"a": ROWS}, ValueError, ["a of shape (2, 5)", "(3, 5)"]),
     (RECURRING, {"a": X[None]}, ValueError, ["a of shape (1, 3, 5)", "(3, 5)"]),
     (RECURRING, {"initial": X[:1]}, ValueError, ["initial of shape (1, 5)", "(5,)"]),
     (RECURRING, {"a": INT8}, TypeError, ["a has dtype int8"]),
-    (RECURRING, {"a": 1j}, TypeError, ["a has dtype complex128"]),
-    (RECURRING, {"a": [1j]}, TypeError, ["complex128"]),
+    (RECURRING, {"offsets": [0, 1, 3], "initial": X}, ValueError, ["initial", "(3, 5)", "(2, 5)"]),
     (RECURRING, {"initial": INT8[0]}, TypeError, ["initial", "int8"]),
     ("linear_recurrence", {"b": INT8}, TypeError, ["b has dtype int8"]),
     ("linear_recurrence", {"b": exact(())}, AxisError, ["axis"]),
@@ -191,6 +196,7 @@ FAULTS = [
     ("masked_select_grad", {"size": 12}, ValueError, ["out_grad", "11", "12"]),
     # dtypes
     (REAL_X, {"x": INT8}, TypeError, ["x has dtype int8", "real floating"]),
+    ("cumprod cumprod_grad", {"x": INT8}, TypeError, ["x has dtype int8", "floating or complex"]),
     (REAL_X, {"x": X.astype("c8")}, TypeError, ["x has dtype complex64"]),
     (REAL_GRADS, {"out_grad": INT8}, TypeError, ["out_grad has dtype int8"]),
     ("cumsum sum", {"dtype": np.int32}, TypeError, ["float32", "int32"]),

@@ -82,12 +82,13 @@ def test_ragged_ends(backend, dtype, side):
 
 def test_short_last_runs_of_a_split_axis(backend, dtype, side):
     if not takes("cumprod", dtype):
-        pytest.skip("chains are real")
+        pytest.skip("chains are floating")
     for shape in ((1301, 1), (1301, 3), (1301, 37)):
         x, a = exact(shape, dtype), factors((shape[0], 1), dtype)
         for reverse in (False, True):
             options = {"reverse": reverse}
-            check_guarded(backend, side, "logcumsumexp_grad", (x, x, 0), options)
+            if takes("logcumsumexp", dtype):
+                check_guarded(backend, side, "logcumsumexp_grad", (x, x, 0), options)
             check_guarded(backend, side, "linear_recurrence_grad", (x, a, x, 0), options)
 
 

@@ -41,8 +41,6 @@ CONTAINERS = {
 
 @pytest.mark.parametrize("container", CONTAINERS)
 def test_every_argument_in_a_container(backend, container):
-    if container == "list" and not backend.has_float64:
-        pytest.skip("lists of floats are float64")
     for name in OPERATIONS:
         for args, options in sample_calls(name, "int64" if container == "list" else "float32"):
             got = getattr(gradops, name)(*map_arrays(CONTAINERS[container], args), **options)

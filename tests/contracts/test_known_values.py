@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.arrays import assert_close, assert_same_bits, bfloat16, exact
+from support.arrays import assert_same_bits, bfloat16, exact
 from support.backends import thread_counts
 from support.samples import call
 
@@ -45,13 +45,8 @@ KNOWN = {
 }
 
 
-def assert_rounded(backend, got, want):
-    """Exactly `want`, or within the promise for same-sign sums of a device without float64."""
-    got, want = np.asarray(got), np.asarray(want)
-    if backend.has_float64:
-        assert_same_bits(got, want)
-    else:
-        assert_close(got, want, slack=1e-5 * abs(want.astype(np.float64)))
+def assert_rounded(got, want):
+    assert_same_bits(np.asarray(got), np.asarray(want))
 
 
 @pytest.mark.parametrize("label", KNOWN)
@@ -64,17 +59,17 @@ def test_known_values(backend, label):
 def test_discounted_returns(backend, length):
     returns = backend.run("linear_recurrence", 0.9, np.ones(length, np.float32), 0, reverse=True)
     steps_left = np.arange(length, 0, -1)
-    assert_rounded(backend, returns[:-200], np.full(length - 200, 10, np.float32))
+    assert_rounded(returns[:-200], np.full(length - 200, 10, np.float32))
     np.testing.assert_allclose(returns, 10 * (1 - 0.9**steps_left), rtol=1e-5)
 
 
 @pytest.mark.parametrize("inner", [1, 2])
 def test_a_million_tenths(backend, inner):
     x = np.full((10**6, inner), 0.1, np.float32)
-    assert_rounded(backend, backend.run("cumsum", x, 0)[-1], np.full(inner, 1e5, np.float32))
-    assert_rounded(backend, backend.run("cumsum_grad", x, 0)[0], np.full(inner, 1e5, np.float32))
-    assert_rounded(backend, backend.run("mean", x, 0), x[0])
-    assert_rounded(backend, backend.run("mean_all", x), x[0, 0])
+    assert_rounded(backend.run("cumsum", x, 0)[-1], np.full(inner, 1e5, np.float32))
+    assert_rounded(backend.run("cumsum_grad", x, 0)[0], np.full(inner, 1e5, np.float32))
+    assert_rounded(backend.run("mean", x, 0), x[0])
+    assert_rounded(backend.run("mean_all", x), x[0, 0])
 
 
 def test_ones_after_two_to_the_24(backend):
@@ -85,7 +80,7 @@ def test_ones_after_two_to_the_24(backend):
         backend.run("sum", x),
         backend.run("index_add", x[:1], slot[1:], x[1:])[0],
     ):
-        assert_rounded(backend, got, np.float32(16_778_216))
+        assert_rounded(got, np.float32(16_778_216))
 
 
 @pytest.mark.dtypes(["float16", "bfloat16"])
@@ -108,14 +103,11 @@ def test_half_ones_do_not_stall(backend, dtype):
 def test_half_mean_gradient_divides_by_the_exact_count(backend, dtype):
     count = 257 if dtype == bfloat16 else 70_000
     want = np.full(count, 1 / count, np.float32).astype(dtype)
-    ulps = 0 if backend.has_float64 else 4
     for name in ("mean_all_grad", "mean_grad"):
-        assert_close(backend.run(name, np.ones((), dtype), (count,)), want, ulps=ulps)
+        assert_same_bits(backend.run(name, np.ones((), dtype), (count,)), want)
 
 
 def test_mean_of_values_whose_sum_overflows(backend):
-    if not backend.has_float64:
-        pytest.skip("without float64 the sum must fit float32")
     assert backend.run("mean_all", f32(3e38, 3e38)) == np.float32(3e38)
     assert (backend.run("mean", np.full((9, 20), 3e38, np.float32), 0) == np.float32(3e38)).all()
 

@@ -21,7 +21,8 @@ from support.arrays import (
 )
 
 import gradops
-from gradops._core import chunked_grad, pages
+from gradops._core import backend as core_backend
+from gradops._core import pages
 from gradops._ops import sparse_mask
 
 
@@ -210,9 +211,9 @@ def test_many_columns_are_not_compared_in_pairs(backend, monkeypatch):
 
 @pytest.mark.front_end
 @pytest.mark.parametrize("dtype_of_x", ["bool", "uint8", "int8", "uint32"])
-@pytest.mark.parametrize("spare", [chunked_grad.SPARE_BYTES, 64], ids=["at-once", "in-windows"])
+@pytest.mark.parametrize("spare", [core_backend.SPARE_BYTES, 64], ids=["at-once", "in-windows"])
 def test_segment_sum_widens(backend, dtype_of_x, spare, monkeypatch):
-    monkeypatch.setattr(chunked_grad, "SPARE_BYTES", spare)
+    monkeypatch.setattr(core_backend, "SPARE_BYTES", spare)
     x, index = np.ones((2, 300, 3), dtype_of_x), np.zeros(300, int)
     got = backend.run("segment_sum", x, index, 2, axis=1)
     assert got.dtype == np.sum(x).dtype

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 from hypothesis import given
-from support.arrays import DTYPES, LAYOUTS, NEED_FLOAT64, lay_out
+from support.arrays import DTYPES, LAYOUTS, lay_out
 from support.backends import FEW_DTYPES, map_arrays
 from support.operations import OPERATIONS, random_calls, sample_calls, takes
 
@@ -37,11 +37,10 @@ def test_random_calls(backend, name):
     agrees()
 
 
-@pytest.mark.parametrize("wide", NEED_FLOAT64, ids=str)
-def test_float64_runs_or_is_a_device_error(backend, wide):
-    """`check` expects the error exactly where the device says that it has no float64."""
+@pytest.mark.parametrize("wide", ["float64", "complex128"])
+def test_float64_runs_on_every_device(backend, wide):
     for name in OPERATIONS:
-        if takes(name, wide) and (backend.every_dtype or not backend.has_float64):
+        if takes(name, np.dtype(wide)) and (backend.every_dtype or "no-fp64" in backend.name):
             args, options = sample_calls(name, wide)[0]
             backend.check(name, *args, **options)
     backend.check("mean", np.arange(5))

@@ -12,7 +12,7 @@ import gradops
 def test_windows_share_their_scratch(queue, monkeypatch, shape, a_shape):
     from gradops._opencl.memory import pool_for
 
-    monkeypatch.setattr("gradops._core.chunked_grad.SPARE_BYTES", 0)
+    monkeypatch.setattr("gradops._core.backend.SPARE_BYTES", 0)
     b, a, *outs = [gradops.to_device(np.ones(each, np.float32)) for each in (shape, a_shape) * 2]
     # On llvmpipe no kernel writes to an `out` until it is known to have finished. The pool
     # rounds the sizes of their stand-ins, so these are measured by a call that has no scratch.

@@ -15,7 +15,7 @@ from support.backends import BACKENDS, arrays_in, map_arrays
 from support.samples import call
 
 import gradops
-from gradops._core import chunked_grad
+from gradops._core import backend as core_backend
 
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="caps the address space")
 HUGE = 1 << 44
@@ -143,7 +143,7 @@ def broadcast_gradients(length):
 
 
 def assert_windows_write_nothing(backend, length, shortages):
-    with mock.patch.object(chunked_grad, "SPARE_BYTES", 32 * length):
+    with mock.patch.object(core_backend, "SPARE_BYTES", 32 * length):
         plans.forget()
         for args, options in broadcast_gradients(length):
             name = "linear_recurrence_grad"

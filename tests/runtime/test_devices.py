@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support.arrays import DTYPES, LAYOUTS, NEED_FLOAT64, any_bits, assert_same_bits, lay_out
+from support.arrays import DTYPES, LAYOUTS, any_bits, assert_same_bits, lay_out
 from support.fresh_python import error_of, output_of
 
 import gradops
@@ -94,12 +94,11 @@ def test_the_device_is_local_to_the_task(other):
 @pytest.mark.front_end
 def test_to_device_and_back(backend, layout):
     for dtype in DTYPES:
-        if backend.has_float64 or dtype not in NEED_FLOAT64:
-            x = any_bits((4, 3, 5), dtype)
-            there = gradops.to_device(lay_out(x, layout), gradops.current_device())
-            assert isinstance(there, np.ndarray) == backend.on_cpu
-            gradops.synchronize(gradops.current_device())
-            assert_same_bits(gradops.to_host(there), x, nan_payloads=True)
+        x = any_bits((4, 3, 5), dtype)
+        there = gradops.to_device(lay_out(x, layout), gradops.current_device())
+        assert isinstance(there, np.ndarray) == backend.on_cpu
+        gradops.synchronize(gradops.current_device())
+        assert_same_bits(gradops.to_host(there), x, nan_payloads=True)
 
 
 @pytest.mark.parametrize("setting", [{}, {"GRADOPS_DEVICE": CPU}], ids=["unset", CPU])

@@ -11,7 +11,6 @@ FLOATS = [*HALVES, np.dtype("float32"), np.dtype("float64")]
 COMPLEXES = [np.dtype("complex64"), np.dtype("complex128")]
 INEXACT = FLOATS + COMPLEXES
 DTYPES = [np.dtype(bool), *INTEGERS, *INEXACT]
-NEED_FLOAT64 = [np.dtype("float64"), np.dtype("complex128")]
 ONE_PER_ITEM_SIZE = [np.dtype(name) for name in ("u1", "f2", "f4", "i8", "c16")]
 
 
@@ -71,7 +70,10 @@ def factors(shape, dtype="float32", seed=0, zeros=0.02):
     """Factors of both signs, so near 1 in magnitude that long products stay in range."""
     rng = np.random.default_rng(seed)
     magnitudes = np.exp2(rng.uniform(-1 / 32, 1 / 32, shape)) * (rng.random(shape) >= zeros)
-    return np.asarray(magnitudes * rng.choice([1, 1, 1, -1], shape)).astype(dtype)
+    signs = rng.choice([1, 1, 1, -1], shape)
+    if np.dtype(dtype).kind == "c":
+        signs = np.exp(1j * rng.uniform(0, 7, shape))
+    return np.asarray(magnitudes * signs).astype(dtype)
 
 
 def random_offsets(length, segments, seed=0):

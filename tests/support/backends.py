@@ -7,17 +7,14 @@ from functools import partial
 from unittest import mock
 
 import numpy as np
-import pytest
 
 import gradops
 from gradops._cpu import backend as cpu_backend
 from gradops._cpu import kernels
 from support import twins, variants
-from support.arrays import DTYPES, INEXACT, NEED_FLOAT64, assert_close, assert_same_bits
+from support.arrays import DTYPES, INEXACT, assert_close, assert_same_bits
 from support.opinfo import Compare
 from support.twins import OPINFO
-
-_DIVISIONS = {Compare.SHARE, Compare.ORDERED_MEAN, Compare.MEAN}
 
 FEW_DTYPES = [np.dtype(name) for name in ("int64", "float16", "float32")]
 
@@ -42,12 +39,6 @@ def _fits_device(x):
     """Whether a PyOpenCL array can have the dtype and strides of `x`."""
     whole_items = all(stride % x.itemsize == 0 for stride in x.strides)
     return x.dtype in DTYPES and x.flags.aligned and whole_items
-
-
-def _uncast(name, args, options):
-    """Those that reach a device in their own dtype. The others are cast on the host."""
-    cast = OPINFO[name].cast_on_host or ((0,) if "dtype" in options else ())
-    return [x for i, x in enumerate(args) if i not in cast]
 
 
 def _sum_of_magnitudes(name, args, options):
@@ -79,10 +70,6 @@ class Backend:
     def dtypes(self):
         return DTYPES if self.every_dtype else FEW_DTYPES
 
-    @property
-    def has_float64(self):
-        return gradops.current_device().has_float64
-
     def put(self, value):
         """`value` with its arrays where this back end takes them from."""
 
@@ -113,7 +100,7 @@ class Backend:
         return self.get(getattr(gradops, name)(*self.put(args), **self.put(options)))
 
     def check(self, name, *args, reference=twins, **options):
-        """Run an operation and compare it with its twin, as strictly as this device promises.
+        """Run an operation and compare it with its twin.
 
         Sums are compared by bits, so they need `arrays.exact` data or a `reference` of the same
         order. `out`, if given, must be returned with the result in it.
@@ -121,15 +108,7 @@ class Backend:
         out = options.pop("out", None)
         want = getattr(reference, name)(*args, **options)
         placed = self.put({} if out is None else {"out": out})
-        call = partial(getattr(gradops, name), *self.put(args), **options, **placed)
-
-        sent = args if self.resident else _uncast(name, args, options)
-        wide = any(x.dtype.newbyteorder("=") in NEED_FLOAT64 for x in arrays_in([sent, want]))
-        if wide and not self.has_float64:
-            with pytest.raises(gradops.DeviceError, match="float64"):
-                call()
-            return
-        got = call()
+        got = getattr(gradops, name)(*self.put(args), **options, **placed)
         if out is not None:
             assert list(map(id, arrays_in(got))) == list(map(id, arrays_in(placed)))
         self.compare(name, self.get(got), want, args, options)
@@ -146,12 +125,8 @@ class Backend:
         for x, y in zip(arrays_in(got), arrays_in(want), strict=True):
             if kind is Compare.MOVE or y.dtype not in INEXACT:
                 assert_same_bits(x, y, label, nan_payloads=True)
-            elif not self.has_float64 and kind is not Compare.EXTREME:
-                is_sum = kind is not Compare.SHARE
-                slack = 1e-5 * _sum_of_magnitudes(name, args, options) if is_sum else 0
-                assert_close(x, y, label, ulps=4 if kind in _DIVISIONS else 1, slack=slack)
             elif kind is Compare.MEAN:
-                # 64-bit integers are rounded as they are added, in an order that is not promised.
+                # 64-bit integers are rounded as they are added, and the twin has another order.
                 rounds = np.asarray(args[0]).dtype.kind in "iu"
                 slack = 1e-13 * _sum_of_magnitudes(name, args, options) if rounds else 0
                 assert_close(x, y, label, slack=slack)
@@ -159,9 +134,8 @@ class Backend:
                 assert_same_bits(x, y, label)
 
     def _compare_chains(self, got, want, scales, label):
-        relative, floor = (1e-12, 1e-300) if self.has_float64 else (1e-4, 1e-35)
         for x, y, scale in zip(*map(arrays_in, (got, want, scales)), strict=True):
-            assert_close(x, y, label, slack=relative * np.nan_to_num(scale, posinf=0) + floor)
+            assert_close(x, y, label, slack=1e-12 * np.nan_to_num(abs(scale), posinf=0) + 1e-300)
 
 
 @contextlib.contextmanager

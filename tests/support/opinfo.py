@@ -11,12 +11,9 @@ class Compare(enum.Enum):
     """The arithmetic behind a floating result, by which `Backend.compare` judges it."""
 
     MOVE = enum.auto()  # None, so every bit is kept on every device, even of a NaN.
-    EXTREME = enum.auto()  # One of the inputs, so exact on every device.
-    SUM = enum.auto()  # The twin's bits, if the device has float64.
-    SHARE = enum.auto()  # One division, and no sum.
-    ORDERED_MEAN = enum.auto()  # A sum in the twin's order, then a division.
-    MEAN = enum.auto()  # A sum in any order, then a division.
-    CHAIN = enum.auto()  # The order is free and every step rounds, on any data.
+    SUM = enum.auto()  # The twin's bits.
+    MEAN = enum.auto()  # The same, but for a sum of integers that rounds.
+    CHAIN = enum.auto()  # Every step rounds, on any data, and the twin is the plain loop.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,8 +33,6 @@ class OpInfo:
     # the twin's result for their absolute values, or of `error_scale(*args, **options)`.
     signed: tuple = (0,)
     error_scale: Callable | None = None
-    # The positions of the host arguments that are cast before they reach a device.
-    cast_on_host: tuple = ()
 
     # For the adapters, of a forward operation. Only a linear one has a second derivative.
     linear: bool = True

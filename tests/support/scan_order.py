@@ -30,10 +30,6 @@ def _join(blocks, like):
 
 def prefix_sums(rows, chains=CHAINS):
     """Inclusive prefix sums along the last axis of a wide array."""
-    if rows.dtype.kind == "c":
-        sums = np.empty_like(rows)
-        sums.real, sums.imag = prefix_sums(rows.real, chains), prefix_sums(rows.imag, chains)
-        return sums
     if rows.dtype.kind != "f" or rows.size == 0:
         return np.add.accumulate(rows, axis=-1, dtype=rows.dtype)
 
@@ -53,7 +49,20 @@ def prefix_sums(rows, chains=CHAINS):
     return sums
 
 
-cumsum = partial(scan_with, prefix_sums)
+@np.errstate(all="ignore")
+def in_range(rows):
+    """Where those overflow on the way, the sums of smaller terms take their place."""
+    if rows.dtype.kind == "c":
+        sums = np.empty_like(rows)
+        sums.real, sums.imag = in_range(rows.real), in_range(rows.imag)
+        return sums
+    sums = prefix_sums(rows)
+    if np.isfinite(sums).all():
+        return sums
+    return np.where(np.isfinite(sums), sums, prefix_sums(rows * 2.0**-64) * 2.0**64)
+
+
+cumsum = partial(scan_with, in_range)
 
 
 def cumsum_grad(out_grad, axis, *, exclusive=False, reverse=False, x_shape=None, offsets=None):

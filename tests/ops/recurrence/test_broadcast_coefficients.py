@@ -46,7 +46,7 @@ def test_a_broadcast_view_has_a_gradient_of_its_whole_shape(backend):
 @pytest.mark.parametrize("initial_shape", [(2,), (5, 2)], ids=str)
 @pytest.mark.parametrize("a_shape", [(257, 1), (5, 257, 1), (257, 2), (5, 1, 2)], ids=str)
 def test_windows_pass_the_state_on(backend, monkeypatch, a_shape, initial_shape, reverse):
-    monkeypatch.setattr("gradops._core.chunked_grad.SPARE_BYTES", 0 if len(a_shape) == 3 else 3000)
+    monkeypatch.setattr("gradops._core.backend.SPARE_BYTES", 0 if len(a_shape) == 3 else 3000)
     grad, h, initial = exact((5, 257, 2)), exact((5, 257, 2), seed=1), exact(initial_shape, seed=2)
     a = factors(a_shape, zeros=0)
     backend.check("linear_recurrence_grad", grad, a, h, 1, initial=initial, reverse=reverse)
@@ -64,7 +64,7 @@ def test_windows_pass_the_state_on(backend, monkeypatch, a_shape, initial_shape,
     ids=str,
 )
 def test_nothing_is_built_at_full_size(monkeypatch, shape, axis, a_shape):
-    monkeypatch.setattr("gradops._core.chunked_grad.SPARE_BYTES", 0)
+    monkeypatch.setattr("gradops._core.backend.SPARE_BYTES", 0)
     a, b = np.full(a_shape, 0.5, np.float32), np.ones(shape, np.float32)
     h, outs = np.empty_like(b), (np.empty_like(a), np.empty_like(b), None)
     tracemalloc.start()
@@ -75,3 +75,13 @@ def test_nothing_is_built_at_full_size(monkeypatch, shape, axis, a_shape):
         assert tracemalloc.get_traced_memory()[1] < b.nbytes // 10
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("spare", [0, 8 << 20])
+@pytest.mark.parametrize("shape", [(1,), (3, 1), (3, 1, 2)], ids=str)
+def test_one_step_among_empty_segments(backend, monkeypatch, shape, spare):
+    monkeypatch.setattr("gradops._core.backend.SPARE_BYTES", spare)
+    b, axis = exact(shape), min(1, len(shape) - 1)
+    for reverse in (False, True):
+        options = {"initial": exact(shape, seed=1), "offsets": [0, 0, 0, 1, 1], "reverse": reverse}
+        check_both(backend, np.float32(0.5), b, axis, **options)

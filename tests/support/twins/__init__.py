@@ -4,7 +4,7 @@ Each module here has one family, and is found without being listed. To add an op
 tests, write its twin in one of them, under `@opinfo(...)`. It is then `twins.<name>`.
 
 Floats are summed in float64 and rounded once. The order of additions is NumPy's, except in
-index_add; `scan_order` has cumsum's.
+index_add; `scan_order`, `sum_order` and `run_order` have the real ones.
 """
 
 import importlib

@@ -95,7 +95,6 @@ def _draw_index_add(d):
     draw=_draw_index_add,
     valid={"x": X, "index": INDEX, "value": ROWS},
     signed=(0, 2),
-    cast_on_host=(2,),
 )
 def index_add(x, index, value, *, axis=0):
     x, index = native(x), as_positions(index).reshape(-1)

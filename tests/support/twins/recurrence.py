@@ -1,10 +1,11 @@
 """cumprod, logcumsumexp and linear_recurrence: the scans in which every step rounds."""
 
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
-from support.arrays import FLOATS, factors, random_offsets
+from support.arrays import FLOATS, INEXACT, factors, random_offsets
 from support.opinfo import Compare, opinfo
 from support.samples import ROW, SCAN_FLAGS, SHAPE, X, call
 from support.strategies import Drawer
@@ -31,19 +32,22 @@ def _advanced(rows):
     return delayed(rows[..., ::-1], 0)[..., ::-1]
 
 
-def _recur(a, b, initial=0.0):
+def _recur(a, b, initial=0.0, cuts=True):
     """h = a * h + b, one Python float at a time along the last axis."""
     starts = np.broadcast_to(initial, b.shape[:-1]).ravel().tolist()
     lanes = zip(*(x.reshape(-1, b.shape[-1]).tolist() for x in (a, b)), starts, strict=True)
     states = []
     for gains, terms, h in lanes:
-        states += [h := gain * h + term for gain, term in zip(gains, terms, strict=True)]
+        states += [
+            h := (gain * h if gain or not cuts else -0.0) + term
+            for gain, term in zip(gains, terms, strict=True)
+        ]
     return np.reshape(states, b.shape)
 
 
-def _recur_back(a, grad):
+def _recur_back(a, grad, cuts=False):
     """The gradient of each state of `_recur`, from those of the results."""
-    return _recur(_advanced(a)[..., ::-1], grad[..., ::-1])[..., ::-1]
+    return _recur(_advanced(a.conj())[..., ::-1], grad[..., ::-1], cuts=cuts)[..., ::-1]
 
 
 def _scan_grad(inclusive_grad, out_grad, x, axis, exclusive, reverse, offsets):
@@ -89,7 +93,7 @@ def _draw_scan_grad(make, d):
     samples=_sample_cumprod,
     draw=partial(_draw_scan, Drawer.factors),
     valid={"x": X, "axis": 0},
-    dtypes=FLOATS,
+    dtypes=INEXACT,
     compare=Compare.CHAIN,
     linear=False,
 )
@@ -101,13 +105,13 @@ def cumprod(x, axis=None, *, exclusive=False, reverse=False, offsets=None):
     samples=partial(_sample_scan_grad, _sample_cumprod),
     draw=partial(_draw_scan_grad, Drawer.factors),
     valid={"out_grad": X, "x": X, "axis": 0},
-    dtypes=FLOATS,
+    dtypes=INEXACT,
     compare=Compare.CHAIN,
     signed=(0, 1),
 )
 def cumprod_grad(out_grad, x, axis, *, exclusive=False, reverse=False, offsets=None):
     def gradient(grad, rows):
-        return delayed(_products(rows), 1) * _recur_back(rows, grad)
+        return delayed(_products(rows), 1).conj() * _recur_back(rows, grad)
 
     return _scan_grad(gradient, out_grad, x, axis, exclusive, reverse, offsets)
 
@@ -146,11 +150,23 @@ def logcumsumexp_grad(out_grad, x, axis, *, exclusive=False, reverse=False, offs
     return _scan_grad(gradient, out_grad, x, axis, exclusive, reverse, offsets)
 
 
-def _coefficients(a, initial, shape, axis):
-    """Wide, and broadcast to `shape` and to `shape` without the axis."""
-    start = cast(0.0 if initial is None else initial, np.float64)
-    start = np.broadcast_to(start, np.delete(shape, axis))
-    return np.broadcast_to(cast(a, np.float64), shape), start
+def _coefficients(a, initial, like, axis, offsets):
+    """Wide, and broadcast to `like`, and to that with a place on the axis for each segment."""
+    wide, shape = widen(native(like)).dtype, np.shape(like)
+    start = cast(0.0 if initial is None else initial, wide)
+    if offsets is None:
+        start = np.expand_dims(np.broadcast_to(start, np.delete(shape, axis)), axis)
+    else:
+        start = np.broadcast_to(start, _with_length(shape, axis, len(offsets) - 1))
+    return np.broadcast_to(cast(a, wide), shape), start
+
+
+def _with_length(shape, axis, length):
+    return tuple(length if k == axis % len(shape) else n for k, n in enumerate(shape))
+
+
+def _at_each_step(start, length, axis, offsets):
+    return start.repeat([length] if offsets is None else np.diff(np.int64(offsets)), axis)
 
 
 def _sample_recurrence(data):
@@ -159,28 +175,35 @@ def _sample_recurrence(data):
         initial = None if initial_shape is None else data(initial_shape, seed=2)
         yield call(a, data(SHAPE), axis, initial=initial, reverse=i % 2 == 1)
     yield call(0.75, data(SHAPE), 1, initial=3)
+    offsets = random_offsets(19, 4)
+    yield call(a[:1], data(SHAPE), 1, initial=data((len(offsets) - 1, 5)), offsets=offsets)
 
 
 def _draw_recurrence(d):
     shape = d.shape(1)
     axis = d.axis(len(shape))
-    initial = d.data(d.narrowed(tuple(np.delete(shape, axis).tolist()))) if d.flag() else None
+    options, states = draw_scan_options(d, shape, axis), tuple(np.delete(shape, axis).tolist())
+    del options["exclusive"]
+    if "offsets" in options:
+        states = _with_length(shape, axis, len(options["offsets"]) - 1)
+    initial = d.data(d.narrowed(states)) if d.flag() else None
     a = d.factors(d.one_of([d.narrowed(shape), shape]))
-    return call(a, d.data(shape), axis, initial=initial, reverse=d.flag())
+    return call(a, d.data(shape), axis, initial=initial, **options)
 
 
 @opinfo(
     samples=_sample_recurrence,
     draw=_draw_recurrence,
     valid={"b": X, "a": ROW, "axis": 0, "initial": ROW},
-    dtypes=FLOATS,
+    dtypes=INEXACT,
     compare=Compare.CHAIN,
     signed=(0, 1, "initial"),
     linear=False,
 )
-def linear_recurrence(a, b, axis, *, initial=None, reverse=False):
-    factors, start = _coefficients(a, initial, np.shape(b), axis)
-    return by_segment(lambda b, a: _recur(a, b, start), [b, factors], axis, reverse, None)
+def linear_recurrence(a, b, axis, *, initial=None, reverse=False, offsets=None):
+    factors, start = _coefficients(a, initial, b, axis, offsets)
+    arrays = [b, factors, _at_each_step(start, np.shape(b)[axis], axis, offsets)]
+    return by_segment(lambda b, a, h: _recur(a, b, h[..., 0]), arrays, axis, reverse, offsets)
 
 
 def _sample_recurrence_grad(data):
@@ -200,26 +223,36 @@ def _draw_recurrence_grad(d):
     samples=_sample_recurrence_grad,
     draw=_draw_recurrence_grad,
     valid={"out_grad": X, "a": ROW, "h": X, "axis": 0, "initial": ROW},
-    dtypes=FLOATS,
+    dtypes=INEXACT,
     compare=Compare.CHAIN,
     signed=(0, 1, 2, "initial"),
     returns_tuple=True,
 )
 def linear_recurrence_grad(
-    out_grad, a, h, axis, *, initial=None, reverse=False, needs=(True, True, True)
+    out_grad, a, h, axis, *, initial=None, reverse=False, offsets=None, needs=(True, True, True)
 ):
     out_grad = native(out_grad)
-    factors, start = _coefficients(a, initial, out_grad.shape, axis)
-    along = partial(by_segment, axis=axis, reverse=reverse, offsets=None)
-    b_grad = along(lambda grad, a: _recur_back(a, grad), [widen(out_grad), factors])
-    previous = along(lambda h: delayed(h, start), [widen(native(h))])
-    first = np.moveaxis(factors * b_grad, axis, 0)[:: -1 if reverse else 1][:1].sum(0)
+    factors, start = _coefficients(a, initial, out_grad, axis, offsets)
+    length = out_grad.shape[axis]
+    along = partial(by_segment, axis=axis, reverse=reverse, offsets=offsets)
+    b_grad = along(lambda grad, a: _recur_back(a, grad, cuts=True), [widen(out_grad), factors])
+    arrays = [cast(h, b_grad.dtype), _at_each_step(start, length, axis, offsets)]
+    previous = along(lambda h, start: delayed(h, start[..., 0]), arrays)
+    flowing = np.moveaxis(np.where(factors == 0, 0, factors.conj() * b_grad), axis, 0)
+    first = np.zeros_like(np.moveaxis(start, axis, 0))
+    for number, (begin, end) in enumerate(pairwise([0, length] if offsets is None else offsets)):
+        first[number] = flowing[begin:end][:: -1 if reverse else 1][:1].sum(0)
+    first = first[0] if offsets is None else np.moveaxis(first, 0, axis)
     grads = [
-        expand_grad(b_grad * previous, np.shape(a)),
+        expand_grad(b_grad * previous.conj(), np.shape(a)),
         b_grad,
         None if initial is None else expand_grad(first, np.shape(initial)),
     ]
+    real = out_grad.real.dtype
+    dtypes = [out_grad.dtype if np.iscomplexobj(x) else real for x in (a, out_grad, initial)]
     return tuple(
-        cast(grad, out_grad.dtype) if needed and grad is not None else None
-        for grad, needed in zip(grads, needs, strict=True)
+        cast(grad if dtype.kind == "c" else grad.real, dtype)
+        if needed and grad is not None
+        else None
+        for grad, dtype, needed in zip(grads, dtypes, needs, strict=True)
     )

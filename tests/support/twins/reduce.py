@@ -92,7 +92,6 @@ def mean(x, axis=None, *, keepdims=False, dtype=None):
     draw=_draw_reduce_grad,
     valid={"out_grad": ROW, "x_shape": X.shape, "axis": 0},
     dtypes=INEXACT,
-    compare=Compare.SHARE,
 )
 def mean_grad(out_grad, x_shape, axis=None, *, keepdims=False):
     out_grad, x_shape = native(out_grad), as_shape(x_shape)
@@ -115,7 +114,6 @@ def mean_all(x):
     draw=lambda d: call(d.data(d.one_of([(), (1,), (1, 1)])), d.shape()),
     valid={"out_grad": exact(1), "x_shape": X.shape},
     dtypes=INEXACT,
-    compare=Compare.SHARE,
 )
 def mean_all_grad(out_grad, x_shape):
     return mean_grad(np.reshape(out_grad, ()), x_shape)

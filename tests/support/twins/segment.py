@@ -77,7 +77,6 @@ def segment_sum_grad(out_grad, index, *, axis=0):
     draw=_draw_segments,
     valid={"x": ROWS, "index": INDEX, "num_segments": 3},
     dtypes=FLOATS,
-    compare=Compare.ORDERED_MEAN,
 )
 def segment_mean(x, index, num_segments, *, axis=0):
     x = native(x)
@@ -99,7 +98,6 @@ def _share_among(chosen, out_grad, index, axis):
     draw=_draw_segment_grad,
     valid={"out_grad": X, "index": INDEX},
     dtypes=FLOATS,
-    compare=Compare.SHARE,
 )
 def segment_mean_grad(out_grad, index, *, axis=0):
     everything = np.ones(index_select(out_grad, index, axis=axis).shape, bool)
@@ -128,7 +126,6 @@ def _segment_extreme_grad(extreme, out_grad, x, index, axis):
     draw=_draw_segment_extremes,
     valid={"x": ROWS, "index": INDEX, "num_segments": 3},
     dtypes=FLOATS,
-    compare=Compare.EXTREME,
     linear=False,
     kinks_at_ties=True,
 )
@@ -141,7 +138,6 @@ def segment_max(x, index, num_segments, *, axis=0, fill_value=0):
     draw=_draw_segment_extreme_grad,
     valid={"out_grad": X, "x": ROWS, "index": INDEX},
     dtypes=FLOATS,
-    compare=Compare.SHARE,
 )
 def segment_max_grad(out_grad, x, index, *, axis=0):
     return _segment_extreme_grad(segment_max, out_grad, x, index, axis)
@@ -152,7 +148,6 @@ def segment_max_grad(out_grad, x, index, *, axis=0):
     draw=_draw_segment_extremes,
     valid={"x": ROWS, "index": INDEX, "num_segments": 3},
     dtypes=FLOATS,
-    compare=Compare.EXTREME,
     linear=False,
     kinks_at_ties=True,
 )
@@ -165,7 +160,6 @@ def segment_min(x, index, num_segments, *, axis=0, fill_value=0):
     draw=_draw_segment_extreme_grad,
     valid={"out_grad": X, "x": ROWS, "index": INDEX},
     dtypes=FLOATS,
-    compare=Compare.SHARE,
 )
 def segment_min_grad(out_grad, x, index, *, axis=0):
     return _segment_extreme_grad(segment_min, out_grad, x, index, axis)
