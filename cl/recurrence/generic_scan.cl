@@ -64,7 +64,7 @@ INLINE void stage_operands(const lane_t *self, const arrays_t *arrays, stretch_t
 INLINE void load_tile(const lane_t *self, const arrays_t *arrays) {
     const stretch_t own = stretch_of(self, 0);
     give_notice(own, self->board->notices);
-    if (CONSTANT && !NARROW && own.count == STEPS) stage_operands(self, arrays, own, true);
+    if (HASTY && !NARROW && own.count == STEPS) stage_operands(self, arrays, own, true);
     else stage_operands(self, arrays, own, false);
     if (NARROW) SYNC();
 }

@@ -211,7 +211,7 @@ INLINE void visit_recurrence(const lane_t *self, const arrays_t *arrays, track_t
     staged_t held_states[PARTS * STEPS];
     if (GRADIENT && !NARROW && in->options.state.size)
         hold(held_states, arrays->states, in->options.state, own);
-#if FLOAT64 && CONSTANT && GRADIENT && !NARROW  // so that the held states stay in registers
+#if HASTY && GRADIENT && !NARROW  // so that the held states stay in registers
     UNROLLED for (int i = 0; i < STEPS; i++) {
 #else
     EACH_STEP(i) {

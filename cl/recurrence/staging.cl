@@ -14,8 +14,10 @@
 #endif
 #define EACH_STEP(k) EIGHT_AT_ONCE for (int k = 0; k < STEPS; k++)
 
-// Each load or store of a dtype that is not constant is much code.
-#if CONSTANT
+// Each load or store of a dtype that is not constant is much code, and where float64 is computed
+// with integers, memory is not what sets the pace.
+#define HASTY (CONSTANT && FLOAT64)
+#if HASTY
 #define MOVING_ALL UNROLLED
 #define MOVING_SOME EIGHT_AT_ONCE
 #else
@@ -71,8 +73,8 @@ INLINE void give_notice(stretch_t own, local notice_t *notices) {
 typedef struct { index_t at; int lane, k; flag_t is_staged, exists; } move_t;
 
 #define MOVES (STEPS / PACK)
-#define MOVES_AT_ONCE (MOVES < 16 ? MOVES : CONSTANT ? 16 : 8)
-#define MOST_MOVES (CONSTANT ? STEPS : 8)
+#define MOVES_AT_ONCE (MOVES < 16 ? MOVES : HASTY ? 16 : 8)
+#define MOST_MOVES (HASTY ? STEPS : 8)
 
 // If the lanes `share` the work, they have given notice. As a rule, each then keeps its step.
 INLINE move_t nth_move(stretch_t own, local const notice_t *notices, bool shares, int i) {
@@ -179,7 +181,7 @@ INLINE void store_moves(local const staged_t *stage, global uchar *array, dtype_
 // After notice has been given.
 INLINE void stage_out(local const staged_t *stage, global uchar *array, dtype_t type, stretch_t own,
                       local const notice_t *notices) {
-    if (CONSTANT && !NARROW && own.count == STEPS)
+    if (HASTY && !NARROW && own.count == STEPS)
         store_moves(stage, array, type, (stretch_t){own.at, own.stride, STEPS}, notices);
     else store_moves(stage, array, type, own, notices);
 }
