@@ -11,6 +11,8 @@
 // - It gets `<` and `>` wrong between an int and a long that it knows to be a constant.
 // - It can crash on the initialiser of a union whose first member is not its largest.
 // - PoCL 7 loses a conditional store after the last barrier of a loop that lanes can `continue`.
+// - PoCL adds barriers to a loop that all lanes take alike, and under a condition it then copies
+//   all the code that follows. A few such loops take it minutes, unless they depend on ANY_LANE.
 
 #pragma OPENCL FP_CONTRACT OFF
 
@@ -26,6 +28,7 @@
 #endif
 
 #define LANE ((int)get_local_id(0))
+#define ANY_LANE (UNROLL || LANE < GROUP)
 #define GROUP_ID ((index_t)get_group_id(0))
 #define SYNC() barrier(CLK_LOCAL_MEM_FENCE)
 

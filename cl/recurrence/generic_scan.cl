@@ -65,7 +65,7 @@ INLINE void load_tile(const lane_t *self, const arrays_t *arrays) {
     const stretch_t own = stretch_of(self, 0);
     give_notice(own, self->board->notices);
     if (HASTY && !NARROW && own.count == STEPS) stage_operands(self, arrays, own, true);
-    else stage_operands(self, arrays, own, false);
+    else if (ANY_LANE) stage_operands(self, arrays, own, false);
     if (NARROW) SYNC();
 }
 
@@ -74,7 +74,8 @@ INLINE void store_tile(const lane_t *self, const arrays_t *arrays, local staged_
     const options_t *options = &self->in->options;
     const stretch_t own = stretch_of(self, options->exclusive && !GRADIENT);
     give_notice(own, self->board->notices);
-    if (arrays->dst) stage_out(stage, arrays->dst, options->term, own, self->board->notices);
+    if (arrays->dst && ANY_LANE)
+        stage_out(stage, arrays->dst, options->term, own, self->board->notices);
     const index_t left = self->site.left, at = offset_of(self->in, self->site);
     if (!options->exclusive || left <= 0) return;
     if (GRADIENT && left <= STEPS_OF_A_RUN)
@@ -124,7 +125,9 @@ KERNEL generic_scan(INPUT_ARRAYS, ARRAY(const directory_t, directory), ARRAY(uch
     // To tile.cl, every span is a row.
     const tiling_t of_spans = {tiling.rows, tiling.depth, tiling.width, 1, tiling.column_tiles, 1};
     const thread_coord_t coord = find_coord(of_spans, GROUP_ID, true, extent.inner);
-    const index_t spans = coord.row + (SEGMENTED ? 0 : coord.tile_row), row = spans / tiling.spans;
+    // With segments, all lanes must agree on the span, so a tile of several rows has them whole.
+    const index_t spans = coord.row + (SEGMENTED ? 0 : coord.tile_row);
+    const index_t row = spans / tiling.spans + (SEGMENTED ? coord.tile_row : 0);
     const index_t begin = spans % tiling.spans * tiling.steps * tiling.depth;
     index_t first = begin, stop = begin + tiling.steps * tiling.depth;
     if (SEGMENTED) {

@@ -209,7 +209,7 @@ INLINE void visit_recurrence(const lane_t *self, const arrays_t *arrays, track_t
     const stretch_t own = stretch_of(self, 0);
     // Not before the scan, whose registers they would take.
     staged_t held_states[PARTS * STEPS];
-    if (GRADIENT && !NARROW && in->options.state.size)
+    if (GRADIENT && !NARROW && in->options.state.size && ANY_LANE)
         hold(held_states, arrays->states, in->options.state, own);
 #if HASTY && GRADIENT && !NARROW  // so that the held states stay in registers
     UNROLLED for (int i = 0; i < STEPS; i++) {
@@ -239,7 +239,7 @@ INLINE void visit_recurrence(const lane_t *self, const arrays_t *arrays, track_t
     }
     if (in->options.sums && run.count)
         store_number(arrays->products, in->options.product, slot, sum);
-    if (NARROW && !in->options.sums && in->options.state.size)
+    if (NARROW && !in->options.sums && in->options.state.size && ANY_LANE)
         stage_out(arrays->states_stage, arrays->products, in->options.product, own,
                   self->board->notices);
 }

@@ -175,6 +175,10 @@ def _choose_tiling(job: Job, replays: bool, lanes: int, limits: Limits) -> Tilin
         widest //= 2
     width = choose_width(inner, widest)
     deepest, column_tiles = min(_BLOCK_RUNS, lanes // width), ceil_div(inner, width)
+    if job.segments and slots <= deepest:
+        rows = min(lanes // slots, _SEGMENTED_TRACKS) // width
+        groups = ceil_div(outer, rows) * column_tiles
+        return Tiling(Tile(rows, slots, width), 1, column_tiles, 1, groups, lanes)
     if job.segments:
         tiles = ceil_div(slots, deepest)
         steps = min(_SEGMENTED_STEPS, max(1, tiles * outer * column_tiles * lanes // (8 * enough)))
