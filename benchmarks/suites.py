@@ -78,10 +78,26 @@ SUITES = {
     ),
     "torch": Suite(
         "A forward and a backward pass in PyTorch, through gradops.torch",
-        lambda _: torch_step.CASES,
+        lambda _: torch_step.LARGE,
         torch_step.measure,
         devices=("cpu",),
         has_peers=False,
+    ),
+    "torch-working": Suite(
+        "Both passes in PyTorch at working sizes",
+        torch_step.working_cases,
+        torch_step.measure,
+        devices=("cpu",),
+        has_peers=False,
+        brief=True,
+    ),
+    "torch-tiny": Suite(
+        "Both passes in PyTorch on tiny tensors",
+        torch_step.tiny_cases,
+        torch_step.measure_tiny,
+        devices=("cpu",),
+        has_peers=False,
+        brief=True,
     ),
     "device-memory": Suite(
         "Device memory beyond the results, and growth",

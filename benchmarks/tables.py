@@ -2,10 +2,15 @@
 
 from collections.abc import Callable, Sequence
 
-from . import fixed, further, sweep, working
+from . import fixed, further, sweep, torch_step, working
 from .results import Goal, Record, Results
 
-OVERALL = {"further": further.goals, "fixed": fixed.goals, "working": working.goals}
+OVERALL = {
+    "further": further.goals,
+    "fixed": fixed.goals,
+    "working": working.goals,
+    "torch-working": torch_step.goals,
+}
 
 
 def figure(value: float | None) -> str:

@@ -1,17 +1,22 @@
 """A forward and a backward pass through gradops.torch, beside the same step in PyTorch's own."""
 
 import importlib
-from collections.abc import Callable
+import statistics
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from timeit import Timer
 from typing import Any
 
-from . import timing
+from gradops._adapters.functions import DERIVATIVES
+
+from . import timing, working
 from .case import Case
 from .contest import Contest
-from .results import Record
+from .results import Goal, Record
+from .torch_forwards import Forward, forwards
 
-_LARGE = [
+LARGE = [
     Case("cumsum", (4096, 8192), 1),
     Case("cumsum", (4096, 8192), 0),
     Case("unstack", (2**22, 8), 1),
@@ -20,50 +25,93 @@ _LARGE = [
     Case("mean_all", (2**25,)),
     Case("masked_select", (2**25,)),
 ]
-CASES = [*_LARGE, replace(_LARGE[0], shape=(1024, 1024)), replace(_LARGE[0], shape=(8, 8))]
+MEAN_TARGET, LEAST = 1.2, 0.4
+MOST_OVERHEAD = 1.3  # times a Function that does nothing
+CALLS = 50  # in one timing of a tiny step
 
-Forward = Callable[..., Any]
+
+def tiny_cases(on_gpu: bool) -> list[Case]:
+    return [Case(name, (8, 8)) for name in DERIVATIVES if not name.endswith("_grad")]
 
 
-def _forwards(torch: Any, ops: Any, case: Case) -> tuple[Forward, Forward]:
-    """Ours and PyTorch's, as functions of the inputs that get a gradient."""
-    axis = case.axis
-    match case.operation:
-        case "cumsum":
-            return lambda x: ops.cumsum(x, axis), lambda x: x.cumsum(axis)
-        case "unstack":
-            return lambda x: ops.unstack(x, axis), lambda x: torch.unbind_copy(x, axis)
-        case "mean_all":
-            return ops.mean_all, torch.mean
-        case "masked_select":
-            mask = torch.rand(case.shape) < case.density
-            return lambda x: ops.masked_select(x, mask), lambda x: x.masked_select(mask)
-    index = torch.randint(case.length, (case.length,))
-    if case.operation == "index_add":
-        return (
-            lambda x, value: ops.index_add(x, index, value, axis=axis),
-            lambda x, value: x.index_add(axis, index, value),
+def working_cases(on_gpu: bool) -> list[Case]:
+    return [
+        replace(case, operation=case.operation.removesuffix("_grad"), target=LEAST)
+        for case in working.cases(on_gpu)
+    ]
+
+
+class _Steps:
+    """Each is a forward and a backward pass on the same tensors. gradops' have been checked."""
+
+    def __init__(self, case: Case) -> None:
+        self.torch, ops = map(importlib.import_module, ("torch", "gradops.torch"))
+        self.torch.manual_seed(0)
+        self.inputs, ours, theirs = forwards(self.torch, ops, case)
+        results = ours(*self.inputs)
+        self.cotangents = [
+            self.torch.rand_like(y) for y in (results if type(results) is tuple else [results])
+        ]
+        del results
+        self.ours = partial(self.step, ours)
+        self.theirs = {f"torch {name}": partial(self.step, each) for name, each in theirs.items()}
+        wide = [x.detach().double().requires_grad_() for x in self.inputs]
+        results = next(iter(theirs.values()))(*wide)
+        expected = results, self.torch.autograd.grad(results, wide, self.cotangents)
+        self.torch.testing.assert_close(
+            self.ours(), expected, rtol=1e-5, atol=1e-6, check_dtype=False
         )
-    return lambda x: ops.index_select(x, index, axis=axis), lambda x: x.index_select(axis, index)
+
+    def step(self, forward: Forward) -> tuple[Any, Any]:
+        results = forward(*self.inputs)
+        return results, self.torch.autograd.grad(results, self.inputs, self.cotangents)
+
+    def doing_nothing(self) -> Callable[[], object]:
+        """With as many inputs and results, all of which are there already."""
+        results, grads = self.ours()
+        ready = [y.detach() for y in results] if type(results) is tuple else results.detach()
+
+        class Nothing(self.torch.autograd.Function):
+            @staticmethod
+            def forward(ctx: Any, *inputs: Any) -> Any:
+                return tuple([y.detach() for y in ready]) if type(ready) is list else ready.detach()
+
+            @staticmethod
+            def backward(ctx: Any, *cotangents: Any) -> Any:
+                return grads
+
+        return partial(self.step, Nothing.apply)
+
+
+def _note(record: Record, steps: _Steps, times: Sequence[float]) -> None:
+    record.seconds, *theirs = times
+    record.peers = dict(zip(steps.theirs, theirs, strict=True))
+    record.fastest = min(steps.theirs, key=record.peers.__getitem__)
 
 
 def measure(contest: Contest, case: Case, record: Record) -> None:
-    torch, ops = map(importlib.import_module, ("torch", "gradops.torch"))
-    torch.manual_seed(0)
-    ours, theirs = _forwards(torch, ops, case)
-    count = 2 if case.operation == "index_add" else 1
-    inputs = [torch.rand(case.shape, requires_grad=True) for _ in range(count)]
-    results = theirs(*inputs)
-    cotangents = [torch.rand_like(y) for y in (results if type(results) is tuple else [results])]
-    del results
+    steps = _Steps(case)
+    _note(record, steps, timing.in_turns([steps.ours, *steps.theirs.values()], contest.budget))
+    record.uncached = timing.median(steps.ours, contest.budget, before=contest.ours.release)
+    contest.judge(case, record)
 
-    def step(forward: Forward) -> tuple[Any, Any]:
-        results = forward(*inputs)
-        return results, torch.autograd.grad(results, inputs, cotangents)
 
-    torch.testing.assert_close(step(ours), step(theirs), rtol=1e-4, atol=0)
-    timing.let_threads_idle()
-    record.seconds = contest.time(partial(step, ours))
-    timing.let_threads_idle()
-    record.fastest = "torch"
-    record.peers["torch"] = contest.time(partial(step, theirs))
+def measure_tiny(contest: Contest, case: Case, record: Record) -> None:
+    steps = _Steps(case)
+    calls = [steps.doing_nothing(), steps.ours, *steps.theirs.values()]
+    batches = [partial(Timer(call).timeit, CALLS) for call in calls]
+    nothing, *times = [each / CALLS for each in timing.interleaved(batches, contest.budget)]
+    _note(record, steps, times)
+    record.goals.append(Goal("times an empty Function", times[0] / nothing, MOST_OVERHEAD))
+
+
+def goals(records: Sequence[Record], on_gpu: bool) -> list[Goal]:
+    found = []
+    for cache, time in (("", "seconds"), ("uncached ", "uncached")):
+        if ratios := [ratio for each in records if (ratio := each.ratio_to(getattr(each, time)))]:
+            what = f"geometric mean of {len(ratios)} {cache}ratios"
+            found += [
+                Goal(what, statistics.geometric_mean(ratios), MEAN_TARGET, at_least=True),
+                Goal(f"least {cache}ratio", min(ratios), LEAST, at_least=True),
+            ]
+    return found

@@ -4,14 +4,13 @@ import numpy as np
 from lifelines.datasets import load_rossi
 from support.arrays import INEXACT
 from support.backends import arrays_in, map_arrays
-from support.operations import OPERATIONS, sample_calls
+from support.operations import OPERATIONS, sample_calls, takes
 from support.twins import OPINFO
 
 import gradops
 
 FORWARD = [name for name in OPERATIONS if not name.endswith("_grad")]
-LINEAR = [name for name in FORWARD if OPINFO[name].linear]
-NONLINEAR = [name for name in FORWARD if name not in LINEAR]
+WIDE_CASES = [(name, x) for name in FORWARD for x in ("float64", "complex128") if takes(name, x)]
 
 
 class Call:

@@ -1,4 +1,4 @@
-"""gradops.autograd: results, and derivatives of the first and second order."""
+"""gradops.autograd: results, and derivatives in both modes."""
 
 import autograd
 import autograd.numpy as anp
@@ -8,11 +8,16 @@ from autograd.test_util import check_grads
 from support.arrays import DTYPES, FLOATS, assert_same_bits
 
 import gradops.autograd as ops
-from adapters.calls import FORWARD, LINEAR, NONLINEAR, assert_fits_cox_model, calls, smooth_calls
+from adapters.calls import FORWARD, WIDE_CASES, assert_fits_cox_model, calls, smooth_calls
 
 
 def function_of(call):
     return lambda inputs: autograd.tuple(call.run(ops, inputs))
+
+
+def finite(call):
+    """An exclusive log-sum-exp starts at -inf, which has no finite difference."""
+    return lambda x: autograd.tuple([anp.where(anp.isinf(y), 0, y) for y in call.run(ops, x)])
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
@@ -23,25 +28,28 @@ def test_results_have_the_bits_of_gradops(name, dtype):
             assert_same_bits(got, want)
 
 
-@pytest.mark.parametrize("dtype", ["float64", "complex128"])
-@pytest.mark.parametrize("name", LINEAR)
+@pytest.mark.parametrize(("name", "dtype"), WIDE_CASES)
 def test_first_and_second_derivatives(name, dtype):
     np.random.seed(0)
-    for call in calls(name, dtype):
-        check_grads(function_of(call), modes=["rev"], order=2)(call.inputs)
+    for call in smooth_calls(name, dtype):
+        check_grads(finite(call), modes=["fwd", "rev"], order=2)(call.inputs)
 
 
-@pytest.mark.parametrize("name", NONLINEAR)
-def test_a_first_derivative_and_no_second(name):
+@pytest.mark.parametrize("name", ["cumprod", "logcumsumexp", "linear_recurrence"])
+def test_third_derivatives(name):
     np.random.seed(0)
-    for call in smooth_calls(name):
+    call = smooth_calls(name)[-1]
+    check_grads(finite(call), modes=["fwd", "rev"], order=3)(call.inputs)
 
-        def total(inputs, call=call):
-            return anp.sum(anp.tanh(call.run(ops, inputs)[0] / 100))
 
-        check_grads(total, modes=["rev"], order=1)(call.inputs)
-        with pytest.raises(NotImplementedError, match=f"{name}: there is no second derivative"):
-            autograd.grad(lambda inputs: anp.sum(autograd.grad(total)(inputs)[0]))(call.inputs)
+def test_zeros_ties_and_minus_infinity():
+    def hessian(function, x):
+        return autograd.hessian(lambda x: ops.sum(function(x)))(np.array(x)).tolist()
+
+    assert hessian(ops.cumprod, [2.0, 0, 3]) == [[0, 4, 0], [4, 0, 2], [0, 2, 0]]
+    assert hessian(lambda x: ops.segment_max(x, [0, 0], 1) ** 2, [3.0, 3]) == [[0.5, 0.5]] * 2
+    want = [[0, 0, 0], [0, 0.25, -0.25], [0, -0.25, 0.25]]
+    np.testing.assert_allclose(hessian(ops.logcumsumexp, [-np.inf, 1, 1]), want, atol=1e-15)
 
 
 def test_a_scalar_discount_alone_is_traced():
@@ -92,12 +100,17 @@ def test_keywords_scalars_and_lists_are_traced():
     ]
 
 
-def test_unsupported_derivatives_raise_instead_of_being_zero():
-    x = np.ones(3)
-    with pytest.raises(NotImplementedError, match="JVP of cumsum"):
-        autograd.make_jvp(ops.cumsum)(x)(x)
-    with pytest.raises(NotImplementedError, match="with respect to fill_value"):
-        autograd.jacobian(lambda a: ops.masked_select(x, x > 0, size=4, fill_value=a))(1.0)
+def test_a_fill_value_has_derivatives():
+    def padded(fill):
+        return ops.masked_select([1.0, 2.0], [True, False], size=3, fill_value=fill)
+
+    assert autograd.jacobian(padded)(1.0).tolist() == [0, 1, 1]
+    assert autograd.deriv(padded)(1.0).tolist() == [0, 1, 1]
+
+
+def test_what_has_no_derivative_raises_instead_of_being_zero():
+    with pytest.raises(NotImplementedError, match="with respect to exclusive"):
+        autograd.jacobian(lambda flag: ops.cumsum([1.0], exclusive=flag))(1.0)
 
 
 @pytest.mark.parametrize(("dtype", "want"), [("float32", 85320), ("bfloat16", 85504)])

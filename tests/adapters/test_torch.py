@@ -1,5 +1,6 @@
-"""gradops.torch: results, derivatives, tracing, and life beside PyTorch's own threads."""
+"""gradops.torch: arguments, results, dtypes, and life beside PyTorch's own threads."""
 
+import weakref
 from functools import partial
 
 import numpy as np
@@ -7,67 +8,12 @@ import pytest
 import torch
 from support.arrays import DTYPES, assert_same_bits
 from support.fresh_python import output_of
-from torch.autograd import forward_ad, functional, gradcheck, gradgradcheck
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.autograd import functional, gradcheck
 
 import gradops
 import gradops.torch as ops
-from adapters.calls import FORWARD, LINEAR, NONLINEAR, assert_fits_cox_model, calls, smooth_calls
-from gradops._adapters.functions import DERIVATIVES
-
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
-
-
-@pytest.fixture(autouse=True)
-def _start_afresh():
-    torch.manual_seed(0)
-    torch.compiler.reset()
-
-
-def tensor(x):
-    if isinstance(x, np.dtype):
-        return getattr(torch, x.name)
-    return torch.tensor(np.ravel(x).view(np.uint8)).view(tensor(x.dtype)).reshape(x.shape)
-
-
-def array(x):
-    raw = x.detach().reshape(-1).view(torch.uint8).numpy()
-    return raw.view(str(x.dtype).removeprefix("torch.")).reshape(x.shape)
-
-
-def leaves(call):
-    return [tensor(x).requires_grad_() for x in call.inputs]
-
-
-def function_of(call):
-    return lambda *inputs: call.run(ops, inputs, tensor)
-
-
-def ones(*shape, dtype=torch.float64):
-    return torch.ones(shape, dtype=dtype, requires_grad=True)
-
-
-class Recorder(TorchDispatchMode):
-    """Notes each call of one of gradops' operators."""
-
-    def __init__(self):
-        super().__init__()
-        self.calls = []
-
-    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
-        if operator.namespace == "gradops":
-            self.calls.append((operator, args))
-        return operator(*args, **(kwargs or {}))
-
-
-def operator_calls(call):
-    """Those of the forward and the backward pass."""
-    with Recorder() as recorder:
-        inputs = leaves(call)
-        results = function_of(call)(*inputs)
-        if results[0].requires_grad:
-            torch.autograd.grad(results, inputs, [torch.ones_like(y) for y in results])
-    return recorder.calls
+from adapters.calls import FORWARD, assert_fits_cox_model, calls
+from adapters.tensors import array, function_of, leaves, ones, tensor
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
@@ -78,99 +24,10 @@ def test_results_have_the_bits_of_gradops(name, dtype):
             assert_same_bits(array(got), want)
 
 
-@pytest.mark.parametrize("dtype", ["float64", "complex128"])
-@pytest.mark.parametrize("name", LINEAR)
-def test_first_and_second_derivatives(name, dtype):
-    for call in calls(name, dtype):
-        assert gradcheck(function_of(call), leaves(call), fast_mode=True)
-        assert gradgradcheck(function_of(call), leaves(call), fast_mode=True)
-
-
-@pytest.mark.parametrize("name", NONLINEAR)
-def test_a_first_derivative_and_no_second(name):
-    for call in smooth_calls(name):
-
-        def finite(*inputs, call=call):
-            return function_of(call)(*inputs)[0].clamp(min=-1e6)
-
-        assert gradcheck(finite, leaves(call), fast_mode=True)
-        with pytest.raises(NotImplementedError, match=f"{name}: there is no second derivative"):
-            functional.hessian(lambda *inputs: finite(*inputs).sum(), tuple(leaves(call)))
-
-
-@pytest.mark.parametrize("wanted", range(3))
-def test_one_gradient_of_a_recurrence_alone(wanted):
-    call = calls("linear_recurrence")[0]
-    inputs = [tensor(x).requires_grad_(i == wanted) for i, x in enumerate(call.inputs)]
-    assert gradcheck(function_of(call), inputs, fast_mode=True)
-
-
 def test_a_python_float_discount_is_not_rounded():
     b = np.ones(2000, np.float32)
     got = ops.linear_recurrence(0.999, tensor(b), 0)
     assert_same_bits(array(got), gradops.linear_recurrence(0.999, b, 0))
-
-
-@pytest.mark.parametrize("name", FORWARD)
-def test_opcheck(name):
-    def fresh(value, has_derivative):
-        if isinstance(value, list):
-            return [fresh(each, has_derivative) for each in value]
-        is_float = isinstance(value, torch.Tensor) and value.is_floating_point()
-        return value.detach().clone().requires_grad_(has_derivative) if is_float else value
-
-    samples = calls(name, "float32")
-    for call in (samples[0], samples[-1]):
-        for operator, args in operator_calls(call):
-            has_derivative = name in LINEAR or not operator.name().endswith("_grad")
-            torch.library.opcheck(operator, fresh(list(args), has_derivative))
-
-
-def test_the_samples_reach_every_operator():
-    reached = {op.name() for name in FORWARD for op, _ in operator_calls(calls(name)[0])}
-    assert reached == {f"gradops::{name}" for name in DERIVATIVES}
-
-
-@pytest.mark.parametrize("dtype", ["bool", "uint8", "int16", "bfloat16", "complex64"])
-@pytest.mark.parametrize("name", FORWARD)
-def test_traced_shapes_and_dtypes(name, dtype):
-    for call in calls(name, dtype):
-        for operator, args in operator_calls(call):
-            torch.library.opcheck(operator, args, test_utils="test_faketensor")
-
-
-def assert_same_step(compiled, eager, inputs):
-    got, want = compiled(*inputs), eager(*inputs)
-    torch.testing.assert_close(got, want)
-    cotangents = [torch.randn_like(y) for y in want]
-    torch.testing.assert_close(*(torch.autograd.grad(y, inputs, cotangents) for y in (got, want)))
-
-
-@pytest.mark.parametrize("name", FORWARD)
-def test_each_function_compiles_whole(name):
-    call = calls(name)[-1]
-
-    class Compiled:
-        def __getattr__(self, name):
-            return torch.compile(getattr(ops, name), fullgraph=True, backend="aot_eager")
-
-    assert_same_step(lambda *xs: call.run(Compiled(), xs, tensor), function_of(call), leaves(call))
-
-
-@pytest.mark.parametrize("compiler", ["aot_eager", "inductor"])
-def test_a_model_compiles_for_any_length(compiler):
-    def model(table, bias):
-        rows = ops.index_select(table, [2, 0, -1, 2]) + ops.expand(bias, (4, -1))
-        first, second, _, last = ops.unstack(ops.cumsum(rows.tanh(), 1, reverse=True))
-        mixed = ops.index_add(table, [1, 1], ops.stack([first * second, last]))
-        kept = ops.masked_select(mixed, mixed > 0, size=9, fill_value=0.5)
-        return ops.mean_all(kept), ops.sum(mixed, 0), ops.mean(mixed, (0, 1), keepdims=True)
-
-    compiled = torch.compile(model, fullgraph=True, dynamic=True, backend=compiler)
-    for rows, width, stance in [(3, 5, "default"), (6, 7, "fail_on_recompile")]:
-        inputs = [torch.randn(shape, requires_grad=True) for shape in [(rows, width), (width,)]]
-        with torch.compiler.set_stance(stance):
-            assert_same_step(compiled, model, inputs)
 
 
 def test_standard_errors_of_the_cox_model():
@@ -196,6 +53,51 @@ def test_nothing_is_copied_either_way(dtype, monkeypatch):
     x = ones(6, 5, dtype=dtype).T[1:, ::2]
     y = ops.cumsum(x, 1)
     assert seen == [x.data_ptr(), y.data_ptr()]
+
+
+def test_an_argument_can_still_be_resized():
+    x = torch.ones(3)
+    ops.cumsum(x)
+    assert x.resize_(1000).shape == (1000,)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_results_can_be_changed_in_place(dtype):
+    x = ones(2, 2, dtype=dtype)
+    first, _ = ops.unstack(ops.cumsum(x, 1).mul_(2))
+    first.mul_(3).sum().backward()
+    assert x.grad.tolist() == [[12, 6], [0, 0]]
+    h = ops.linear_recurrence(x, x, 0).mul_(2)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        h.sum().backward()
+
+
+def test_arguments_that_are_changed_after_the_call():
+    x, index, axes = ones(2, 3), [0, 0], [0]
+    y = ops.sum(ops.index_select(x, index), axes)
+    index[0] = axes[0] = 1
+    y.sum().backward()
+    assert x.grad.tolist() == [[2, 2, 2], [0, 0, 0]]
+    y = ops.index_select(x, index := torch.tensor(index))
+    index.zero_()
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        y.sum().backward()
+
+
+def test_a_graph_is_freed_without_the_garbage_collector():
+    h = ops.linear_recurrence(ones(3), ones(3), 0)
+    alive = weakref.ref(h)
+    del h
+    assert alive() is None
+
+
+def test_a_subclass_is_kept():
+    class Tagged(torch.Tensor):
+        pass
+
+    x = ones(3).as_subclass(Tagged)
+    assert type(y := ops.cumprod(x)) is Tagged
+    assert torch.autograd.grad(y.sum(), x)[0].tolist() == [3, 2, 1]
 
 
 def test_a_linear_operation_does_not_keep_its_input():
@@ -268,76 +170,14 @@ def test_arguments_that_are_not_tensors():
         (lambda x: ops.cumsum(x, dtype="float32"), TypeError, "cumsum: dtype is 'float32'"),
         (lambda x: ops.expand(x, (2.5, 3)), TypeError, "expand: .*shape is 2.5"),
         (lambda x: ops.index_select(x, [3]), IndexError, "index_select: index 3"),
+        (lambda x: ops.segment_max(x, [0] * 3, 2, fill_value=x), ValueError, "expected a scalar"),
+        (lambda x: ops.masked_select(x.int(), x > 0, fill_value=x[0]), TypeError, "fill_value"),
         (lambda x: ops.stack([]), ValueError, "stack: xs is empty"),
-        (
-            lambda x: ops.masked_select(x, x > 0, size=4, fill_value=x[0]),
-            NotImplementedError,
-            "no derivative with respect to fill_value",
-        ),
     ],
 )
 def test_errors(call, error, words):
     with pytest.raises(error, match=words):
         call(ones(3))
-
-
-def _dual(x):
-    with forward_ad.dual_level():
-        return ops.cumsum(forward_ad.make_dual(x, x))
-
-
-def _dual_cotangent(x):
-    y = ops.cumsum(x.requires_grad_())
-    with forward_ad.dual_level():
-        return torch.autograd.grad(y, x, forward_ad.make_dual(x.detach(), x.detach()))
-
-
-def _outer_tangent(x):
-    return torch.func.jacfwd(lambda a: torch.func.jacfwd(lambda b: b * ops.cumsum(a))(x))(x)
-
-
-@pytest.mark.parametrize(
-    "derivative",
-    [
-        _dual,
-        _dual_cotangent,
-        _outer_tangent,
-        lambda x: torch.func.jvp(ops.cumsum, (x,), (x,)),
-        torch.func.jacfwd(lambda x: ops.stack([x, x])),
-        torch.func.hessian(ops.mean_all),
-        torch.func.grad(ops.mean_all),
-    ],
-)
-def test_unsupported_derivatives_raise_instead_of_being_zero(derivative):
-    with pytest.raises(NotImplementedError, match=r"torch\.func"):
-        derivative(torch.ones(3))
-
-
-class Scan(torch.nn.Module):
-    def forward(self, x):
-        return ops.cumsum(2 * x) + x
-
-
-@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
-@pytest.mark.parametrize(
-    "capture",
-    [
-        lambda x: torch.export.export(Scan(), (x,)).module(),
-        lambda x: torch.jit.trace(Scan(), x),
-        lambda x: torch.compile(Scan(), backend="aot_eager"),
-        lambda x: lambda x: torch.ops.gradops.stack([x, x], 0),
-    ],
-    ids=["export", "trace", "compile", "bare"],
-)
-def test_forward_mode_through_a_captured_graph_raises(capture):
-    x = torch.ones(3)
-    function = capture(x)
-    before = function(x)
-    with pytest.raises(RuntimeError, match="tangent"), forward_ad.dual_level():
-        function(forward_ad.make_dual(x, x))
-    with pytest.raises(RuntimeError, match="tangent"):
-        torch.func.jvp(function, (x,), (x,))
-    assert torch.equal(function(x), before)
 
 
 def test_a_gradient_is_summed_in_its_own_inputs_dtype():
@@ -382,14 +222,3 @@ def test_first_import_in_workers_forked_after_pytorch_ran_threads():
             print(*pool.map_async(last_sum, [1, 2, 3]).get(timeout=60), "gradops" in sys.modules)
     """
     assert output_of(code) == ["1", "2", "3", "False"]
-
-
-def test_take_along_axis_of_a_selection_compiles():
-    def taken(x, index):
-        selected = gradops.torch.masked_select(x, x > 0)
-        return gradops.torch.take_along_axis(selected[:, None], index[None], 1)
-
-    x, index = torch.tensor([1.0, -2.0, 3.0]), torch.zeros(4, dtype=torch.long)
-    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
-        compiled = torch.compile(taken, fullgraph=True, dynamic=True, backend="aot_eager")
-        assert compiled(x, index).tolist() == [[1.0] * 4, [3.0] * 4]

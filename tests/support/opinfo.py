@@ -34,8 +34,7 @@ class OpInfo:
     signed: tuple = (0,)
     error_scale: Callable | None = None
 
-    # For the adapters, of a forward operation. Only a linear one has a second derivative.
-    linear: bool = True
+    # For the adapters, of a forward operation.
     kinks_at_ties: bool = False
 
 

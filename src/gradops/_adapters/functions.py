@@ -3,11 +3,11 @@
 import inspect
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, get_origin
 
 import gradops
-from gradops._core.derivatives import Apply, Arguments
 from gradops._core.operation import OPERATIONS
+from gradops._core.rules import Arguments
 from gradops._core.usage import right_call
 
 # Runs the named operation so that the framework can differentiate it, given every argument.
@@ -22,34 +22,48 @@ def signature(name: str) -> inspect.Signature:
     return inspect.Signature([p.replace(annotation=p.empty) for p in parameters if p.name != "out"])
 
 
+def returns_several(name: str) -> bool:
+    return get_origin(OPERATIONS[name].signature.return_annotation) is tuple
+
+
 def run(name: str, arguments: Arguments) -> Any:
     """Call gradops. Of several results, only those that are there: no framework traces ``None``."""
     result = getattr(gradops, name)(**arguments)
     return tuple([each for each in result if each is not None]) if type(result) is tuple else result
 
 
-def by_name(trace: Trace) -> Apply:
-    """For a backward pass."""
+def _function(parameters: str, entries: list[str]) -> Callable[..., Arguments]:
+    """Python binds arguments twenty times as fast as ``inspect`` does."""
+    made: Callable[..., Arguments] = eval(f"lambda {parameters}: {{{', '.join(entries)}}}")
+    return made
 
-    def apply(name: str, first: Any, known: Arguments) -> Any:
-        head, *others = signature(name).parameters.values()
-        return trace(
-            name, {head.name: first, **{p.name: known.get(p.name, p.default) for p in others}}
-        )
 
-    return apply
+def _picker(name: str) -> Callable[..., Arguments]:
+    head, *others = signature(name).parameters.values()
+    entries = [
+        f"{p.name!r}: known[{p.name!r}]"
+        if p.default is p.empty
+        else f"{p.name!r}: known.get({p.name!r}, {p.default!r})"
+        for p in others
+    ]
+    return _function("first, known", [f"{head.name!r}: first", *entries])
+
+
+# From what ``Framework.run`` is given to every argument of an operation.
+PICKERS = {name: _picker(name) for name in DERIVATIVES}
 
 
 def _differentiable(name: str, trace: Trace, module: str) -> Callable[..., Any]:
     expected = signature(name)
+    bind = _function(str(expected)[1:-1], [f"{key!r}: {key}" for key in expected.parameters])
+    bind.__qualname__, usage = name, right_call(name, expected)
 
     def function(*args: Any, **kwargs: Any) -> Any:
         try:
-            bound = expected.bind(*args, **kwargs)
+            arguments = bind(*args, **kwargs)
         except TypeError as error:
-            raise TypeError(f"{name}: {error}; {right_call(name, expected)}") from None
-        bound.apply_defaults()
-        return trace(name, dict(bound.arguments))
+            raise TypeError(f"{str(error).replace('()', ':', 1)}; {usage}") from None
+        return trace(name, arguments)
 
     # torch.compile limits how often it compiles one code object, so each function gets its own.
     function.__code__ = function.__code__.replace(co_name=name, co_qualname=name)

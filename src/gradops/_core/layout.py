@@ -94,3 +94,14 @@ def memory_order(array: View) -> Shape:
 
 def ceil_div(n: int, d: int) -> int:
     return -(-n // d)
+
+
+def scanned_shape(shape: Shape, axis: int | None) -> Shape:
+    """The shape of the result of scanning an array of ``shape``."""
+    return (math.prod(shape),) if axis is None else shape or (1,)
+
+
+def expanded_shape(own: Shape, shape: Shape) -> Shape:
+    """``shape``, with each -1 that stands over an axis of ``own`` as the length of that."""
+    new = len(shape) - len(own)
+    return tuple([own[i - new] if i >= new and n == -1 else n for i, n in enumerate(shape)])

@@ -9,9 +9,9 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from gradops._core import context
 from gradops._core.arguments import decode
 from gradops._core.call import Call, ResultRule
-from gradops._core.derivatives import Derivative
 from gradops._core.plan import HopelessError, Plan
 from gradops._core.roles import Role
+from gradops._core.rules import Batching, Derivative
 from gradops._core.usage import explain
 from gradops._ext.dispatch.dispatcher import Dispatcher
 
@@ -26,6 +26,7 @@ class Operation:
     roles: tuple[Role, ...]
     result: ResultRule
     derivative: Derivative | None
+    batching: Batching | None
 
 
 OPERATIONS: dict[str, Operation] = {}
@@ -57,7 +58,7 @@ def dispatcher(op: str, planner: Callable[..., Any], result: ResultRule) -> Call
 
 
 def operation(
-    result: ResultRule, derivative: Derivative | None = None
+    result: ResultRule, derivative: Derivative | None = None, batching: Batching | None = None
 ) -> Callable[[Callable[Concatenate[Call, P], R]], Callable[P, R]]:
     """Turns a planner into a public function with its docstring, and its signature but ``call``.
 
@@ -81,7 +82,7 @@ def operation(
         public.__signature__ = signature  # type: ignore[attr-defined]
         public.__annotations__ = {k: v for k, v in planner.__annotations__.items() if k != "call"}
         roles = tuple(map(Role, signature.parameters.values()))
-        OPERATIONS[name] = Operation(name, signature, roles, result, derivative)
+        OPERATIONS[name] = Operation(name, signature, roles, result, derivative, batching)
         return public
 
     return declare

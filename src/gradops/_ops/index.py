@@ -8,15 +8,12 @@ from numpy.typing import ArrayLike
 from gradops._core import dtypes
 from gradops._core.call import Call, Result, like, of_x_shape
 from gradops._core.checks import ShapeLike, check_same_shape, check_sequence
-from gradops._core.derivatives import Apply, Arguments, Derivative, linear
 from gradops._core.operation import operation
 from gradops._ops.indexing import Indexing, gather, scatter_add, scatter_into_zeros, taken
 from gradops._ops.strided_add import add_into_view, is_few, is_view
-
-
-def _backward(apply: Apply, g: Any, saved: Arguments) -> Sequence[Any]:
-    # Unlike index_add_grad's caller, a framework can take ``g`` itself in place of a copy.
-    return g, apply("index_select", g, saved) if saved["needs"][1] else None
+from gradops._rules import batched_indexing
+from gradops._rules.batched_indexing import indexed
+from gradops._rules.linear import INDEX_ADD, linear
 
 
 def _gradients(a: Any) -> list[Result | None]:
@@ -25,7 +22,7 @@ def _gradients(a: Any) -> list[Result | None]:
     return [each if needed else None for each, needed in zip(both, needs, strict=True)]
 
 
-@operation(like("x"), Derivative(("x", "value"), _backward))
+@operation(like("x"), INDEX_ADD, indexed("x", "value", gathers=False, wraps=True))
 def index_add(
     call: Call, x: ArrayLike, index: ArrayLike, value: ArrayLike, *, axis: int = 0, out: Any = None
 ) -> Any:
@@ -153,7 +150,7 @@ def index_add_grad(
     return x_grad and call.finish(x_grad), value_grad and call.finish(value_grad)
 
 
-@operation(lambda a: taken(a, a.x), linear("x", "index_select_grad"))
+@operation(lambda a: taken(a, a.x), linear("x", "index_select_grad"), batched_indexing.index_select)
 def index_select(
     call: Call, x: ArrayLike, index: ArrayLike, *, axis: int = 0, out: Any = None
 ) -> Any:
@@ -202,7 +199,11 @@ def index_select(
     return call.finish(dst)
 
 
-@operation(of_x_shape, linear("out_grad", "index_select"))
+@operation(
+    of_x_shape,
+    linear("out_grad", "index_select"),
+    indexed(None, "out_grad", gathers=False, wraps=True),
+)
 def index_select_grad(
     call: Call,
     out_grad: ArrayLike,

@@ -7,13 +7,14 @@ from numpy.typing import ArrayLike
 from gradops._core import dtypes
 from gradops._core.call import Call, of_x_shape
 from gradops._core.checks import ShapeLike
-from gradops._core.derivatives import linear
 from gradops._core.operation import operation
 from gradops._ops import sparse_mask
 from gradops._ops.selecting import compress, read_mask, selected, spread
+from gradops._rules import batched_indexing
+from gradops._rules.linear import linear
 
 
-@operation(selected, linear("x", "masked_select_grad"))
+@operation(selected, linear("x", "masked_select_grad"), batched_indexing.masked_select)
 def masked_select(
     call: Call,
     x: ArrayLike,
@@ -67,7 +68,7 @@ def masked_select(
     return call.plan.run(sparse_mask.select_from_view, *arguments)
 
 
-@operation(of_x_shape, linear("out_grad", "masked_select"))
+@operation(of_x_shape, linear("out_grad", "masked_select"), batched_indexing.masked_select_grad)
 def masked_select_grad(
     call: Call,
     out_grad: ArrayLike,

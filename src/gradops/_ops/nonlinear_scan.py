@@ -8,10 +8,11 @@ from gradops._core import dtypes
 from gradops._core.backend import Operator
 from gradops._core.call import Call, Result
 from gradops._core.checks import check_same_shape
-from gradops._core.derivatives import last, through
+from gradops._core.layout import scanned_shape
 from gradops._core.operation import operation
 from gradops._core.view import View
-from gradops._ops.scanning import Scanning, scanned_shape
+from gradops._ops.scanning import Scanning
+from gradops._rules import batched_scans, nonlinear
 
 
 def _scanned(a: Any) -> Result:
@@ -49,7 +50,7 @@ def _scan_grad(
     return call.finish(dst)
 
 
-@operation(_scanned, through("cumprod_grad", "x"))
+@operation(_scanned, nonlinear.CUMPROD, batched_scans.scan)
 def cumprod(
     call: Call,
     x: ArrayLike,
@@ -106,7 +107,7 @@ def cumprod(
     return _scan(call, x, out, axis, "product", exclusive, reverse, offsets)
 
 
-@operation(_like_x, last("cumprod", "x"))
+@operation(_like_x, nonlinear.CUMPROD_GRAD, batched_scans.scan)
 def cumprod_grad(
     call: Call,
     out_grad: ArrayLike,
@@ -159,7 +160,7 @@ def cumprod_grad(
     return _scan_grad(call, out_grad, x, out, axis, "product", exclusive, reverse, offsets)
 
 
-@operation(_scanned, through("logcumsumexp_grad", "x"))
+@operation(_scanned, nonlinear.LOGCUMSUMEXP, batched_scans.scan)
 def logcumsumexp(
     call: Call,
     x: ArrayLike,
@@ -212,7 +213,7 @@ def logcumsumexp(
     return _scan(call, x, out, axis, "logsumexp", exclusive, reverse, offsets)
 
 
-@operation(_like_x, last("logcumsumexp", "x"))
+@operation(_like_x, nonlinear.LOGCUMSUMEXP_GRAD, batched_scans.scan)
 def logcumsumexp_grad(
     call: Call,
     out_grad: ArrayLike,

@@ -9,12 +9,13 @@ from gradops._core import dtypes
 from gradops._core.backend import Recurrence
 from gradops._core.call import Call, Result, is_literal, zero
 from gradops._core.checks import check_axis, check_broadcasts, check_same_shape, check_sequence
-from gradops._core.derivatives import last, through
 from gradops._core.layout import pad_rank, splice
 from gradops._core.operation import operation
 from gradops._core.view import Shape, View
 from gradops._ops.recurring import Gradients, merged, pull_back
 from gradops._ops.scanning import resolve_offsets
+from gradops._rules import batched_scans
+from gradops._rules.recurrence import RECURRENCE, RECURRENCE_GRAD
 
 
 def _has_complex(*arrays: Any) -> bool:
@@ -78,10 +79,7 @@ def _gradients(a: Any) -> list[Result | None]:
     ]
 
 
-_DERIVATIVE = through("linear_recurrence_grad", "a", "b", "initial", keeps=("a", "h", "initial"))
-
-
-@operation(_states, _DERIVATIVE)
+@operation(_states, RECURRENCE, batched_scans.recurrence)
 def linear_recurrence(
     call: Call,
     a: ArrayLike,
@@ -158,7 +156,7 @@ def linear_recurrence(
     return call.finish(dst)
 
 
-@operation(_gradients, last("linear_recurrence", "h", "a", "initial"))
+@operation(_gradients, RECURRENCE_GRAD, batched_scans.recurrence)
 def linear_recurrence_grad(
     call: Call,
     out_grad: ArrayLike,

@@ -15,10 +15,11 @@ from gradops._core.checks import (
     check_same_shape,
     check_shape,
 )
-from gradops._core.derivatives import linear
-from gradops._core.layout import memory_order, permute
+from gradops._core.layout import expanded_shape, memory_order, permute
 from gradops._core.operation import operation
 from gradops._core.view import DType, Shape, View
+from gradops._rules import batched_axes
+from gradops._rules.linear import linear
 
 Axes = ShapeLike | None
 # Only a broadcast view has more terms. It is refused for want of memory, not summed for hours.
@@ -52,9 +53,7 @@ def _means(a: Any) -> Result:
 
 
 def _expanded(a: Any) -> Result:
-    own, new = a.x.shape, len(a.shape) - len(a.x.shape)
-    shape = [own[i - new] if i >= new and n == -1 else n for i, n in enumerate(a.shape)]
-    return Result(tuple(shape), a.x.dtype)
+    return Result(expanded_shape(a.x.shape, a.shape), a.x.dtype)
 
 
 def _sum_into(call: Call, x: View, kept: Shape, dst: View, divisor: int) -> Any:
@@ -104,7 +103,7 @@ def _reduce_grad(
     return _broadcast_grad(call, grad, kept, terms if average else None, out)
 
 
-@operation(_sums, linear("x", "sum_grad"))
+@operation(_sums, linear("x", "sum_grad"), batched_axes.reduction)
 def sum(
     call: Call,
     x: ArrayLike,
@@ -153,7 +152,7 @@ def sum(
     return _sum_into(call, array, kept, call.result(out), 1)
 
 
-@operation(of_x_shape, linear("out_grad", "sum"))
+@operation(of_x_shape, linear("out_grad", "sum"), batched_axes.reduction_grad)
 def sum_grad(
     call: Call,
     out_grad: ArrayLike,
@@ -197,7 +196,7 @@ def sum_grad(
     return _reduce_grad(call, out_grad, axis, keepdims, False, out)
 
 
-@operation(_means, linear("x", "mean_grad"))
+@operation(_means, linear("x", "mean_grad"), batched_axes.reduction)
 def mean(
     call: Call,
     x: ArrayLike,
@@ -248,7 +247,7 @@ def mean(
     return _mean(call, x, axis, dtype, out)
 
 
-@operation(of_x_shape, linear("out_grad", "mean"))
+@operation(of_x_shape, linear("out_grad", "mean"), batched_axes.reduction_grad)
 def mean_grad(
     call: Call,
     out_grad: ArrayLike,
@@ -299,7 +298,11 @@ def mean_grad(
     return _reduce_grad(call, out_grad, axis, keepdims, True, out)
 
 
-@operation(lambda a: Result((), _mean_dtype(a.x.dtype)), linear("x", "mean_all_grad"))
+@operation(
+    lambda a: Result((), _mean_dtype(a.x.dtype)),
+    linear("x", "mean_all_grad"),
+    batched_axes.reduction,
+)
 def mean_all(call: Call, x: ArrayLike, *, out: Any = None) -> Any:
     """Return the mean of all elements.
 
@@ -335,7 +338,7 @@ def mean_all(call: Call, x: ArrayLike, *, out: Any = None) -> Any:
     return _mean(call, x, None, None, out)
 
 
-@operation(of_x_shape, linear("out_grad", "mean_all"))
+@operation(of_x_shape, linear("out_grad", "mean_all"), batched_axes.reduction_grad)
 def mean_all_grad(call: Call, out_grad: ArrayLike, x_shape: ShapeLike, *, out: Any = None) -> Any:
     """Return the gradient of :func:`mean_all`: an array filled with ``out_grad / n``.
 
@@ -380,7 +383,7 @@ def mean_all_grad(call: Call, out_grad: ArrayLike, x_shape: ShapeLike, *, out: A
     return _broadcast_grad(call, grad, (1,) * len(shape), math.prod(shape), out)
 
 
-@operation(_expanded, linear("x", "expand_grad"))
+@operation(_expanded, linear("x", "expand_grad"), batched_axes.expand)
 def expand(call: Call, x: ArrayLike, shape: ShapeLike, *, out: Any = None) -> Any:
     """Return a copy of ``x`` broadcast to a shape.
 
@@ -420,7 +423,11 @@ def expand(call: Call, x: ArrayLike, shape: ShapeLike, *, out: Any = None) -> An
     return call.finish(dst)
 
 
-@operation(of_x_shape, linear("out_grad", "expand", lambda s: {"shape": s["out_grad_shape"]}))
+@operation(
+    of_x_shape,
+    linear("out_grad", "expand", lambda s: {"shape": s["out_grad_shape"]}),
+    batched_axes.expand_grad,
+)
 def expand_grad(call: Call, out_grad: ArrayLike, x_shape: ShapeLike, *, out: Any = None) -> Any:
     """Return the gradient of :func:`expand`: the sum over the new and the stretched axes.
 

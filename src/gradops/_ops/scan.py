@@ -7,9 +7,11 @@ from numpy.typing import ArrayLike, DTypeLike
 from gradops._core import dtypes
 from gradops._core.call import Call, Result
 from gradops._core.checks import ShapeLike, check_same_shape
-from gradops._core.derivatives import linear
+from gradops._core.layout import scanned_shape
 from gradops._core.operation import operation
-from gradops._ops.scanning import Scanning, scanned_shape
+from gradops._ops.scanning import Scanning
+from gradops._rules import batched_scans
+from gradops._rules.linear import linear
 
 
 def _sums(a: Any) -> Result:
@@ -20,7 +22,7 @@ def _terms(a: Any) -> Result:
     return Result(a.out_grad.shape or (1,) if a.x_shape is None else a.x_shape, a.out_grad.dtype)
 
 
-@operation(_sums, linear("x", "cumsum_grad"))
+@operation(_sums, linear("x", "cumsum_grad"), batched_scans.scan)
 def cumsum(
     call: Call,
     x: ArrayLike,
@@ -89,7 +91,7 @@ def cumsum(
     return Scanning(call, array.shape, axis, "sum", exclusive, reverse, offsets).run(array, out)
 
 
-@operation(_terms, linear("out_grad", "cumsum"))
+@operation(_terms, linear("out_grad", "cumsum"), batched_scans.scan)
 def cumsum_grad(
     call: Call,
     out_grad: ArrayLike,

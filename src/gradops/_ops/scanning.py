@@ -1,6 +1,5 @@
 """What all scans share: the axis, its segments, and the call of the primitive."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -9,14 +8,9 @@ from gradops._core import dtypes, inputs
 from gradops._core.backend import Operator, Scan
 from gradops._core.call import Call, holds_python_integers
 from gradops._core.checks import check_axis, check_rank
-from gradops._core.layout import fold
+from gradops._core.layout import fold, scanned_shape
 from gradops._core.plan import HopelessError
 from gradops._core.view import HostArray, Shape, View
-
-
-def scanned_shape(shape: Shape, axis: int | None) -> Shape:
-    """The shape of the result of scanning an array of ``shape``."""
-    return (math.prod(shape),) if axis is None else shape or (1,)
 
 
 def _refuse_offsets(op: str, length: int, offsets: HostArray) -> None:

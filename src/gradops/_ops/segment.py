@@ -9,9 +9,9 @@ from gradops._core import dtypes
 from gradops._core.backend import Reduction
 from gradops._core.call import Call, Result
 from gradops._core.checks import check_axis, check_rank, check_same_shape
-from gradops._core.derivatives import Arguments, last, linear, through
 from gradops._core.layout import splice
 from gradops._core.operation import operation
+from gradops._core.rules import Arguments
 from gradops._core.view import HostArray, View
 from gradops._ops.indexing import (
     Indexing,
@@ -24,6 +24,13 @@ from gradops._ops.indexing import (
     scatter_into_zeros,
     taken,
 )
+from gradops._rules import nonlinear
+from gradops._rules.batched_indexing import indexed
+from gradops._rules.linear import linear
+
+_REDUCING = indexed(None, "x", gathers=False, wraps=False)
+_SPREADING = indexed("out_grad", None, gathers=True, wraps=False)
+_SHARING = indexed("out_grad", "x", gathers=True, wraps=False)
 
 
 def _segments(a: Any) -> Result:
@@ -104,7 +111,7 @@ def _reduce_grad(
     return call.finish(dst)
 
 
-@operation(_sums, linear("x", "segment_sum_grad"))
+@operation(_sums, linear("x", "segment_sum_grad"), _REDUCING)
 def segment_sum(
     call: Call,
     x: ArrayLike,
@@ -159,7 +166,7 @@ def segment_sum(
     return scatter_into_zeros(call, _read_segments(call, array, index, axis), array, out)
 
 
-@operation(_entries, linear("out_grad", "segment_sum", _count_segments))
+@operation(_entries, linear("out_grad", "segment_sum", _count_segments), _SPREADING)
 def segment_sum_grad(
     call: Call, out_grad: ArrayLike, index: ArrayLike, *, axis: int = 0, out: Any = None
 ) -> Any:
@@ -198,7 +205,7 @@ def segment_sum_grad(
     return call.finish(dst)
 
 
-@operation(_segments, linear("x", "segment_mean_grad"))
+@operation(_segments, linear("x", "segment_mean_grad"), _REDUCING)
 def segment_mean(
     call: Call, x: ArrayLike, index: ArrayLike, num_segments: int, *, axis: int = 0, out: Any = None
 ) -> Any:
@@ -240,7 +247,7 @@ def segment_mean(
     return _reduce(call, "mean", x, index, axis, 0, out)
 
 
-@operation(_entries, linear("out_grad", "segment_mean", _count_segments))
+@operation(_entries, linear("out_grad", "segment_mean", _count_segments), _SPREADING)
 def segment_mean_grad(
     call: Call, out_grad: ArrayLike, index: ArrayLike, *, axis: int = 0, out: Any = None
 ) -> Any:
@@ -275,7 +282,7 @@ def segment_mean_grad(
     return _reduce_grad(call, "mean", out_grad, None, index, axis, out)
 
 
-@operation(_segments, through("segment_max_grad", "x"))
+@operation(_segments, nonlinear.SEGMENT_MAX, _REDUCING)
 def segment_max(
     call: Call,
     x: ArrayLike,
@@ -326,7 +333,7 @@ def segment_max(
     return _reduce(call, "max", x, index, axis, fill_value, out)
 
 
-@operation(_entries, last("segment_max", "x"))
+@operation(_entries, nonlinear.SEGMENT_MAX_GRAD, _SHARING)
 def segment_max_grad(
     call: Call,
     out_grad: ArrayLike,
@@ -370,7 +377,7 @@ def segment_max_grad(
     return _reduce_grad(call, "max", out_grad, x, index, axis, out)
 
 
-@operation(_segments, through("segment_min_grad", "x"))
+@operation(_segments, nonlinear.SEGMENT_MIN, _REDUCING)
 def segment_min(
     call: Call,
     x: ArrayLike,
@@ -421,7 +428,7 @@ def segment_min(
     return _reduce(call, "min", x, index, axis, fill_value, out)
 
 
-@operation(_entries, last("segment_min", "x"))
+@operation(_entries, nonlinear.SEGMENT_MIN_GRAD, _SHARING)
 def segment_min_grad(
     call: Call,
     out_grad: ArrayLike,

@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike, DTypeLike
 from gradops._core import context, inputs
 from gradops._core.call import Call, Result, holds_python_integers
 from gradops._core.checks import ShapeLike, check_axis, check_same_shape, check_sequence
-from gradops._core.derivatives import linear
 from gradops._core.layout import fold
 from gradops._core.operation import dispatcher, operation
 from gradops._core.view import DType, Pieces, View
+from gradops._rules import batched_axes
+from gradops._rules.linear import STACK
 
 
 def _stacked(a: Any, name: str, dtype: DType | None = None) -> Result:
@@ -146,7 +147,7 @@ def unstack_grad(
     return _stack(call, "out_grads", grads, arrays, axis, dtype is not None, out)
 
 
-@operation(lambda a: _stacked(a, "xs"), linear("xs", "unstack"))
+@operation(lambda a: _stacked(a, "xs"), STACK, batched_axes.stack)
 def stack(call: Call, xs: Sequence[ArrayLike], axis: int = 0, *, out: Any = None) -> Any:
     """Join arrays of one shape along a new axis.
 

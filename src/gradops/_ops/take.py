@@ -12,12 +12,13 @@ from gradops._core.checks import (
     check_rank,
     check_same_shape,
 )
-from gradops._core.derivatives import linear
 from gradops._core.layout import permute
 from gradops._core.operation import operation
 from gradops._core.sizes import Size
 from gradops._core.view import Shape, View
 from gradops._ops.indexing import Indexing, gather, scatter_into_zeros
+from gradops._rules.batched_indexing import along_axis
+from gradops._rules.linear import linear
 
 
 def _taken_shape(shape: Shape, index: Shape, axis: int) -> Shape:
@@ -77,7 +78,7 @@ class _AlongAxis(Indexing):
         return positions.reshape((count,) if outer == inner == 1 else (outer, count, inner))
 
 
-@operation(_taken, linear("x", "take_along_axis_grad"))
+@operation(_taken, linear("x", "take_along_axis_grad"), along_axis)
 def take_along_axis(
     call: Call, x: ArrayLike, index: ArrayLike, axis: int | None = -1, *, out: Any = None
 ) -> Any:
@@ -133,7 +134,7 @@ def take_along_axis(
     return call.finish(dst)
 
 
-@operation(of_x_shape, linear("out_grad", "take_along_axis"))
+@operation(of_x_shape, linear("out_grad", "take_along_axis"), along_axis)
 def take_along_axis_grad(
     call: Call,
     out_grad: ArrayLike,

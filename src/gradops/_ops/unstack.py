@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 from gradops._core import dtypes, overlap
 from gradops._core.call import Call, Result
 from gradops._core.checks import check_axis
-from gradops._core.derivatives import linear
 from gradops._core.layout import fold, splice
 from gradops._core.operation import operation
 from gradops._core.view import HostArray, View
+from gradops._rules import batched_axes
+from gradops._rules.linear import UNSTACK
 
 _PIECE_BYTES = 128  # the object that stands for a piece, even an empty one
 
@@ -69,7 +70,7 @@ def _unstack(call: Call, x: View, axis: int, out: Any) -> Any:
     return tuple([call.finish(each) for each in pieces])
 
 
-@operation(lambda a: _slices(a, a.x), linear("x", "stack"))
+@operation(lambda a: _slices(a, a.x), UNSTACK, batched_axes.unstack)
 def unstack(
     call: Call,
     x: ArrayLike,

@@ -10,7 +10,7 @@ from gradops._adapters import importing
 from gradops._adapters.functions import offer
 
 with importing("torch", "torch"):
-    from gradops.torch._operators import apply
+    from gradops.torch._routes import apply
 
 offer(globals(), apply)
 

@@ -1,43 +1,29 @@
-"""From what a caller passes to what an operator's schema takes."""
+"""From what a caller passes to what an operator's schema takes.
 
+PyTorch 2.7 cannot trace ``isinstance`` with a union, so it has tuples here.
+"""
+
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from torch.autograd import forward_ad
 
 import gradops
+from gradops._adapters.functions import DERIVATIVES
 from gradops._core.inputs import host_array
+from gradops._core.operation import OPERATIONS
+from gradops._core.rules import Arguments
 from gradops.torch._tensors import NUMPY_DTYPES, from_numpy
 
 _EXPECTED_DTYPES = f"expected one of {', '.join(map(str, NUMPY_DTYPES))}"
 _INTEGERS = (int, torch.SymInt, np.integer, np.ndarray, torch.Tensor)
-
-
-def _unsupported(op: str, name: str) -> NotImplementedError:
-    return NotImplementedError(
-        f"{op}: {name} carries a tangent or is inside a torch.func transform, which "
-        "gradops.torch does not support; use reverse mode, through torch.autograd"
-    )
-
-
-def refuse_tangent(op: str, name: str, value: Any) -> None:
-    """PyTorch would take a custom operator's forward-mode derivative to be zero, silently.
-
-    A tensor that is being compiled shows no tangent, so there it is enough that forward mode is on.
-    """
-    if torch.compiler.is_compiling() and forward_ad._current_level >= 0:
-        raise _unsupported(op, name)
-    for each in value if isinstance(value, list) else [value]:
-        if isinstance(each, torch.Tensor) and forward_ad.unpack_dual(each).tangent is not None:
-            raise _unsupported(op, name)
-
-
-def _refuse_transforms(op: str, name: str, tensor: torch.Tensor) -> None:
-    if not torch.compiler.is_compiling() and torch.func.debug_unwrap(tensor) is not tensor:
-        raise _unsupported(op, name)
-    refuse_tangent(op, name, tensor)
+# Plain values, which torch.compile can trace.
+_FORMS = {
+    name: [(role.name, role.form, role.is_optional) for role in OPERATIONS[name].roles[:-1]]
+    for name in DERIVATIVES
+}
 
 
 def _copy_to_tensor(op: str, name: str, value: Any) -> torch.Tensor:
@@ -47,7 +33,7 @@ def _copy_to_tensor(op: str, name: str, value: Any) -> torch.Tensor:
     else:
         tensor = from_numpy(gradops.to_host(host_array(op, name, value)))
     # gradops reads these Python values by what they are for, not by NumPy's dtype for them.
-    if isinstance(value, int | list | tuple):
+    if isinstance(value, (int, list, tuple)):
         if name in ("index", "mask") and not tensor.numel():
             return tensor.to(torch.int8)
         if name in ("a", "initial") and tensor.dtype == torch.int64:
@@ -64,28 +50,28 @@ def _tensor(op: str, name: str, value: Any) -> torch.Tensor:
         raise TypeError(f"{op}: {name} has the layout {value.layout}, expected a dense tensor")
     if value.dtype not in NUMPY_DTYPES:
         raise TypeError(f"{op}: {name} has the unsupported dtype {value.dtype}, {_EXPECTED_DTYPES}")
-    _refuse_transforms(op, name, value)
     return value
 
 
 def _integer(op: str, name: str, value: Any) -> Any:
     if isinstance(value, bool) or not isinstance(value, _INTEGERS):
         raise TypeError(f"{op}: {name} is {value!r}, expected an integer")
-    return value
+    return value if isinstance(value, (int, torch.SymInt)) else operator.index(value)
 
 
 def _number(op: str, name: str, value: Any) -> Any:
-    if isinstance(value, int | float | complex):
+    """A floating tensor stays one, since it may have a derivative."""
+    if isinstance(value, (int, float, complex, torch.SymInt, torch.SymFloat)):
         return value
     tensor = _tensor(op, name, value)
+    if tensor is value and (tensor.is_floating_point() or tensor.is_complex()):
+        return tensor
     if tensor.ndim:
         raise ValueError(f"{op}: {name} has shape {tuple(tensor.shape)}, expected a scalar")
-    if tensor.requires_grad:
-        raise NotImplementedError(f"{op}: there is no derivative with respect to {name}")
     return tensor.item()
 
 
-def convert(op: str, name: str, value: Any, form: str) -> Any:
+def _convert(op: str, name: str, value: Any, form: str) -> Any:
     """``form`` is that of the parameter's role."""
     if form == "arrays":
         tensors = [_tensor(op, f"{name}[{i}]", each) for i, each in enumerate(value)]
@@ -94,13 +80,32 @@ def convert(op: str, name: str, value: Any, form: str) -> Any:
         return tensors
     if form == "array":
         return _tensor(op, name, value)
-    if form in ("shape", "lengths", "axes"):
-        entries = value if isinstance(value, Sequence | np.ndarray) else [value]
-        return [_integer(op, f"an entry of {name}", each) for each in entries]
-    if form in ("count", "axis"):
+    if form in ("shape", "lengths", "axes") and isinstance(value, (Sequence, np.ndarray)):
+        return tuple([_integer(op, f"an entry of {name}", each) for each in value])
+    if form in ("shape", "lengths", "axes", "count", "axis"):
         return _integer(op, name, value)
     if form == "scalar":
         return _number(op, name, value)
     if form == "dtype" and value not in NUMPY_DTYPES:
         raise TypeError(f"{op}: dtype is {value!r}, {_EXPECTED_DTYPES}")
     return bool(value) if form == "flag" else value
+
+
+def checked(op: str, arguments: Arguments) -> Arguments:
+    """With tensors for arrays, and options that no one can change later."""
+    return {
+        key: None
+        if arguments[key] is None and is_optional
+        else _convert(op, key, arguments[key], form)
+        for key, form, is_optional in _FORMS[op]
+    }
+
+
+def for_operator(op: str, arguments: Arguments) -> list[Any]:
+    """Of checked arguments. Where the schema has a list, one integer will not do."""
+    return [
+        (value,)
+        if form in ("shape", "lengths", "axes") and isinstance(value, (int, torch.SymInt))
+        else value
+        for (_, form, _), value in zip(_FORMS[op], arguments.values(), strict=True)
+    ]

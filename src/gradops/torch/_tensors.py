@@ -2,40 +2,44 @@
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 import torch
 
-_BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
-_NAMES = [
-    "bool",
-    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
-    *("float16", "bfloat16", "float32", "float64", "complex64", "complex128"),
-]
-NUMPY_DTYPES = {getattr(torch, name): np.dtype(name) for name in _NAMES}
+from gradops._core import dtypes
+from gradops._core.operation import OPERATIONS
+from gradops._ext.dispatch.tensors import Borrower
+
+NUMPY_DTYPES = {getattr(torch, dtype.name): dtype for dtype in dtypes.KIND}
 TORCH_DTYPES = {value: key for key, value in NUMPY_DTYPES.items()}
 
+BORROWER = Borrower(
+    NUMPY_DTYPES,
+    (torch.Tensor, torch.nn.Parameter),
+    [role.name for each in OPERATIONS.values() for role in each.roles if role.form == "array"],
+    (
+        torch._C._are_functorch_transforms_active,
+        torch._C._len_torch_dispatch_stack,
+        torch._C._is_torch_function_mode_enabled,
+        torch._C._is_tracing,
+        torch._C._dynamo.eval_frame.get_eval_frame_callback,
+    ),
+)
 
-def to_numpy(value: Any) -> Any:
+
+def to_numpy(op: str, name: str, value: Any) -> Any:
     """An operator's argument as gradops takes it."""
     if isinstance(value, torch.Tensor):
-        if value.dtype == torch.bfloat16:  # which PyTorch does not hand to NumPy
-            return value.view(torch.int16).numpy().view(_BFLOAT16)
-        return value.numpy(force=True)
-    if isinstance(value, list):
-        return [to_numpy(each) for each in value]
+        if (array := BORROWER.array(value)) is None:
+            raise ValueError(f"{op}: {name} has no memory that an array of its dtype can describe")
+        return array
+    if name == "xs":
+        return [to_numpy(op, name, each) for each in value]
     return NUMPY_DTYPES[value] if isinstance(value, torch.dtype) else value
 
 
-def plain_axes(axes: list[int]) -> Any:
-    """A 0-d array can be summed over 0, but not over [0]."""
-    return axes[0] if len(axes) == 1 else tuple(axes)
-
-
 def from_numpy(result: Any) -> Any:
-    """A result as an operator returns it."""
-    if isinstance(result, tuple):
-        return [from_numpy(each) for each in result]
-    if result.dtype == _BFLOAT16:
-        return torch.from_numpy(result.view(np.int16)).view(torch.bfloat16)
+    if type(result) is tuple:
+        return tuple(map(from_numpy, result))
+    if result.dtype.kind == "V":  # bfloat16, which PyTorch does not take from NumPy
+        return torch.from_numpy(result.view(np.int16)).view(torch.bfloat16).detach()
     return torch.from_numpy(result)

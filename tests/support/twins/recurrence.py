@@ -95,7 +95,6 @@ def _draw_scan_grad(make, d):
     valid={"x": X, "axis": 0},
     dtypes=INEXACT,
     compare=Compare.CHAIN,
-    linear=False,
 )
 def cumprod(x, axis=None, *, exclusive=False, reverse=False, offsets=None):
     return scan_rows(_products, 1, x, axis, exclusive, reverse, offsets)
@@ -128,7 +127,6 @@ def _log_scale(*args, **options):
     dtypes=FLOATS,
     compare=Compare.CHAIN,
     error_scale=_log_scale,
-    linear=False,
 )
 def logcumsumexp(x, axis=None, *, exclusive=False, reverse=False, offsets=None):
     return scan_rows(_log_sums, -np.inf, x, axis, exclusive, reverse, offsets)
@@ -198,7 +196,6 @@ def _draw_recurrence(d):
     dtypes=INEXACT,
     compare=Compare.CHAIN,
     signed=(0, 1, "initial"),
-    linear=False,
 )
 def linear_recurrence(a, b, axis, *, initial=None, reverse=False, offsets=None):
     factors, start = _coefficients(a, initial, b, axis, offsets)

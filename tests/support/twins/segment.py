@@ -126,7 +126,6 @@ def _segment_extreme_grad(extreme, out_grad, x, index, axis):
     draw=_draw_segment_extremes,
     valid={"x": ROWS, "index": INDEX, "num_segments": 3},
     dtypes=FLOATS,
-    linear=False,
     kinks_at_ties=True,
 )
 def segment_max(x, index, num_segments, *, axis=0, fill_value=0):
@@ -148,7 +147,6 @@ def segment_max_grad(out_grad, x, index, *, axis=0):
     draw=_draw_segment_extremes,
     valid={"x": ROWS, "index": INDEX, "num_segments": 3},
     dtypes=FLOATS,
-    linear=False,
     kinks_at_ties=True,
 )
 def segment_min(x, index, num_segments, *, axis=0, fill_value=0):

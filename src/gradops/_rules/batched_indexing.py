@@ -1,0 +1,132 @@
+"""Gathers, scatters and selections for a batch of samples."""
+
+import math
+from typing import Any
+
+from gradops._core.checks import check_axis, check_rank, check_same_shape
+from gradops._core.layout import pad_rank, splice
+from gradops._core.rules import Batch, Batching
+from gradops._core.view import Shape
+from gradops._rules.joining import joined, joined_index, parted
+
+
+def indexed(table: str | None, entries: str | None, *, gathers: bool, wraps: bool) -> Batching:
+    """The index points into the array named ``table``, and labels the one named ``entries``.
+
+    The result is like the entries if the operation ``gathers``, and otherwise like the table.
+    Segments do not wrap.
+    """
+
+    def table_shape(batch: Batch) -> Shape:
+        given = batch.arguments
+        if table or wraps:
+            return batch.shape(table) if table else tuple(given["x_shape"])
+        own = batch.shape("x")
+        return splice(own, check_axis(batch.op, given["axis"], len(own)), given["num_segments"])
+
+    def rule(batch: Batch) -> Any:
+        shape, index = table_shape(batch), batch.shape("index")
+        lanes = (shape or (1,)) if wraps else shape
+        axis = check_axis(batch.op, batch.arguments["axis"], len(lanes))
+        taken, arrays = splice(lanes, axis, *index), {}
+        if table:
+            arrays[table] = batch.whole(table, lanes)
+        if entries:
+            check_same_shape(batch.op, entries, batch.shape(entries), taken)
+            arrays[entries] = batch.whole(entries)
+        if "index" not in batch.varying:
+            result = batch.run(**arrays, axis=axis + 1, x_shape=(batch.size, *lanes))
+            return batch.reshaped(result, taken if gathers else shape)
+        if not wraps:
+            check_rank(batch.op, "index", index, 1)
+        length, count = lanes[axis], math.prod(index)
+        if entries:
+            arrays[entries] = batch.whole(entries, splice(lanes, axis, count))
+        result = batch.run(
+            **{name: joined(batch, each, axis) for name, each in arrays.items()},
+            index=joined_index(batch, length, wraps),
+            axis=axis,
+            x_shape=splice(lanes, axis, batch.size * length),
+            num_segments=batch.size * length,
+        )
+        result = parted(batch, result, axis, count if gathers else length)
+        return batch.reshaped(result, taken if gathers else shape)
+
+    return rule
+
+
+def index_select(batch: Batch) -> Any:
+    if "x" in batch.varying:
+        return indexed("x", None, gathers=True, wraps=True)(batch)
+    # One table serves all, as in an embedding, and is not repeated.
+    axis = check_axis(batch.op, batch.arguments["axis"], len(batch.shape("x")) or 1)
+    return batch.ops.xp.moveaxis(batch.run(), axis, 0)
+
+
+def along_axis(batch: Batch) -> Any:
+    given, index = batch.arguments, batch.padded("index", len(batch.shape("index")))
+    shape = batch.shape("x") if "x" in given else tuple(given["x_shape"])
+    lanes = (math.prod(shape),) if given["axis"] is None else shape
+    axis = check_axis(batch.op, given["axis"] or 0, len(lanes)) + 1
+    if "x" in given:
+        x = batch.ops.xp.reshape(given["x"], (batch.size if "x" in batch.varying else 1, *lanes))
+        return batch.run(x=x, index=index, axis=axis)
+    g, x_shape = batch.whole("out_grad"), (batch.size, *lanes)
+    return batch.reshaped(batch.run(out_grad=g, index=index, x_shape=x_shape, axis=axis), shape)
+
+
+def _mask_shape(batch: Batch, x_shape: Shape) -> Shape:
+    """What a sample's mask and ``x`` broadcast to, if they do."""
+    mask, size = batch.shape("mask"), batch.arguments["size"]
+    if size is None and "mask" in batch.varying:
+        raise ValueError(
+            f"{batch.op}: under vmap each sample has its own mask, so the results would differ in "
+            "length; expected a size"
+        )
+    if (dtype := batch.ops.dtype(batch.arguments["mask"])).itemsize != 1:
+        raise TypeError(f"{batch.op}: mask has dtype {dtype}, expected bool, int8 or uint8")
+    rank = max(len(mask), len(x_shape))
+    pairs = zip(pad_rank(x_shape, rank), pad_rank(mask, rank), strict=True)
+    return tuple([other if own == 1 else own for own, other in pairs])
+
+
+def _flattened(batch: Batch, name: str, shape: Shape) -> Any:
+    whole = batch.ops.xp.broadcast_to(batch.padded(name, len(shape)), (batch.size, *shape))
+    return batch.reshaped(whole, (math.prod(shape),))
+
+
+def _even_mask(batch: Batch, shape: Shape) -> tuple[Any, Any]:
+    """Rows that each select exactly ``size``, with so many further columns, and their padding."""
+    xp, size = batch.ops.xp, batch.arguments["size"]
+    flags = _flattened(batch, "mask", shape) != 0
+    is_padding = xp.arange(size) >= flags.sum(1)[:, None]
+    return xp.concatenate([flags & (flags.cumsum(1) <= size), is_padding], 1), is_padding
+
+
+def masked_select(batch: Batch) -> Any:
+    ops, size, shape = batch.ops, batch.arguments["size"], _mask_shape(batch, batch.shape("x"))
+    if size is None:
+        selected = batch.run(x=batch.padded("x", len(shape)))
+        if batch.size:
+            return batch.reshaped(selected, (selected.shape[0] // batch.size,))
+        flags = ops.xp.broadcast_to(batch.arguments["mask"], shape) != 0
+        return batch.reshaped(selected, (int(flags.sum()),))
+    x, (mask, is_padding) = _flattened(batch, "x", shape), _even_mask(batch, shape)
+    x = ops.xp.concatenate([x, ops.full((batch.size, size), 0, ops.dtype(x))], 1)
+    selected = batch.run(x=x, mask=mask, size=batch.size * size + 1)  # the last is the fill value
+    return ops.xp.where(is_padding, selected[-1], batch.reshaped(selected[:-1], (size,)))
+
+
+def masked_select_grad(batch: Batch) -> Any:
+    given, own = batch.arguments, tuple(batch.arguments["x_shape"])
+    size, shape = given["size"], _mask_shape(batch, own)
+    check_rank(batch.op, "out_grad", batch.shape("out_grad"), 1)
+    g, x_shape = joined(batch, batch.whole("out_grad"), 0), (batch.size, *pad_rank(own, len(shape)))
+    if size is None:
+        return batch.reshaped(batch.run(out_grad=g, x_shape=x_shape), own)
+    mask, _ = _even_mask(batch, shape)
+    spread = batch.run(out_grad=g, mask=mask, x_shape=tuple(mask.shape), size=batch.size * size)
+    spread = batch.reshaped(spread[:, : math.prod(shape)], shape)
+    if x_shape[1:] != shape:
+        spread = batch.ops.run("expand_grad", spread, {"x_shape": x_shape})
+    return batch.reshaped(spread, own)

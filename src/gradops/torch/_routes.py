@@ -1,0 +1,73 @@
+"""The way of a call: straight to gradops if nothing has to see it, else through its operator."""
+
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from torch.autograd import forward_ad
+
+from gradops._adapters.differentiating import with_traced_fill
+from gradops._adapters.functions import DERIVATIVES, PICKERS, run
+from gradops._core.rules import FUNCTIONS, Arguments
+from gradops._core.view import DType, Shape
+from gradops.torch._arguments import checked, for_operator
+from gradops.torch._nodes import recorder
+from gradops.torch._operators import register
+from gradops.torch._tensors import BORROWER, NUMPY_DTYPES, TORCH_DTYPES, from_numpy
+
+
+class _Torch:
+    xp = SimpleNamespace(
+        **{name: getattr(torch, name) for name in FUNCTIONS}
+        | {"moveaxis": torch.movedim, "concatenate": torch.cat}  # vmap lacks those aliases
+    )
+
+    def run(self, name: str, first: Any, known: Arguments) -> Any:
+        return apply(name, PICKERS[name](first, known))
+
+    def dtype(self, x: Any) -> DType:
+        return NUMPY_DTYPES[x.dtype]
+
+    def cast(self, x: Any, dtype: DType) -> Any:
+        return (x.real if x.is_complex() and dtype.kind != "c" else x).to(TORCH_DTYPES[dtype])
+
+    def constant(self, x: Any) -> Any:
+        return x.detach()
+
+    def full(self, shape: Shape, value: int, dtype: DType) -> Any:
+        return torch.full(shape, value, dtype=TORCH_DTYPES[dtype], device="cpu")
+
+
+_OPS = _Torch()
+_RECORDERS = {name: recorder(name, rule, _OPS) for name, rule in DERIVATIVES.items()}
+for _name, _record in _RECORDERS.items():
+    register(_name, _OPS, _record)
+
+
+def _refuse_compiled_tangents(name: str) -> None:
+    """A compiled graph drops the tangents that it is given. This makes the caller run eagerly."""
+    if forward_ad._current_level >= 0 and not torch._C._are_functorch_transforms_active():
+        raise NotImplementedError(
+            f"{name}: a compiled graph cannot carry the tangent of a dual tensor; compile a call "
+            "of torch.func.jvp instead"
+        )
+
+
+def apply(name: str, arguments: Arguments, is_checked: bool = False) -> Any:
+    if torch.compiler.is_compiling():
+        _refuse_compiled_tangents(name)
+    elif forward_ad._current_level < 0 and (arrays := BORROWER.arguments(arguments)):
+        result = from_numpy(run(name, arrays))
+        if torch.is_grad_enabled():
+            inputs = arguments.get("xs") or [arguments[key] for key in DERIVATIVES[name].inputs]
+            for each in inputs:
+                if getattr(each, "requires_grad", False):
+                    return _RECORDERS[name]((arguments, result, False), *inputs)
+        return result
+    if not is_checked:
+        arguments = checked(name, arguments)
+        if isinstance(arguments.get("fill_value"), torch.Tensor):
+            return with_traced_fill(_OPS, name, arguments)
+        return apply(name, arguments, True)
+    result = getattr(torch.ops.gradops, name).default(*for_operator(name, arguments))
+    return tuple(result) if isinstance(result, list) else result
