@@ -43,7 +43,7 @@ test-opencl-on-%: $(VENV)/built $(VENV)/has-test
 test-kernels: $(DRIVER_NAMES:%=test-kernels-on-%)
 
 test-kernels-on-%: $(VENV)/built $(VENV)/has-test
-	.ci/with-driver $* $(BIN)/python -m pytest -q tests/slow/drivers/test_*.py --require-opencl
+	.ci/with-driver $* $(BIN)/python -m pytest -q tests/slow/drivers/test_*.py --require-opencl $(ARGS)
 
 test-peers: $(VENV)/built $(VENV)/has-test $(VENV)/has-peers
 	$(BIN)/python -m pytest -q tests/slow/peers/test_*.py $(ARGS)

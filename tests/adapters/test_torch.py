@@ -51,8 +51,10 @@ def test_nothing_is_copied_either_way(dtype, monkeypatch):
     original = gradops.cumsum
     monkeypatch.setattr(gradops, "cumsum", cumsum)
     x = ones(6, 5, dtype=dtype).T[1:, ::2]
-    y = ops.cumsum(x, 1)
+    y = torch.ops.gradops.cumsum(x, 1, False, False, None, None)
     assert seen == [x.data_ptr(), y.data_ptr()]
+    too_large_to_copy = ones(1, dtype=dtype).expand(1 << 50)
+    assert ops.index_select(too_large_to_copy, torch.tensor([-1])).tolist() == [1]
 
 
 def test_an_argument_can_still_be_resized():

@@ -16,7 +16,7 @@ SMALL = {"few_lanes": 0, "units": 1, "local_bytes": 32768}
 LARGE = SMALL | {"small": 100, "huge": 1600}
 HUGE = SMALL | {"small": 0, "huge": 0}
 MODEST = LARGE | {"float64": False, "narrow": 0, "group": 32}
-_SHAPES = {
+SHAPES = {
     "small": (SMALL, (3, 19, 5), "float32"),
     "large-lines": (LARGE, (2, 520, 1), "float32"),
     "large-short": (LARGE, (9, 4, 3), "float64"),
@@ -44,13 +44,13 @@ def _calls_of_long_axes():
     yield "index_add", call(exact(2), random_index(2100, 2), x[:, 0])
 
 
-CASES = [*_SHAPES, "long-axes"]
+CASES = [*SHAPES, "long-axes"]
 
 
 def limits_and_calls(case):
     if case == "long-axes":
         return LARGE, [(name, *each) for name, each in _calls_of_long_axes()]
-    limits, shape, dtype = _SHAPES[case]
+    limits, shape, dtype = SHAPES[case]
     return limits, shaped.calls(shape, dtype)
 
 

@@ -53,12 +53,16 @@ def _picker(name: str) -> Callable[..., Arguments]:
 PICKERS = {name: _picker(name) for name in DERIVATIVES}
 
 
-def _differentiable(name: str, trace: Trace, module: str) -> Callable[..., Any]:
+def _differentiable(
+    name: str, trace: Trace, module: str, shortcut: Any, is_compiling: Callable[[], bool]
+) -> Callable[..., Any]:
     expected = signature(name)
     bind = _function(str(expected)[1:-1], [f"{key!r}: {key}" for key in expected.parameters])
     bind.__qualname__, usage = name, right_call(name, expected)
 
     def function(*args: Any, **kwargs: Any) -> Any:
+        if not is_compiling() and shortcut and (result := shortcut(args, kwargs)) is not None:
+            return result
         try:
             arguments = bind(*args, **kwargs)
         except TypeError as error:
@@ -74,7 +78,17 @@ def _differentiable(name: str, trace: Trace, module: str) -> Callable[..., Any]:
     return function
 
 
-def offer(module: dict[str, Any], trace: Trace) -> None:
-    """Puts each forward operation among a module's globals, and in its ``__all__``."""
+def offer(
+    module: dict[str, Any],
+    trace: Trace,
+    shortcuts: dict[str, Any] | None = None,
+    is_compiling: Callable[[], bool] = bool,
+) -> None:
+    """Puts each forward operation among a module's globals, and in its ``__all__``.
+
+    A shortcut takes a call's tuple and dict, and returns ``None`` to leave it to ``trace``.
+    """
     module["__all__"] = names = sorted(name for name in DERIVATIVES if not name.endswith("_grad"))
-    module.update({name: _differentiable(name, trace, module["__name__"]) for name in names})
+    for name in names:
+        shortcut = shortcuts and shortcuts[name]
+        module[name] = _differentiable(name, trace, module["__name__"], shortcut, is_compiling)

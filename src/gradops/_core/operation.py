@@ -27,6 +27,7 @@ class Operation:
     result: ResultRule
     derivative: Derivative | None
     batching: Batching | None
+    run: Callable[..., Any]  # its dispatcher
 
 
 OPERATIONS: dict[str, Operation] = {}
@@ -82,7 +83,7 @@ def operation(
         public.__signature__ = signature  # type: ignore[attr-defined]
         public.__annotations__ = {k: v for k, v in planner.__annotations__.items() if k != "call"}
         roles = tuple(map(Role, signature.parameters.values()))
-        OPERATIONS[name] = Operation(name, signature, roles, result, derivative, batching)
+        OPERATIONS[name] = Operation(name, signature, roles, result, derivative, batching, run)
         return public
 
     return declare

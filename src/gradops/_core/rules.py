@@ -51,6 +51,10 @@ class Derivative(NamedTuple):
     tangent: Callable[[Framework, Sequence[Any], Arguments], Any]
     # What the rules read the values of: inputs, and ``h`` for the result if it is not one of them.
     keeps: Container[str] = ()
+    # If ``backward`` comes to one call, so that compiled code can make it: that operation. It gives
+    # the gradients that it ``needs``, but for the first so many inputs, to which ``g`` passes.
+    gradient: str | None = None
+    passes: int = 0
 
     def save(self, arguments: Arguments, result: Any) -> Arguments:
         """Of an input ``x`` that is not kept, there is only ``x_shape``."""

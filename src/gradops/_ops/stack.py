@@ -14,7 +14,7 @@ from gradops._core.layout import fold
 from gradops._core.operation import dispatcher, operation
 from gradops._core.view import DType, Pieces, View
 from gradops._rules import batched_axes
-from gradops._rules.linear import STACK
+from gradops._rules.linear import linear
 
 
 def _stacked(a: Any, name: str, dtype: DType | None = None) -> Result:
@@ -147,7 +147,7 @@ def unstack_grad(
     return _stack(call, "out_grads", grads, arrays, axis, dtype is not None, out)
 
 
-@operation(lambda a: _stacked(a, "xs"), STACK, batched_axes.stack)
+@operation(lambda a: _stacked(a, "xs"), linear("xs", "unstack"), batched_axes.stack)
 def stack(call: Call, xs: Sequence[ArrayLike], axis: int = 0, *, out: Any = None) -> Any:
     """Join arrays of one shape along a new axis.
 

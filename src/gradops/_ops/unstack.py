@@ -14,7 +14,7 @@ from gradops._core.layout import fold, splice
 from gradops._core.operation import operation
 from gradops._core.view import HostArray, View
 from gradops._rules import batched_axes
-from gradops._rules.linear import UNSTACK
+from gradops._rules.linear import linear
 
 _PIECE_BYTES = 128  # the object that stands for a piece, even an empty one
 
@@ -70,7 +70,7 @@ def _unstack(call: Call, x: View, axis: int, out: Any) -> Any:
     return tuple([call.finish(each) for each in pieces])
 
 
-@operation(lambda a: _slices(a, a.x), UNSTACK, batched_axes.unstack)
+@operation(lambda a: _slices(a, a.x), linear("x", "stack"), batched_axes.unstack)
 def unstack(
     call: Call,
     x: ArrayLike,

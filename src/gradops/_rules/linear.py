@@ -6,8 +6,17 @@ from typing import Any
 from gradops._core.rules import Arguments, Derivative, Framework
 
 
+def _filled(ops: Framework, pieces: Sequence[Any]) -> Sequence[Any]:
+    if all(each is not None for each in pieces):
+        return pieces
+    like = next(each for each in pieces if each is not None)
+    zeros = ops.full(tuple(like.shape), 0, ops.dtype(like))
+    return [zeros if each is None else each for each in pieces]
+
+
 def _itself(ops: Framework, tangents: Sequence[Any], saved: Arguments) -> Any:
-    return ops.run(saved["op"], tangents[0], saved | {"fill_value": 0})
+    first = _filled(ops, tangents[0]) if saved["op"] == "stack" else tangents[0]
+    return ops.run(saved["op"], first, saved | {"fill_value": 0})
 
 
 def linear(
@@ -16,9 +25,10 @@ def linear(
     """For an operation that is linear in its one input. ``more`` adds to the saved arguments."""
 
     def backward(ops: Framework, g: Any, saved: Arguments, _: Sequence[bool]) -> Sequence[Any]:
+        g = _filled(ops, g) if adjoint == "stack" else g
         return (ops.run(adjoint, g, saved | more(saved) if more else saved),)
 
-    return Derivative((source,), backward, _itself)
+    return Derivative((source,), backward, _itself, gradient=None if more else adjoint)
 
 
 def _index_add_backward(
@@ -36,18 +46,6 @@ def _index_add_tangent(ops: Framework, tangents: Sequence[Any], saved: Arguments
     return ops.run("index_add", x, saved | {"value": value})
 
 
-INDEX_ADD = Derivative(("x", "value"), _index_add_backward, _index_add_tangent)
-
-
-def _stack(ops: Framework, pieces: Sequence[Any], saved: Arguments) -> Any:
-    if any(each is None for each in pieces):
-        like = next(each for each in pieces if each is not None)
-        zeros = ops.full(tuple(like.shape), 0, ops.dtype(like))
-        pieces = [zeros if each is None else each for each in pieces]
-    return ops.run("stack", pieces, saved)
-
-
-STACK = linear("xs", "unstack")._replace(
-    tangent=lambda ops, tangents, saved: _stack(ops, tangents[0], saved)
+INDEX_ADD = Derivative(
+    ("x", "value"), _index_add_backward, _index_add_tangent, gradient="index_select", passes=1
 )
-UNSTACK = Derivative(("x",), lambda ops, g, saved, _: (_stack(ops, g, saved),), _itself)

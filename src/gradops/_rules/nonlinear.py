@@ -17,7 +17,10 @@ Product: TypeAlias = Callable[[Framework, Any, Arguments], Any]
 
 
 def _through(gradient: str, tangent: Callable[..., Any]) -> Derivative:
-    return Derivative(("x",), lambda ops, g, at, _: (ops.run(gradient, g, at),), tangent, ("x",))
+    def backward(ops: Framework, g: Any, at: Arguments, _: Sequence[bool]) -> Sequence[Any]:
+        return (ops.run(gradient, g, at),)
+
+    return Derivative(("x",), backward, tangent, ("x",), gradient)
 
 
 def _scan(gradient: str, jacobian: Product, hessian: Product) -> tuple[Derivative, Derivative]:

@@ -83,7 +83,9 @@ def _tangent(ops: Framework, tangents: Sequence[Any], at: Arguments) -> Any:
     return recur(ops, at["a"], terms, at, initial)
 
 
-RECURRENCE = Derivative(("a", "b", "initial"), _backward, _tangent, ("a", "h", "initial"))
+RECURRENCE = Derivative(
+    ("a", "b", "initial"), _backward, _tangent, ("a", "h", "initial"), "linear_recurrence_grad"
+)
 
 
 def _weighted_adjoint(ops: Framework, a: Any, at: Arguments) -> Any:

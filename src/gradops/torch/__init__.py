@@ -10,9 +10,11 @@ from gradops._adapters import importing
 from gradops._adapters.functions import offer
 
 with importing("torch", "torch"):
-    from gradops.torch._routes import apply
+    from torch.compiler import is_dynamo_compiling
 
-offer(globals(), apply)
+    from gradops.torch._routes import SHORTCUTS, apply
+
+offer(globals(), apply, SHORTCUTS, is_dynamo_compiling)
 
 if TYPE_CHECKING:
 

@@ -15,7 +15,7 @@ from gradops._adapters.functions import DERIVATIVES
 from gradops._core.inputs import host_array
 from gradops._core.operation import OPERATIONS
 from gradops._core.rules import Arguments
-from gradops.torch._tensors import NUMPY_DTYPES, from_numpy
+from gradops.torch._tensors import BORROWER, NUMPY_DTYPES
 
 _EXPECTED_DTYPES = f"expected one of {', '.join(map(str, NUMPY_DTYPES))}"
 _INTEGERS = (int, torch.SymInt, np.integer, np.ndarray, torch.Tensor)
@@ -31,7 +31,8 @@ def _copy_to_tensor(op: str, name: str, value: Any) -> torch.Tensor:
     if torch.compiler.is_compiling():
         tensor = torch.as_tensor(np.asarray(value))
     else:
-        tensor = from_numpy(gradops.to_host(host_array(op, name, value)))
+        tensor = BORROWER.tensor(gradops.to_host(host_array(op, name, value)))
+        tensor = torch.ops.aten.lift_fresh.default(tensor)  # which tells a tracer of the constant
     # gradops reads these Python values by what they are for, not by NumPy's dtype for them.
     if isinstance(value, (int, list, tuple)):
         if name in ("index", "mask") and not tensor.numel():

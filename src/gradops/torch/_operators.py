@@ -16,7 +16,7 @@ from gradops._core.operation import OPERATIONS
 from gradops._core.rules import Framework
 from gradops.torch._batching import run_batch, run_older_batch
 from gradops.torch._fakes import fake, named, schema
-from gradops.torch._tensors import from_numpy, to_numpy
+from gradops.torch._tensors import BORROWER, to_numpy
 
 _LIBRARY = torch.library.Library("gradops", "FRAGMENT")
 
@@ -28,7 +28,7 @@ def register(name: str, ops: Framework, record: Callable[..., Any]) -> None:
 
     def compute(*args: Any) -> Any:
         arguments = named(operation, args)
-        return from_numpy(run(name, {k: to_numpy(name, k, x) for k, x in arguments.items()}))
+        return BORROWER.tensor(run(name, {k: to_numpy(name, k, x) for k, x in arguments.items()}))
 
     def differentiate(keys: Any, *args: Any) -> Any:
         with torch._C._AutoDispatchBelowAutograd():
@@ -36,7 +36,8 @@ def register(name: str, ops: Framework, record: Callable[..., Any]) -> None:
         if not (torch.is_grad_enabled() or torch._C._is_fwd_grad_enabled()):
             return result
         arguments = named(operation, args)
-        call = arguments, tuple(result) if isinstance(result, list) else result, True
+        result = tuple(result) if isinstance(result, list) else result
+        call = list(arguments.values()), result, True
         with enable_single_level_autograd_function():
             return record(call, *arguments.get("xs") or map(arguments.get, inputs))
 

@@ -7,13 +7,13 @@ import torch
 from torch.autograd import forward_ad
 
 from gradops._adapters.differentiating import with_traced_fill
-from gradops._adapters.functions import DERIVATIVES, PICKERS, run
+from gradops._adapters.functions import DERIVATIVES, PICKERS
 from gradops._core.rules import FUNCTIONS, Arguments
 from gradops._core.view import DType, Shape
 from gradops.torch._arguments import checked, for_operator
-from gradops.torch._nodes import recorder
+from gradops.torch._nodes import eager_route
 from gradops.torch._operators import register
-from gradops.torch._tensors import BORROWER, NUMPY_DTYPES, TORCH_DTYPES, from_numpy
+from gradops.torch._tensors import NUMPY_DTYPES, TORCH_DTYPES
 
 
 class _Torch:
@@ -39,9 +39,11 @@ class _Torch:
 
 
 _OPS = _Torch()
-_RECORDERS = {name: recorder(name, rule, _OPS) for name, rule in DERIVATIVES.items()}
-for _name, _record in _RECORDERS.items():
-    register(_name, _OPS, _record)
+SHORTCUTS = {}
+for _name in DERIVATIVES:
+    _route = eager_route(_name, _OPS)
+    register(_name, _OPS, _route.record)
+    SHORTCUTS[_name] = _route.call
 
 
 def _refuse_compiled_tangents(name: str) -> None:
@@ -53,21 +55,14 @@ def _refuse_compiled_tangents(name: str) -> None:
         )
 
 
-def apply(name: str, arguments: Arguments, is_checked: bool = False) -> Any:
+def apply(name: str, arguments: Arguments) -> Any:
+    """For a call that the shortcut did not take as it was given."""
+    arguments = checked(name, arguments)
+    if isinstance(arguments.get("fill_value"), torch.Tensor):
+        return with_traced_fill(_OPS, name, arguments)
     if torch.compiler.is_compiling():
         _refuse_compiled_tangents(name)
-    elif forward_ad._current_level < 0 and (arrays := BORROWER.arguments(arguments)):
-        result = from_numpy(run(name, arrays))
-        if torch.is_grad_enabled():
-            inputs = arguments.get("xs") or [arguments[key] for key in DERIVATIVES[name].inputs]
-            for each in inputs:
-                if getattr(each, "requires_grad", False):
-                    return _RECORDERS[name]((arguments, result, False), *inputs)
+    elif (result := SHORTCUTS[name]((), arguments)) is not None:
         return result
-    if not is_checked:
-        arguments = checked(name, arguments)
-        if isinstance(arguments.get("fill_value"), torch.Tensor):
-            return with_traced_fill(_OPS, name, arguments)
-        return apply(name, arguments, True)
     result = getattr(torch.ops.gradops, name).default(*for_operator(name, arguments))
     return tuple(result) if isinstance(result, list) else result

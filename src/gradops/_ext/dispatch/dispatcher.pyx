@@ -103,10 +103,10 @@ cdef class Dispatcher:
         cdef Py_ssize_t i, count = len(arguments), turn = 0
         cdef PyObject* name
         cdef PyObject* value
-        cdef bint fits = count <= self.positional
+        cdef bint fits = count <= (self.parameters.count if options is None else self.positional)
         for i in range(self.parameters.count):
             given[i] = PyTuple_GetItem(arguments, i) if i < count else self.defaults[i]
-        while PyDict_Next(options, &turn, &name, &value):
+        while options is not None and PyDict_Next(options, &turn, &name, &value):
             i = self.places.get(<object>name, -1)
             given[max(i, 0)], fits = value, fits and i >= count
         for i in range(count, self.parameters.count):
@@ -116,7 +116,10 @@ cdef class Dispatcher:
         return 0
 
     def call(self, tuple arguments, dict options, device=None, /):
-        """On the device of the arrays, else on the current one. Results stay on a ``device``."""
+        """On the device of the arrays, else on the current one. Results stay on a ``device``.
+
+        Without ``options``, even those that are keywords come in their places.
+        """
         global spare, usual
         if not has_enough_stack():
             raise MemoryError(

@@ -1,0 +1,25 @@
+"""The structs of DLPack's unversioned exchange."""
+
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
+
+
+cdef enum:
+    ON_HOST = 1
+
+# The kinds of number, in the order of their codes.
+cdef enum:
+    SIGNED, UNSIGNED, FLOAT, HANDLE, BFLOAT, COMPLEX, BOOL, KINDS
+
+cdef struct Tensor:
+    char* data
+    int32_t device_type, device_id, rank
+    uint8_t kind, bits
+    uint16_t lanes
+    int64_t* shape
+    int64_t* strides  # in items
+    uint64_t offset
+
+cdef struct Managed:
+    Tensor tensor
+    void* owner
+    void (*release)(Managed*) noexcept nogil
