@@ -18,7 +18,8 @@ SOURCES := setup.py pyproject.toml $(shell find src cl -type f \
 	\( -name '*.py' -o -name '*.pyx' -o -name '*.pxd' -o -name '*.h' -o -name '*.cl' \))
 
 .PHONY: demo lint docs dist bench clean test test-adapters test-peers test-huge test-dist \
-	test-sanitizers test-oclgrind test-bad-calls test-x86 test-arm test-drivers test-kernels
+	test-sanitizers test-oclgrind test-bad-calls test-x86 test-arm test-drivers test-kernels \
+	test-oldest-torch
 .PRECIOUS: $(VENV)/has-%
 
 demo: $(VENV)/built $(VENV)/has-examples
@@ -33,6 +34,10 @@ test: $(VENV)/built $(VENV)/has-test
 
 test-adapters: $(VENV)/built $(VENV)/has-test $(VENV)/has-adapters
 	$(PYTEST) tests/adapters/test_*.py $(ARGS)
+	$(BIN)/python examples/min_gru.py
+
+test-oldest-torch: dist
+	.ci/check-oldest-torch dist/*.whl $(ARGS)
 
 test-drivers: $(DRIVER_NAMES:%=test-opencl-on-%) test-kernels
 

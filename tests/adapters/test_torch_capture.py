@@ -100,7 +100,7 @@ def test_take_along_axis_of_a_selection_compiles():
 
 class Model(torch.nn.Module):
     def forward(self, x):
-        index = (x > 0).long()
+        index = torch.where(x > 0, 1, 0)
         h = ops.linear_recurrence(x.sigmoid(), ops.cumprod(x), 0, initial=x[0])
         return ops.sum(ops.stack(ops.unstack(ops.segment_max(h + x, index, 2)))) * x.sum()
 
@@ -161,7 +161,8 @@ def test_transforms_of_a_compiled_function(derived, compiler):
 
 
 def test_a_whole_graph_refuses_a_dual_tensor():
-    with pytest.raises(RuntimeError, match="cannot carry the tangent"):
+    # PyTorch 2.7 leaves the message out.
+    with pytest.raises(RuntimeError, match=r"cannot carry the tangent|Observed exception"):
         dual(torch.compile(Model(), fullgraph=True, backend="aot_eager"), torch.randn(5))
 
 

@@ -18,7 +18,6 @@ _OBSERVERS = (
     torch._C._len_torch_dispatch_stack,
     torch._C._is_torch_function_mode_enabled,
     torch._C._is_tracing,
-    torch._C._dynamo.eval_frame.get_eval_frame_callback,
 )
 _PLAIN = Plain(torch, BORROWER, NUMPY_DTYPES, _OBSERVERS)
 

@@ -26,7 +26,7 @@ cdef class Plain:
     cdef Borrower borrower
     cdef tuple observers
     cdef dict dtypes, forward_mode
-    cdef object tensor, parameter, dtype_type, is_grad_enabled
+    cdef object tensor, parameter, dtype_type, is_grad_enabled, set_eval_frame
 
     def __init__(self, torch, Borrower borrower, dict dtypes, tuple observers):
         """``observers`` are functions that tell whether something has to see every operator."""
@@ -34,11 +34,16 @@ cdef class Plain:
         self.tensor, self.parameter, self.dtype_type = torch.Tensor, torch.nn.Parameter, torch.dtype
         self.forward_mode = vars(torch.autograd.forward_ad)
         self.is_grad_enabled = torch.is_grad_enabled
+        self.set_eval_frame = torch._C._dynamo.eval_frame.set_eval_frame
 
     cdef bint is_observed(self) except -1:
         for observer in self.observers:
             if observer():
                 return True
+        # torch.compile would trace the planners. In PyTorch 2.7, the getter corrupts a refcount.
+        if (compiler := self.set_eval_frame(None)) is not None:
+            self.set_eval_frame(compiler)
+            return True
         return <long>self.forward_mode["_current_level"] >= 0
 
     cdef array(self, value):
