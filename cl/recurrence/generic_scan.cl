@@ -100,6 +100,7 @@ KERNEL generic_scan(INPUT_ARRAYS, ARRAY(const directory_t, directory), ARRAY(uch
                     ARRAY(node_t, first_nodes), ARRAY(node_t, rest_nodes),
                     ARRAY(node_t, backward_nodes),
                     ARRAY(scaled_t, saved), INPUT_SCALARS, tiling_t tiling) {
+    const index_t columns = extent.inner;  // not a constant, which Rusticl would compare wrongly
     if (NARROW) extent.inner = tiling.width = NARROW, tiling.column_tiles = 1;
     OPEN_INPUTS;
     OPEN(const directory_t, directory);
@@ -124,7 +125,7 @@ KERNEL generic_scan(INPUT_ARRAYS, ARRAY(const directory_t, directory), ARRAY(uch
 
     // To tile.cl, every span is a row.
     const tiling_t of_spans = {tiling.rows, tiling.depth, tiling.width, 1, tiling.column_tiles, 1};
-    const thread_coord_t coord = find_coord(of_spans, GROUP_ID, true, extent.inner);
+    const thread_coord_t coord = find_coord(of_spans, GROUP_ID, true, columns);
     // With segments, all lanes must agree on the span, so a tile of several rows has them whole.
     const index_t spans = coord.row + (SEGMENTED ? 0 : coord.tile_row);
     const index_t row = spans / tiling.spans + (SEGMENTED ? coord.tile_row : 0);
