@@ -93,6 +93,8 @@ def test_keywords_scalars_and_lists_are_traced():
 
     assert autograd.grad(loss)(3.0) == 8
     assert autograd.grad(autograd.grad(loss))(3.0) == 2
+    assert autograd.deriv(lambda a: ops.stack([a, 1]))(0.5).tolist() == [1, 0]
+    assert autograd.deriv(lambda x: ops.cumprod(x, np.uint8(0)))(np.ones(2)).tolist() == [1, 2]
     assert autograd.grad(ops.mean_all)([1.0, 2.0]) == [0.5, 0.5]
     assert autograd.grad(lambda x: ops.stack(x, 1)[0, 1])(np.ones((2, 2))).tolist() == [
         [0, 0],

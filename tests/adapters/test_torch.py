@@ -154,7 +154,12 @@ def test_arguments_that_are_not_tensors():
     index = np.array([1, 0, 1], ">i4")[::-1]
     assert ops.index_add(torch.zeros(2).double(), index, [0.1, 0.2, 0.0]).tolist() == [0.2, 0.1]
     assert ops.sum(ones(2, 3), np.int64(1)).tolist() == [3, 3]
-    assert ops.expand(ones(1), np.array([2])).tolist() == [1, 1]
+    assert ops.sum(ones(2, 3), np.array(1)).tolist() == [3, 3]
+    for shape in (np.array([2]), np.array(2), torch.tensor([2]), torch.Size([2]), [2], 2):
+        assert ops.expand(ones(1), shape).tolist() == [1, 1]
+    assert ops.linear_recurrence([2**70], ones(1), 0, initial=2**63).item() == 2.0**133
+    (got,) = torch.autograd.grad(ops.index_add(1.0, 0, value := ones()), value)
+    assert got == 1
     for fill in (np.float32(2), np.float64(2), np.array(2), torch.tensor(2.0)):
         assert ops.masked_select(ones(1), [True], size=2, fill_value=fill).tolist() == [1, 2]
 
@@ -174,6 +179,14 @@ def test_arguments_that_are_not_tensors():
         (lambda x: ops.index_select(x, [3]), IndexError, "index_select: index 3"),
         (lambda x: ops.segment_max(x, [0] * 3, 2, fill_value=x), ValueError, "expected a scalar"),
         (lambda x: ops.masked_select(x.int(), x > 0, fill_value=x[0]), TypeError, "fill_value"),
+        (lambda x: ops.stack(None), TypeError, "stack: xs is NoneType"),
+        (lambda x: ops.index_add(x, None, x), TypeError, "index_add: index has .* object"),
+        (lambda x: ops.cumsum(x, torch.tensor(0.0)), TypeError, "cumsum: axis is 0.0"),
+        (lambda x: ops.cumsum(x, torch.tensor([0])), TypeError, "cumsum: axis is tensor"),
+        (lambda x: ops.cumsum(x, 2**70), ValueError, "cumsum: axis is 1180"),
+        (lambda x: ops.cumsum(x, dtype=[]), TypeError, r"cumsum: dtype is \[\]"),
+        (lambda x: ops.segment_sum(x, [0] * 3), TypeError, "segment_sum: missing .*num_segments"),
+        (lambda x: ops.index_select(x), TypeError, "index_select: missing .*index"),
         (lambda x: ops.stack([]), ValueError, "stack: xs is empty"),
     ],
 )

@@ -160,10 +160,42 @@ def test_transforms_of_a_compiled_function(derived, compiler):
     assert_close(compiled(x), before)
 
 
-def test_a_whole_graph_refuses_a_dual_tensor():
+@pytest.mark.parametrize("function", [Model(), lambda x: vmap(ops.cumprod)(x.sin())])
+def test_a_whole_graph_refuses_a_dual_tensor(function):
     # PyTorch 2.7 leaves the message out.
     with pytest.raises(RuntimeError, match=r"cannot carry the tangent|Observed exception"):
-        dual(torch.compile(Model(), fullgraph=True, backend="aot_eager"), torch.randn(5))
+        dual(torch.compile(function, fullgraph=True, backend="aot_eager"), torch.randn(5))
+
+
+class Numbers(torch.nn.Module):
+    def forward(self, x, discount=0.5):
+        length = x.shape[0]
+        h = ops.linear_recurrence(discount, x, 0, initial=1 / length, offsets=[0, 2, length])
+        return h * ops.index_select(x, length - 1)
+
+
+def test_python_numbers_may_change_from_call_to_call():
+    compiled = torch.compile(Numbers(), fullgraph=True, dynamic=True, backend="aot_eager")
+    compiled(torch.randn(4), 0.25)
+    shapes = {"x": {0: torch.export.Dim("length", min=3)}}
+    program = torch.export.export(Numbers(), (torch.randn(4),), dynamic_shapes=shapes, strict=False)
+    # PyTorch 2.7 compiles anew for each float that reaches a custom operator.
+    x, discount = torch.randn(7), 0.25 if torch.__version__ < "2.8" else 0.999
+    with torch.compiler.set_stance("fail_on_recompile"):
+        assert torch.equal(compiled(x, discount), Numbers()(x, discount))
+    assert torch.equal(program.module()(x), Numbers()(x))
+
+
+def test_compiled_autograd():
+    def loss(x):
+        return Model()(x) + ops.index_add(x.double(), [0] * len(x), x).sum()
+
+    x = torch.randn(5, requires_grad=True)
+    total = loss(x)
+    compiler = torch.compile(backend="aot_eager", fullgraph=True)
+    with torch._dynamo.compiled_autograd._enable(compiler):
+        total.backward()
+    assert_close(x.grad, backward(loss, x.detach())[0])
 
 
 def test_a_compiled_graph_may_break_at_a_selection():

@@ -181,6 +181,26 @@ def test_an_outer_tangent_reaches_through_an_inner_one():
     assert_close(got, jacfwd(lambda a: torch.diag(torch.cumprod(a, 0)))(x))
 
 
+def test_tensors_within_a_list_keep_their_derivatives():
+    def function(x):
+        return ops.cumprod([[x[0], 2.0], x[1:]])
+
+    assert check_first(function, f64(1, 2, 3).requires_grad_())
+    assert jacfwd(function)(f64(1, 2, 3))[-1].tolist() == [12, 6, 4]
+
+
+@pytest.mark.parametrize("name", ["cumprod", "linear_recurrence"])
+def test_batched_second_derivatives_through_complex_numbers(name):
+    def loss(x):
+        z = torch.view_as_complex(x)
+        h = ops.cumprod(z) if name == "cumprod" else ops.linear_recurrence(z, z, 0)
+        return torch.view_as_real(h).square().sum() + h.real.sum()
+
+    x = torch.randn(3, 2, dtype=torch.float64)
+    for outer in (jacfwd, jacrev):
+        assert_close(outer(jacrev(loss))(x), functional.hessian(loss, x))
+
+
 def test_a_dual_cotangent_of_an_earlier_call():
     y = ops.cumsum(x := ones(3))
     with forward_ad.dual_level():
@@ -199,8 +219,8 @@ def test_a_fill_value_has_derivatives(function):
     inputs = f64(1, 2, 3).requires_grad_(), ones()
     assert check_first(function, inputs)
     assert check_second(lambda *inputs: function(*inputs) ** 2, inputs)
-    fills = vmap(function, (None, 0))(inputs[0], f64(7, 8))
-    assert fills[:, 2].tolist() == [7, 8]
+    for fills in (f64(7, 8), torch.tensor([7, 8])):
+        assert vmap(function, (None, 0))(inputs[0], fills)[:, 2].tolist() == [7, 8]
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])

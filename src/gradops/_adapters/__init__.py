@@ -1,4 +1,4 @@
-"""What the adapters share. Like them, it uses only the public functions."""
+"""What the adapters share."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

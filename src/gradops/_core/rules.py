@@ -11,8 +11,15 @@ from gradops._core.view import DType, Shape
 
 Arguments: TypeAlias = dict[str, Any]
 FUNCTIONS = (
-    *("conj", "exp", "isfinite", "where"),
-    *("arange", "broadcast_to", "concatenate", "moveaxis", "reshape", "roll"),
+    "conj",
+    "exp",
+    "where",
+    "arange",
+    "broadcast_to",
+    "concatenate",
+    "moveaxis",
+    "reshape",
+    "roll",
 )
 
 
@@ -51,9 +58,9 @@ class Derivative(NamedTuple):
     tangent: Callable[[Framework, Sequence[Any], Arguments], Any]
     # What the rules read the values of: inputs, and ``h`` for the result if it is not one of them.
     keeps: Container[str] = ()
-    # If ``backward`` comes to one call, so that compiled code can make it: that operation. It gives
-    # the gradients that it ``needs``, but for the first so many inputs, to which ``g`` passes.
+    # If ``backward`` comes to one call, which compiled code can then make: that operation.
     gradient: str | None = None
+    # How many of the first inputs have the result's gradient as their own, and not from that call.
     passes: int = 0
 
     def save(self, arguments: Arguments, result: Any) -> Arguments:

@@ -1,5 +1,6 @@
 """The elementwise work of derivatives. It is done in float64, and the adapter rounds once."""
 
+import math
 from typing import Any
 
 from gradops._core import dtypes
@@ -14,9 +15,8 @@ def wide(ops: Framework, x: Any) -> Any:
 
 def times(ops: Framework, x: Any, y: Any) -> Any:
     """Zero times what is not finite counts as zero. A zero keeps its own derivative."""
-    xp = ops.xp
     x, y = wide(ops, x), wide(ops, y)
-    is_void = ((x == 0) & ~xp.isfinite(y)) | ((y == 0) & ~xp.isfinite(x))
+    is_void = ((x == 0) & ~(abs(y) < math.inf)) | ((y == 0) & ~(abs(x) < math.inf))
     return where(ops, is_void, 0, x) * where(ops, is_void, 0, y)
 
 

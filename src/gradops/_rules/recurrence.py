@@ -26,7 +26,7 @@ def _spread(results: Sequence[Any], needs: Sequence[bool], initial: Any) -> list
 def _gradients(
     ops: Framework, g: Any, at: Arguments, needs: Sequence[bool], **changes: Any
 ) -> list[Any]:
-    known = at | changes | {"needs": tuple(needs)}
+    known = {**at, **changes, "needs": tuple(needs)}  # PyTorch 2.7 cannot trace ``|``
     return _spread(ops.run("linear_recurrence_grad", g, known), needs, known["initial"])
 
 

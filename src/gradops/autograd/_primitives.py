@@ -1,6 +1,7 @@
 """Makes a primitive of each operation that declares a derivative."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 import autograd.builtins
@@ -9,7 +10,7 @@ import numpy as np
 from autograd.extend import defjvp_argnums, defvjp_argnums, primitive
 from autograd.tracer import getval, isbox
 
-from gradops._adapters.differentiating import widened, with_traced_fill
+from gradops._adapters.filling import with_traced_fill
 from gradops._adapters.functions import DERIVATIVES, PICKERS, run, signature
 from gradops._core import dtypes
 from gradops._core.rules import Arguments, Derivative
@@ -69,6 +70,16 @@ def _fit(grad: Any, value: Any) -> Any:
     return _OPS.cast(grad, dtype if dtype in dtypes.INEXACT else _OPS.dtype(grad))
 
 
+def _widened(g: Any, inputs: Sequence[DType]) -> Any:
+    """To hold the values of these too, or a wider input's gradient could overflow on the way."""
+    own = _OPS.dtype(g)
+    others = [each for each in inputs if each != own and each in dtypes.INEXACT]
+    if not any(each.itemsize >= own.itemsize for each in others):
+        return g
+    # NumPy finds no common type for the two half types, unless each meets float32 first.
+    return _OPS.cast(g, reduce(np.promote_types, (own, *others), dtypes.FLOAT32))
+
+
 def _conjugate(x: Any) -> Any:
     """Autograd's complex gradients are the conjugates of ours."""
     if _is_sequence(x):
@@ -99,7 +110,7 @@ def _define(name: str, rule: Derivative) -> Callable[..., Any]:
         def vjp(g: Any) -> list[Any]:
             g = _fit(g, result)
             if not _is_sequence(g) and "xs" not in traced:
-                g = widened(_OPS, g, [_OPS.dtype(arguments[each]) for each in traced])
+                g = _widened(g, [_OPS.dtype(arguments[each]) for each in traced])
             found = rule.backward(_OPS, convert(g), saved, wanted)
             grads = dict(zip(rule.inputs, convert(found), strict=True))
             return [_fit(grads[each], arguments[each]) for each in traced]
@@ -122,11 +133,15 @@ def _define(name: str, rule: Derivative) -> Callable[..., Any]:
 _PRIMITIVES = {name: _define(name, rule) for name, rule in DERIVATIVES.items()}
 
 
+def _argument(key: str, value: Any) -> Any:
+    if key == "xs":  # forward mode finds no zero tangent for a Python integer
+        pieces = [np.asarray(x) if type(x) in (int, bool) else _traceable(x) for x in value]
+        return autograd.builtins.tuple(pieces)
+    return int(value) if key == "axis" and isinstance(value, np.integer) else _traceable(value)
+
+
 def apply(name: str, arguments: Arguments) -> Any:
-    arguments = {
-        key: autograd.builtins.tuple(map(_traceable, value)) if key == "xs" else _traceable(value)
-        for key, value in arguments.items()
-    }
+    arguments = {key: _argument(key, value) for key, value in arguments.items()}
     if isbox(arguments.get("fill_value")):
         x = arguments["x"]
         return with_traced_fill(_OPS, name, arguments | {"x": _OPS.cast(x, _OPS.dtype(x))})

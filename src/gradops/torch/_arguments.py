@@ -3,7 +3,6 @@
 PyTorch 2.7 cannot trace ``isinstance`` with a union, so it has tuples here.
 """
 
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,13 +11,15 @@ import torch
 
 import gradops
 from gradops._adapters.functions import DERIVATIVES
-from gradops._core.inputs import host_array
+from gradops._core.checks import check_sequence
+from gradops._core.dtypes import check_dtype
+from gradops._core.inputs import PYTHON_VALUES, are_integers, host_array
 from gradops._core.operation import OPERATIONS
 from gradops._core.rules import Arguments
 from gradops.torch._tensors import BORROWER, NUMPY_DTYPES
 
 _EXPECTED_DTYPES = f"expected one of {', '.join(map(str, NUMPY_DTYPES))}"
-_INTEGERS = (int, torch.SymInt, np.integer, np.ndarray, torch.Tensor)
+_NUMBERS = (bool, int, float, complex, torch.SymInt, torch.SymFloat)
 # Plain values, which torch.compile can trace.
 _FORMS = {
     name: [(role.name, role.form, role.is_optional) for role in OPERATIONS[name].roles[:-1]]
@@ -26,18 +27,47 @@ _FORMS = {
 }
 
 
+def _kinds(value: Any) -> list[type]:
+    """The types within nested lists and tuples."""
+    if not isinstance(value, (list, tuple)):
+        return [type(value)]
+    kinds = list(dict.fromkeys([type(each) for each in value]))
+    if list in kinds or tuple in kinds:
+        return list(dict.fromkeys([kind for each in value for kind in _kinds(each)]))
+    return kinds
+
+
+def _traced_numbers(value: Any, kinds: list[type]) -> torch.Tensor:
+    """So that a graph serves any values of them."""
+    if complex in kinds:
+        return torch.tensor(value, dtype=torch.complex128)
+    if float in kinds or torch.SymFloat in kinds or not kinds:
+        if isinstance(value, (list, tuple)):
+            return torch.tensor(value, dtype=torch.float64)
+        return torch.ones((), dtype=torch.float64) * value
+    return torch.tensor(value)
+
+
 def _copy_to_tensor(op: str, name: str, value: Any) -> torch.Tensor:
     """NumPy's reading, not PyTorch's, which would round a Python float to float32."""
-    if torch.compiler.is_compiling():
-        tensor = torch.as_tensor(np.asarray(value))
+    kinds, is_coefficient = _kinds(value), name in ("a", "initial")
+    if any(issubclass(kind, torch.Tensor) for kind in kinds):
+        return torch.stack([_tensor(op, name, each) for each in value])
+    if torch.compiler.is_compiling() or torch.SymInt in kinds or torch.SymFloat in kinds:
+        is_numbers = all(kind in _NUMBERS for kind in kinds)
+        tensor = _traced_numbers(value, kinds) if is_numbers else torch.as_tensor(np.asarray(value))
     else:
-        tensor = BORROWER.tensor(gradops.to_host(host_array(op, name, value)))
+        array = host_array(op, name, value)
+        if is_coefficient and isinstance(value, PYTHON_VALUES) and are_integers(value, array):
+            array = array.astype(np.float64)
+        check_dtype(op, name, array.dtype)
+        tensor = BORROWER.tensor(gradops.to_host(array))
         tensor = torch.ops.aten.lift_fresh.default(tensor)  # which tells a tracer of the constant
     # gradops reads these Python values by what they are for, not by NumPy's dtype for them.
-    if isinstance(value, (int, list, tuple)):
+    if isinstance(value, (int, torch.SymInt, list, tuple, range)):
         if name in ("index", "mask") and not tensor.numel():
             return tensor.to(torch.int8)
-        if name in ("a", "initial") and tensor.dtype == torch.int64:
+        if is_coefficient and tensor.dtype == torch.int64:
             return tensor.to(torch.float64)
     return tensor
 
@@ -45,6 +75,8 @@ def _copy_to_tensor(op: str, name: str, value: Any) -> torch.Tensor:
 def _tensor(op: str, name: str, value: Any) -> torch.Tensor:
     if not isinstance(value, torch.Tensor):
         return _copy_to_tensor(op, name, value)
+    if value.is_nested:
+        raise TypeError(f"{op}: {name} is a nested tensor, expected its values and offsets")
     if value.device.type != "cpu":
         raise ValueError(f"{op}: {name} is on the device {value.device}, expected a CPU tensor")
     if value.layout != torch.strided:
@@ -55,51 +87,65 @@ def _tensor(op: str, name: str, value: Any) -> torch.Tensor:
 
 
 def _integer(op: str, name: str, value: Any) -> Any:
-    if isinstance(value, bool) or not isinstance(value, _INTEGERS):
+    if isinstance(value, (np.integer, np.ndarray, torch.Tensor)) and not value.ndim:
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, (int, torch.SymInt)):
         raise TypeError(f"{op}: {name} is {value!r}, expected an integer")
-    return value if isinstance(value, (int, torch.SymInt)) else operator.index(value)
+    if _is_huge(value):
+        raise ValueError(f"{op}: {name} is {value}, which does not fit in 64 bits")
+    return value
 
 
-def _number(op: str, name: str, value: Any) -> Any:
-    """A floating tensor stays one, since it may have a derivative."""
-    if isinstance(value, (int, float, complex, torch.SymInt, torch.SymFloat)):
+def _is_huge(value: Any) -> bool:
+    return not torch.compiler.is_compiling() and type(value) is int and value.bit_length() > 63
+
+
+def _number(op: str, name: str, value: Any, like: torch.Tensor) -> Any:
+    """A tensor stays one, to be differentiated or batched, unless it is an integer to be cast."""
+    is_inexact = like.is_floating_point() or like.is_complex()
+    if is_inexact and _is_huge(value):
+        return float(value)
+    if isinstance(value, _NUMBERS):
         return value
     tensor = _tensor(op, name, value)
-    if tensor is value and (tensor.is_floating_point() or tensor.is_complex()):
-        return tensor
     if tensor.ndim:
         raise ValueError(f"{op}: {name} has shape {tuple(tensor.shape)}, expected a scalar")
-    return tensor.item()
+    stays = is_inexact or tensor.dtype == like.dtype or tensor.is_floating_point()
+    return tensor if tensor is value and stays else tensor.item()
 
 
 def _convert(op: str, name: str, value: Any, form: str) -> Any:
     """``form`` is that of the parameter's role."""
     if form == "arrays":
+        if not isinstance(value, (list, tuple)):
+            value = check_sequence(op, name, value)
         tensors = [_tensor(op, f"{name}[{i}]", each) for i, each in enumerate(value)]
         if not tensors:
             raise ValueError(f"{op}: {name} is empty, expected at least one tensor")
         return tensors
     if form == "array":
         return _tensor(op, name, value)
-    if form in ("shape", "lengths", "axes") and isinstance(value, (Sequence, np.ndarray)):
+    is_array = isinstance(value, (np.ndarray, torch.Tensor)) and value.ndim > 0
+    if form in ("shape", "lengths", "axes") and (is_array or isinstance(value, Sequence)):
         return tuple([_integer(op, f"an entry of {name}", each) for each in value])
     if form in ("shape", "lengths", "axes", "count", "axis"):
         return _integer(op, name, value)
-    if form == "scalar":
-        return _number(op, name, value)
-    if form == "dtype" and value not in NUMPY_DTYPES:
+    if form == "dtype" and not (isinstance(value, torch.dtype) and value in NUMPY_DTYPES):
         raise TypeError(f"{op}: dtype is {value!r}, {_EXPECTED_DTYPES}")
     return bool(value) if form == "flag" else value
 
 
 def checked(op: str, arguments: Arguments) -> Arguments:
     """With tensors for arrays, and options that no one can change later."""
-    return {
-        key: None
-        if arguments[key] is None and is_optional
-        else _convert(op, key, arguments[key], form)
-        for key, form, is_optional in _FORMS[op]
-    }
+    found: Arguments = {}
+    for key, form, is_optional in _FORMS[op]:
+        if arguments[key] is None and is_optional:
+            found[key] = None
+        elif form == "scalar":
+            found[key] = _number(op, key, arguments[key], found["x"])
+        else:
+            found[key] = _convert(op, key, arguments[key], form)
+    return found
 
 
 def for_operator(op: str, arguments: Arguments) -> list[Any]:

@@ -1,17 +1,17 @@
 """Giving a result that has been computed its place in PyTorch's graph, in both modes."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import torch
 from torch.autograd import forward_ad
 
-from gradops._adapters.differentiating import widened
 from gradops._adapters.functions import DERIVATIVES
 from gradops._core.rules import Arguments, Framework
 from gradops._ext.adapters.eager import Eager, Plain
 from gradops.torch._layouts import Layout
-from gradops.torch._tensors import BORROWER, NUMPY_DTYPES
+from gradops.torch._tensors import BORROWER, NUMPY_DTYPES, cast
 
 _OBSERVERS = (
     torch._C._are_functorch_transforms_active,
@@ -25,10 +25,6 @@ _PLAIN = Plain(torch, BORROWER, NUMPY_DTYPES, _OBSERVERS)
 def _primal(x: Any) -> Any:
     """PyTorch has one level of tangents. ``torch.func`` nests them by wrapping tensors."""
     return forward_ad.unpack_dual(x, level=0).primal
-
-
-def _fit(ops: Framework, x: Any, dtype: Any) -> Any:
-    return x if x is None or x.dtype == dtype else ops.cast(x, NUMPY_DTYPES[dtype])
 
 
 def _restored(ctx: Any, tensors: Sequence[Any]) -> list[Any]:
@@ -46,21 +42,21 @@ def eager_route(name: str, ops: Framework) -> Any:
     )
 
     def by_name(saved: list[Any]) -> Arguments:
-        return dict(zip(layout.saved, saved, strict=False))
+        return {key: saved[i] for i, key in enumerate(layout.saved)}
 
     def pull_back(ctx: Any, saved: list[Any], grads: Any) -> tuple[Any, ...]:
         dtypes, wanted = ctx.call[2], ctx.needs_input_grad[1:]
         if all(each is None for each in grads):
             return (None,) * (1 + len(wanted))
         g = grads if gives_several else grads[0]
-        if dtypes and not gives_several:
-            needed = [NUMPY_DTYPES[each] for each, w in zip(dtypes, wanted, strict=True) if w]
-            g = widened(ops, g, needed)
+        if dtypes and not gives_several:  # or a wider input's gradient could overflow on the way
+            needed = [dtypes[i] for i, is_wanted in enumerate(wanted) if is_wanted]
+            g = g.to(reduce(torch.promote_types, needed, g.dtype))
         found = rule.backward(ops, g, by_name(saved), wanted)
-        pairs = zip(found[0] if takes_pieces else found, wanted, strict=True)
-        found = [grad if is_wanted else None for grad, is_wanted in pairs]
+        found = found[0] if takes_pieces else found
+        found = [grad if wanted[i] else None for i, grad in enumerate(found)]
         if dtypes:  # the engine casts a gradient too, but not from complex to real
-            found = [_fit(ops, *pair) for pair in zip(found, dtypes, strict=True)]
+            found = [x if x is None else cast(x, dtypes[i]) for i, x in enumerate(found)]
         return None, *found
 
     def backward(ctx: Any, *grads: Any) -> tuple[Any, ...]:
@@ -76,7 +72,7 @@ def eager_route(name: str, ops: Framework) -> Any:
             saved |= {"op": name, "result": results if gives_several else results[0]}
             found = rule.tangent(ops, [tangents] if takes_pieces else tangents, saved)
             fitted = [
-                torch.zeros_like(result) if each is None else _fit(ops, each, result.dtype)
+                torch.zeros_like(result) if each is None else cast(each, result.dtype)
                 for each, result in zip(found if gives_several else [found], results, strict=True)
             ]
         return tuple(fitted) if gives_several else fitted[0]

@@ -4,16 +4,17 @@ from types import SimpleNamespace
 from typing import Any
 
 import torch
+from torch._functorch import eager_transforms
 from torch.autograd import forward_ad
 
-from gradops._adapters.differentiating import with_traced_fill
+from gradops._adapters.filling import with_traced_fill
 from gradops._adapters.functions import DERIVATIVES, PICKERS
 from gradops._core.rules import FUNCTIONS, Arguments
 from gradops._core.view import DType, Shape
 from gradops.torch._arguments import checked, for_operator
 from gradops.torch._nodes import eager_route
 from gradops.torch._operators import register
-from gradops.torch._tensors import NUMPY_DTYPES, TORCH_DTYPES
+from gradops.torch._tensors import NUMPY_DTYPES, TORCH_DTYPES, cast
 
 
 class _Torch:
@@ -29,7 +30,7 @@ class _Torch:
         return NUMPY_DTYPES[x.dtype]
 
     def cast(self, x: Any, dtype: DType) -> Any:
-        return (x.real if x.is_complex() and dtype.kind != "c" else x).to(TORCH_DTYPES[dtype])
+        return cast(x, TORCH_DTYPES[dtype])
 
     def constant(self, x: Any) -> Any:
         return x.detach()
@@ -48,7 +49,7 @@ for _name in DERIVATIVES:
 
 def _refuse_compiled_tangents(name: str) -> None:
     """A compiled graph drops the tangents that it is given. This makes the caller run eagerly."""
-    if forward_ad._current_level >= 0 and not torch._C._are_functorch_transforms_active():
+    if forward_ad._current_level >= 0 and not eager_transforms.JVP_NESTING:
         raise NotImplementedError(
             f"{name}: a compiled graph cannot carry the tangent of a dual tensor; compile a call "
             "of torch.func.jvp instead"

@@ -21,3 +21,8 @@ def to_numpy(op: str, name: str, value: Any) -> Any:
     if name == "xs":
         return [to_numpy(op, name, each) for each in value]
     return NUMPY_DTYPES[value] if isinstance(value, torch.dtype) else value
+
+
+def cast(x: Any, dtype: Any) -> Any:
+    """A real dtype takes the real part."""
+    return (x.real if x.is_complex() and not dtype.is_complex else x).to(dtype)

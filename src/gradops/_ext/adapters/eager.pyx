@@ -192,8 +192,10 @@ cdef class Eager:
         if len(self.inputs) == 1:
             result = plain.borrower.tensor(self.gradient(tuple(arguments), None))
             return (None, *result) if self.takes_pieces else (None, result)
-        wanted = ctx.needs_input_grad[1 + self.passes:]
-        found += [grads[0]] * self.passes
+        wanted = ctx.needs_input_grad
+        for i in range(self.passes):
+            found.append(grads[0] if wanted[1 + i] else None)
+        wanted = wanted[1 + self.passes:]
         if self.needs:
             arguments[self.needs] = wanted
         results = self.gradient(tuple(arguments), None) if True in wanted else (None,) * len(wanted)
