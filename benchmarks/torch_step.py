@@ -41,6 +41,10 @@ def working_cases(on_gpu: bool) -> list[Case]:
     ]
 
 
+def _tensors(nested: Any) -> list[Any]:
+    return [x for each in nested for x in _tensors(each)] if type(nested) is tuple else [nested]
+
+
 class _Steps:
     """Each is a forward and a backward pass on the same tensors. gradops' have been checked."""
 
@@ -58,9 +62,9 @@ class _Steps:
         wide = [x.detach().double().requires_grad_() for x in self.inputs]
         results = next(iter(theirs.values()))(*wide)
         expected = results, self.torch.autograd.grad(results, wide, self.cotangents)
-        self.torch.testing.assert_close(
-            self.ours(), expected, rtol=1e-5, atol=1e-6, check_dtype=False
-        )
+        for got, want in zip(*map(_tensors, (self.ours(), expected)), strict=True):
+            slack = 1e-6 * want.abs().max().item() if want.numel() else 0
+            self.torch.testing.assert_close(got, want.to(got.dtype), rtol=0, atol=slack)
 
     def step(self, forward: Forward) -> tuple[Any, Any]:
         results = forward(*self.inputs)

@@ -60,8 +60,8 @@ class Derivative(NamedTuple):
     keeps: Container[str] = ()
     # If ``backward`` comes to one call, which compiled code can then make: that operation.
     gradient: str | None = None
-    # How many of the first inputs have the result's gradient as their own, and not from that call.
-    passes: int = 0
+    # Whether that call is for the second of two inputs, and the first has the result's gradient.
+    passes: bool = False
 
     def save(self, arguments: Arguments, result: Any) -> Arguments:
         """Of an input ``x`` that is not kept, there is only ``x_shape``."""

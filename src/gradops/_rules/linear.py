@@ -47,5 +47,5 @@ def _index_add_tangent(ops: Framework, tangents: Sequence[Any], saved: Arguments
 
 
 INDEX_ADD = Derivative(
-    ("x", "value"), _index_add_backward, _index_add_tangent, gradient="index_select", passes=1
+    ("x", "value"), _index_add_backward, _index_add_tangent, gradient="index_select", passes=True
 )

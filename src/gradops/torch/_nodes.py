@@ -13,13 +13,7 @@ from gradops._ext.adapters.eager import Eager, Plain
 from gradops.torch._layouts import Layout
 from gradops.torch._tensors import BORROWER, NUMPY_DTYPES, cast
 
-_OBSERVERS = (
-    torch._C._are_functorch_transforms_active,
-    torch._C._len_torch_dispatch_stack,
-    torch._C._is_torch_function_mode_enabled,
-    torch._C._is_tracing,
-)
-_PLAIN = Plain(torch, BORROWER, NUMPY_DTYPES, _OBSERVERS)
+_PLAIN = Plain(torch, BORROWER, NUMPY_DTYPES)
 
 
 def _primal(x: Any) -> Any:
@@ -27,13 +21,8 @@ def _primal(x: Any) -> Any:
     return forward_ad.unpack_dual(x, level=0).primal
 
 
-def _restored(ctx: Any, tensors: Sequence[Any]) -> list[Any]:
-    saved, places, _ = ctx.call
-    return [tensors[places.index(i)] if i in places else each for i, each in enumerate(saved)]
-
-
 def eager_route(name: str, ops: Framework) -> Any:
-    """With the node as its ``record``, which acts on one level of ``torch.func`` at a time."""
+    """With its node, which acts on one level of ``torch.func`` at a time."""
     rule, layout = DERIVATIVES[name], Layout(name)
     route, takes_pieces, gives_several = (
         Eager(_PLAIN, layout),
@@ -41,10 +30,13 @@ def eager_route(name: str, ops: Framework) -> Any:
         layout.gives_several,
     )
 
-    def by_name(saved: list[Any]) -> Arguments:
-        return {key: saved[i] for i, key in enumerate(layout.saved)}
+    def restored(ctx: Any, tensors: Sequence[Any]) -> Arguments:
+        values, places, _ = ctx.call
+        names = [key for i, key in enumerate(layout.saved) if places >> i & 1]
+        saved = {key: values[i] for i, key in enumerate(layout.saved)}
+        return {**saved, **{key: tensors[i] for i, key in enumerate(names)}}
 
-    def pull_back(ctx: Any, saved: list[Any], grads: Any) -> tuple[Any, ...]:
+    def pull_back(ctx: Any, tensors: Sequence[Any], grads: Any) -> tuple[Any, ...]:
         dtypes, wanted = ctx.call[2], ctx.needs_input_grad[1:]
         if all(each is None for each in grads):
             return (None,) * (1 + len(wanted))
@@ -52,7 +44,7 @@ def eager_route(name: str, ops: Framework) -> Any:
         if dtypes and not gives_several:  # or a wider input's gradient could overflow on the way
             needed = [dtypes[i] for i, is_wanted in enumerate(wanted) if is_wanted]
             g = g.to(reduce(torch.promote_types, needed, g.dtype))
-        found = rule.backward(ops, g, by_name(saved), wanted)
+        found = rule.backward(ops, g, restored(ctx, tensors), wanted)
         found = found[0] if takes_pieces else found
         found = [grad if wanted[i] else None for i, grad in enumerate(found)]
         if dtypes:  # the engine casts a gradient too, but not from complex to real
@@ -61,14 +53,14 @@ def eager_route(name: str, ops: Framework) -> Any:
 
     def backward(ctx: Any, *grads: Any) -> tuple[Any, ...]:
         """For compiled autograd, which traces it."""
-        return pull_back(ctx, _restored(ctx, ctx.saved_tensors), grads)
+        return pull_back(ctx, ctx.saved_tensors, grads)
 
     def jvp(ctx: Any, _: None, *tangents: Any) -> Any:
         # PyTorch switches forward mode off here, which would give an outer level a zero derivative.
         with forward_ad._set_fwd_grad_enabled(True):
             tensors = list(map(_primal, ctx.saved_tensors))
-            results = tensors[len(ctx.call[1]) :]
-            saved = by_name(_restored(ctx, tensors))
+            results = tensors[ctx.call[1].bit_count() :]
+            saved = restored(ctx, tensors)
             saved |= {"op": name, "result": results if gives_several else results[0]}
             found = rule.tangent(ops, [tangents] if takes_pieces else tangents, saved)
             fitted = [
@@ -81,6 +73,6 @@ def eager_route(name: str, ops: Framework) -> Any:
     methods = {each.__name__: staticmethod(each) for each in functions}
     node: Any = type(name.title().replace("_", ""), (torch.autograd.Function,), methods)
     # ``Function.apply`` only adds the handling of ``torch.func``, which the operators have done.
-    route.record = super(torch.autograd.Function, node).apply
+    route.apply = super(torch.autograd.Function, node).apply
     node._backward_cls.apply = route.shortcut(pull_back)
     return route

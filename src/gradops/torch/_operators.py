@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch._functorch.utils import enable_single_level_autograd_function
 
-from gradops._adapters.functions import DERIVATIVES, run
+from gradops._adapters.functions import run
 from gradops._core.operation import OPERATIONS
 from gradops._core.rules import Framework
 from gradops.torch._batching import run_batch, run_older_batch
@@ -22,7 +22,7 @@ _LIBRARY = torch.library.Library("gradops", "FRAGMENT")
 
 
 def register(name: str, ops: Framework, record: Callable[..., Any]) -> None:
-    operation, inputs = OPERATIONS[name], DERIVATIVES[name].inputs
+    operation = OPERATIONS[name]
     _LIBRARY.define(name + schema(operation), tags=[torch.Tag.pt2_compliant_tag])
     operator = getattr(torch.ops.gradops, name).default
 
@@ -35,11 +35,9 @@ def register(name: str, ops: Framework, record: Callable[..., Any]) -> None:
             result = operator.redispatch(keys & torch._C._after_autograd_keyset, *args)
         if not (torch.is_grad_enabled() or torch._C._is_fwd_grad_enabled()):
             return result
-        arguments = named(operation, args)
         result = tuple(result) if isinstance(result, list) else result
-        call = list(arguments.values()), result, True
         with enable_single_level_autograd_function():
-            return record(call, *arguments.get("xs") or map(arguments.get, inputs))
+            return record(tuple(named(operation, args).values()), result)
 
     def batch(info: Any, axes: Any, *args: Any) -> Any:
         return run_batch(ops, operation, info.batch_size, axes, args), 0

@@ -12,6 +12,7 @@ from libc.stdint cimport int64_t
 from libc.stdlib cimport free, malloc
 
 from gradops._ext.adapters cimport dlpack
+from gradops._ext.adapters.calling cimport call_with
 from gradops._ext.common.array cimport PyArray_BYTES, PyArray_NewFromDescr, PyArrayObject, ndarray
 
 
@@ -57,14 +58,14 @@ cdef class Borrower:
         cdef int k
         cdef bint is_empty = False
         try:
-            capsule = self.to_dlpack(tensor)
+            capsule = call_with(self.to_dlpack, <void*>tensor, NULL)
         except (RuntimeError, BufferError, ValueError):  # it is sparse or a wrapper, say
             return None
         cdef dlpack.Tensor* own = <dlpack.Tensor*>PyCapsule_GetPointer(capsule, b"dltensor")
         if own.device_type != dlpack.ON_HOST or own.kind >= dlpack.KINDS or own.rank > NPY_MAXDIMS:
             return None
         dtype = self.dtypes[own.kind << 8 | own.bits]
-        if dtype is None or self.is_neg(tensor):
+        if dtype is None or call_with(self.is_neg, <void*>tensor, NULL):
             return None
         if own.kind == dlpack.COMPLEX and self.is_conj(tensor):
             return None
@@ -103,4 +104,5 @@ cdef class Borrower:
         )
         Py_INCREF(result)
         managed.owner, managed.release = <void*>result, release
-        return self.from_dlpack(PyCapsule_New(managed, b"dltensor", NULL))
+        capsule = PyCapsule_New(managed, b"dltensor", NULL)
+        return call_with(self.from_dlpack, <void*>capsule, NULL)
