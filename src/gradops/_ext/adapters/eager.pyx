@@ -111,7 +111,8 @@ cdef class Eager:
 
     def __init__(self, Plain plain, layout):
         """The fields of ``layout`` are described in torch/_layouts.py."""
-        self.plain, self.layout, self.run, self.gradient = plain, layout, layout.run, layout.gradient
+        self.plain, self.layout = plain, layout
+        self.run, self.gradient = layout.run, layout.gradient
         self.places = {name: i for i, name in enumerate(layout.names)}
         self.count, self.gradient_count = len(layout.names), len(layout.sources)
         assert max(self.count, self.gradient_count) < MOST_PLACES
