@@ -10,6 +10,8 @@ from support.twins import OPINFO
 import gradops
 
 FORWARD = [name for name in OPERATIONS if not name.endswith("_grad")]
+_PAIRED = ["cumsum", "index_add", "masked_select", "mean_all", "segment_sum", "unstack"]
+ON_DASK = ["stack", *_PAIRED, *[f"{name}_grad" for name in _PAIRED]]
 WIDE_CASES = [(name, x) for name in FORWARD for x in ("float64", "complex128") if takes(name, x)]
 
 

@@ -1,5 +1,8 @@
 """gradops.dask: the in-memory results for any chunking, lazily, and on a cluster."""
 
+import os
+from functools import partial
+
 import dask
 import dask.array as da
 import numpy as np
@@ -101,7 +104,7 @@ def test_the_result_never_decreases():
     x = rng.random(20_000) * (rng.random(20_000) < 0.5)
     sums = ops.cumsum(da.from_array(x, 301)).compute()
     assert np.array_equal(np.sign(np.diff(sums)), np.sign(x[1:]))
-    np.testing.assert_allclose(sums, gradops.cumsum(x), rtol=1e-14)
+    assert_same_bits(sums, gradops.cumsum(x))
 
 
 def test_chunks_of_unknown_length():
@@ -153,6 +156,30 @@ def test_different_scans_of_one_array_do_not_share_tasks():
         (lambda x: ops.cumsum([x[0], np.ma.ones(3)]), TypeError, "MaskedArray"),
         (lambda x: ops.cumsum(x, 1, offsets=[0, 2]), ValueError, "cumsum: offsets"),
         (lambda x: ops.cumsum(x[0][x[0] > 0], offsets=[0, 3]), ValueError, "unknown lengths"),
+        (lambda x: ops.cumsum(x, 1, offsets=da.arange(4)), TypeError, r"offsets .*\.compute"),
+        (lambda x: ops.mean_all(da.ma.masked_less(x, 0)), TypeError, "MaskedArray"),
+        (lambda x: ops.masked_select(x, np.ma.ones(3, bool)), TypeError, "MaskedArray"),
+        (lambda x: ops.mean_all(x[x > 0]), ValueError, "mean_all: .* of x have unknown lengths"),
+        (lambda x: ops.unstack(x[x > 0]), ValueError, "unstack: .* unknown lengths"),
+        (lambda x: ops.segment_sum(x[x > 0], [0], 1), ValueError, "unknown lengths"),
+        (lambda x: ops.index_add_grad(x, x[x > 0].astype(int)), ValueError, "index have unknown"),
+        (lambda x: ops.masked_select_grad(x[x > 0], [True], 1), ValueError, "unknown lengths"),
+        (lambda x: ops.unstack(x, num=3), ValueError, "unstack: num is 3, expected 2"),
+        (lambda x: ops.stack([x, x[0]]), ValueError, r"stack: xs\[1\] has shape"),
+        (lambda x: ops.stack([]), ValueError, "stack: xs is empty"),
+        (lambda x: ops.unstack_grad([None]), ValueError, "x_shape and dtype are needed"),
+        (lambda x: ops.mean_all_grad(x, 3), ValueError, "expected one element"),
+        (lambda x: ops.mean_all_grad(1, 3), TypeError, "expected a floating"),
+        (lambda x: ops.index_add(x, [2], x[:1]), IndexError, "index_add: index 2"),
+        (lambda x: ops.index_add(x, [0], x), ValueError, "index_add: value has shape"),
+        (lambda x: ops.index_add(x, [0, 1], 1j * x), TypeError, "cannot cast value"),
+        (lambda x: ops.index_add_grad(x, [2**70]), IndexError, "index_add_grad: index 1180"),
+        (lambda x: ops.index_add_grad(x, x), TypeError, "expected an integer dtype"),
+        (lambda x: ops.segment_sum(x, [0, -1], 2), IndexError, "segment_sum: index -1"),
+        (lambda x: ops.segment_sum(x, [0], 2), ValueError, "segment_sum: index has shape"),
+        (lambda x: ops.masked_select(x, x), TypeError, "mask has dtype float64"),
+        (lambda x: ops.masked_select(x, [True] * 2), ValueError, "does not broadcast"),
+        (lambda x: ops.masked_select_grad(x[0], [True], 1), ValueError, "but mask selects 1"),
         (lambda x: ops.cumsum_grad(x, None), ValueError, "x_shape is needed"),
         (lambda x: ops.cumsum_grad(x, 0, x_shape=(3, 2)), ValueError, r"expected \(3, 2\)"),
         (lambda x: ops.cumsum_grad(x, None, x_shape=(2, 3)), ValueError, r"expected \(6,\)"),
@@ -161,6 +188,55 @@ def test_different_scans_of_one_array_do_not_share_tasks():
 def test_errors_come_before_anything_is_computed(call, error, words):
     with pytest.raises(error, match=words):
         call(da.ones((2, 3)))
+
+
+def masked_chunks(x):
+    """Its meta does not show them."""
+    return x.map_blocks(np.ma.masked_less, 0, meta=np.empty((0, 0)))
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "words"),
+    [
+        (lambda x: ops.cumsum(masked_chunks(x), 0), TypeError, "cumsum: x is a .*MaskedArray"),
+        (lambda x: ops.unstack(masked_chunks(x))[0], TypeError, "MaskedArray"),
+        (lambda x: ops.segment_sum(x, da.arange(2), 1), IndexError, "segment_sum: index 1"),
+        (lambda x: ops.index_add_grad(x, da.arange(-3, 0))[1], IndexError, "index -3"),
+        (lambda x: ops.masked_select_grad(x[0], x > 0, (2, 3)), ValueError, "mask selects 6"),
+    ],
+)
+def test_errors_that_only_the_values_show(call, error, words):
+    lazy = call(da.ones((2, 3), chunks=1))
+    with pytest.raises(error, match=words):
+        lazy.compute()
+
+
+def every_kernel(chunks, length=2048):
+    """Results of them all, on lazy data, indices and masks of so many chunks."""
+    size, rng = chunks * length, da.random.default_rng(0)
+    x, index = rng.normal(size=size, chunks=length), rng.integers(size, size=size, chunks=length)
+    return {
+        "cumsum": ops.cumsum_grad(x, 0),
+        "mean_all": ops.mean_all(x),
+        "unstack": ops.unstack(ops.stack([x, x], 1), 1)[1],
+        "index_add": ops.index_add(x, index, x),
+        "index_add_grad": ops.index_add_grad(x, index)[1],
+        "few segments": ops.segment_sum(x, index % 9, 9),
+        "many segments": ops.segment_sum(x, index, size),
+        "masked_select": ops.masked_select(x, x > 0),
+        "masked_select_grad": ops.masked_select_grad(x, x > 0, size, size=size),
+    }
+
+
+def test_the_graph_grows_with_the_chunks():
+    """A shuffle takes one more round for every four times as many."""
+    small, large = every_kernel(40), every_kernel(400)
+    for name in small:
+        shuffles = name.startswith(("index", "many")) or name == "masked_select_grad"
+        tasks = [len(each[name].dask) for each in (small, large)]
+        assert tasks[1] <= (15 if shuffles else 10.5) * tasks[0], name
+        inputs = map(len, get_deps(dict(large[name].dask))[0].values())
+        assert sum(inputs) <= 4 * tasks[1], name
 
 
 def scan_with_query_planning():
@@ -187,8 +263,18 @@ def test_the_plain_functions_refuse_a_dask_array_even_within_xarray():
     assert gradops.sum(xarray.DataArray(x).compute()) == 4
 
 
-def test_two_worker_processes():
-    x = exact((600, 50))
+def die_once(marker, chunk, block_id):
+    if block_id == (5,) and not marker.exists():
+        marker.touch()
+        os._exit(1)
+    return chunk
+
+
+def test_two_worker_processes_of_which_one_is_killed(tmp_path):
+    x, lazy = exact((600, 50)), every_kernel(9)
+    want = dask.compute(lazy)[0]
+    marker = tmp_path / "killed"
+    dying = lazy["index_add"].map_blocks(partial(die_once, marker), meta=np.empty(0))
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     cluster = LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **loopback)
     with cluster, Client(cluster) as client, dask.config.set(scheduler=client):
@@ -196,3 +282,7 @@ def test_two_worker_processes():
             for flags in SCAN_FLAGS:
                 assert_same_as_in_memory(name, x, (70, 20), 0, **flags)
         assert all(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+        got = dask.compute(lazy | {"index_add": dying})[0]
+    assert marker.exists()
+    for name in want:
+        assert_same_bits(np.asarray(got[name]), np.asarray(want[name]), name)

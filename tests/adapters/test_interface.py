@@ -8,9 +8,9 @@ import pytest
 from support.fresh_python import error_of
 
 import gradops
-from adapters.calls import FORWARD
+from adapters.calls import FORWARD, ON_DASK
 
-OFFERED = {"torch": FORWARD, "autograd": FORWARD, "dask": ["cumsum", "cumsum_grad"]}
+OFFERED = {"torch": FORWARD, "autograd": FORWARD, "dask": ON_DASK}
 
 
 def parameters(function):

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from gradops._core.view import Shape, View, packed_strides
+
+T = TypeVar("T")
 
 
 class Axis(NamedTuple):
@@ -72,7 +74,7 @@ def fold(shape: Shape, axis: int) -> tuple[int, int, int]:
     return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
 
 
-def splice(shape: Shape, axis: int, *lengths: int) -> Shape:
+def splice(shape: tuple[T, ...], axis: int, *lengths: T) -> tuple[T, ...]:
     """With these in the place of one axis."""
     return (*shape[:axis], *lengths, *shape[axis + 1 :])
 

@@ -1,6 +1,7 @@
 """A sum over any axes as sums over one, in an order that only their lengths decide."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from gradops._core.layout import Axis, size_of, spread_strides
@@ -26,6 +27,15 @@ def _reach(axis: Axis) -> tuple[bool, int]:
     return not axis.src, abs(axis.src)
 
 
+def summed_first(lengths: Sequence[int]) -> Sequence[int]:
+    """Of axes that are all to be summed: the longest, or all as one."""
+    places = range(len(lengths))
+    if len(lengths) < 2 or math.prod(lengths) <= _FEW_TERMS:
+        return places
+    longest = max(reversed(places), key=lengths.__getitem__)
+    return places if lengths[longest] < _SHORTEST_ALONE else [longest]
+
+
 def plan_stages(shape: Shape, strides: Shape, kept: Shape, wide_size: int) -> list[Stage]:
     """To the packed shape ``kept``. Stages after the first read items of ``wide_size`` bytes."""
     targets = spread_strides(kept, packed_strides(kept, 1), len(kept))
@@ -33,11 +43,8 @@ def plan_stages(shape: Shape, strides: Shape, kept: Shape, wide_size: int) -> li
     stages = []
     while True:
         summed = [k for k, axis in enumerate(axes) if not axis.dst]
-        is_last = len(summed) < 2 or math.prod(axes[k].length for k in summed) <= _FEW_TERMS
-        if not is_last:
-            longest = max(reversed(summed), key=lambda k: axes[k].length)
-            is_last = axes[longest].length < _SHORTEST_ALONE
-            summed = summed if is_last else [longest]
+        first = [summed[k] for k in summed_first([axes[k].length for k in summed])]
+        is_last, summed = len(first) == len(summed), first
         order = [k for k in range(len(axes)) if k not in summed]
         order.sort(key=lambda k: _reach(axes[k]), reverse=True)
         nearest = min([_reach(axes[k]) for k in summed], default=(True, 1))

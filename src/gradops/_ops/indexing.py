@@ -21,7 +21,7 @@ def taken(a: Any, x: Any) -> Result:
     return Result(splice(shape, check_axis(a.op, a.axis, len(shape)), *a.index.shape), x.dtype)
 
 
-def _check_index(op: str, axis: int, lowest: int, length: int, index: HostArray) -> None:
+def check_index(op: str, axis: int, lowest: int, length: int, index: HostArray) -> None:
     if (bad := index[(index < lowest) | (index >= length)]).size:
         raise IndexError(
             f"{op}: index {bad[0]} is out of bounds for axis {axis} of length {length}, expected a "
@@ -30,12 +30,12 @@ def _check_index(op: str, axis: int, lowest: int, length: int, index: HostArray)
 
 
 def _refuse_index(op: str, axis: int, lowest: int, length: int, index: HostArray) -> None:
-    _check_index(op, axis, lowest, length, index)
+    check_index(op, axis, lowest, length, index)
     raise IndexError(f"{op}: index was out of bounds, and another thread has changed it since")
 
 
 def _read_python_index(value: Any, read: HostArray, *bounds: Any) -> HostArray:
-    _check_index(*bounds, inputs.exact_integers(value, read))  # type: ignore[call-arg]
+    check_index(*bounds, inputs.exact_integers(value, read))  # type: ignore[call-arg]
     return read.astype(np.int64)
 
 

@@ -1,129 +1,134 @@
-"""The task graph of a scan. Chunks are scanned in parallel; only their totals form a chain."""
+"""Cumulative sums. Chunks are scanned in parallel; only their blocks' totals form a chain."""
 
 import math
-import operator
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 
-import dask.array as da
 import numpy as np
-from dask.base import tokenize
-from dask.core import flatten
-from dask.highlevelgraph import HighLevelGraph
 from numpy.typing import ArrayLike, DTypeLike
 
 import gradops
-from gradops._core.inputs import host_array
-from gradops.dask._chunks import ChunkScan, chain
+from gradops._core.checks import check_axis, check_same_shape, check_shape
+from gradops._core.layout import scanned_shape, splice
+from gradops._core.view import DType, HostArray
+from gradops.dask._arrays import as_lazy, is_lazy, known_shape, reshape, sample
+from gradops.dask._graph import Graph
+from gradops.dask._scan_order import BLOCKS, Carries, Progress, Summary, totals
+from gradops.dask._wide import as_in_kernels, can_overflow, cast, narrowed, widened
 
-# Totals are gathered in groups before they join the chain. Given a plain chain, Dask orders all
+# Summaries are gathered in groups before they join the chain. Given a plain chain, Dask orders all
 # of it ahead of a reduction of the results, and so holds every chunk in memory.
 _GROUP = 4
 
 
-def _name_in_graph(x: Any) -> Any:
-    return next(flatten(x.__dask_keys__()))[0]
+@dataclass(frozen=True)
+class _ChunkScan:
+    """Positions count in the direction of the scan."""
+
+    axis: int
+    exclusive: bool
+    reverse: bool
+    dtype: DType
+    block: int
+    position: int | None = None  # of the chunk in its first segment, if that is known
+    starts: HostArray | None = None  # of the segments that begin in it
+
+    @property
+    def beginning(self) -> Progress:
+        return Progress([Carries(self.block)] * (1 + can_overflow(self.dtype)))
+
+    def within(self, offsets: HostArray, start: int, stop: int) -> "_ChunkScan":
+        first, last = offsets.searchsorted([start, stop])
+        starts = offsets[first:last] - start if first < last else None
+        return replace(self, position=int(start - offsets[max(0, first - 1)]), starts=starts)
+
+    def _along(self, chunk: HostArray) -> HostArray:
+        return np.moveaxis(chunk, self.axis, 0)[:: -1 if self.reverse else 1]
+
+    @as_in_kernels()
+    def summary(self, chunk: HostArray) -> Summary:
+        restarts, block = self.starts is not None, self.block
+        last = self._along(chunk)[0 if self.starts is None else self.starts[-1] :]
+        terms = widened(cast(last, self.dtype))
+        head = 0 if restarts else len(terms) if self.position is None else -self.position % block
+        if head >= len(terms):
+            return Summary(restarts, terms)
+        tail = head + (len(terms) - head - 1) // block * block
+        own = totals(terms[head:tail], block, len(self.beginning.carries))
+        return Summary(restarts, terms[:head].copy(), own, terms[tail:].copy())
+
+    @as_in_kernels()
+    def finish(self, place: int, chunk: HostArray, chain: list[Progress]) -> HostArray:
+        result, progress = np.empty(chunk.shape, self.dtype), chain[place]
+        terms, sums = self._along(chunk), self._along(result)
+        reach = len(terms) if self.starts is None else self.starts[0]
+        if progress.open_terms is None or not len(progress.open_terms):
+            reach = 0
+        if reach:
+            continued = progress.sums(widened(cast(terms[:reach], self.dtype)), self.exclusive)
+            sums[:reach] = narrowed(continued, self.dtype)
+        if reach < len(terms):
+            offsets = None if self.starts is None else np.r_[self.starts, len(terms)] - reach
+            options: Any = {"exclusive": self.exclusive, "dtype": self.dtype, "offsets": offsets}
+            gradops.cumsum(terms[reach:], 0, **options, out=sums[reach:])
+        return result
 
 
-def _scan(x: Any, scan: ChunkScan, offsets: Any) -> Any:
-    token = tokenize(x, scan, offsets)
-    total, totals, carries = (f"{s}-{token}" for s in ("total", "totals", "carry"))
-    # Only its form and its keys are used. Dask has two kinds of array, and its protocol for
-    # collections is the one way to give either a graph.
-    meta = np.empty((0,) * x.ndim, scan.dtype)
-    form = x.map_blocks(np.empty_like, name=f"cumsum-{token}", dtype=scan.dtype, meta=meta)
-    source, result = _name_in_graph(x), _name_in_graph(form)
-    axis = scan.axis
-    bounds = pairwise(accumulate(x.chunks[axis], initial=0))
-    scans = [scan if offsets is None else scan.within(offsets, *each) for each in bounds]
-    steps = range(len(scans))[:: -1 if scan.reverse else 1]
-    tasks: dict[Any, Any] = {}
-    for lane in np.ndindex(*x.numblocks[:axis], *x.numblocks[axis + 1 :]):
-        first, *others = places = [(*lane[:axis], step, *lane[axis:]) for step in steps]
-        latest: Any = [None]
-        tasks[result, *first] = (scans[first[axis]].finish, (source, *first), latest, 0)
-        for start in range(0, len(others), _GROUP):
-            group = others[start : start + _GROUP]
-            before = places[start : start + len(group)]
-            tasks |= {(total, *at): (scans[at[axis]].total, (source, *at)) for at in before}
-            tasks[totals, *group[0]] = (list, [(total, *at) for at in before])
-            tasks[carries, *group[0]] = (chain, latest, (totals, *group[0]))
-            latest = (carries, *group[0])
-            for i, at in enumerate(group):
-                tasks[result, *at] = (scans[at[axis]].finish, (source, *at), latest, i)
-    graph = HighLevelGraph.from_collections(result, tasks, dependencies=[x])
-    rebuild, arguments = form.__dask_postpersist__()
-    return rebuild(graph, *arguments)
+@as_in_kernels()
+def _chain(earlier: list[Progress], summaries: list[Summary]) -> list[Progress]:
+    """What follows each chunk of a group, given the same of the group before."""
+    return list(accumulate(summaries, Progress.after, initial=earlier[-1]))[1:]
 
 
-def _as_lazy(op: str, name: str, x: Any) -> Any:
-    """Dask would read a list as NumPy does, and so drop the masks of its entries."""
-
-    def checked(entry: Any) -> Any:
-        if not isinstance(entry, list | tuple):
-            return entry if isinstance(entry, da.Array) else host_array(op, name, entry)
-        has_lazy = any(isinstance(each, da.Array) for each in entry)
-        return [checked(each) for each in entry] if has_lazy else host_array(op, name, entry)
-
-    return da.asanyarray(checked(x) if isinstance(x, list | tuple) else x)
+def _beginning(scan: _ChunkScan) -> list[Progress]:
+    return [scan.beginning]
 
 
-def _sample(x: Any) -> Any:
-    """An array of the type, dtype and rank of the chunks, for gradops to check a call on."""
-    return np.zeros_like(da.utils.meta_from_array(x), x.dtype, shape=(1,) * x.ndim)
-
-
-def _reshape_by_rows(x: Any, shape: tuple[int, ...]) -> Any:
-    """To or from one axis, for the arrays of Dask's query planning, which have no ``reshape``."""
-    if not (x.ndim and shape):
-        return x[0] if x.ndim else x[None]
-    full = max(x.shape, shape, key=len)
-    row = math.prod(full[1:])
-    (rows,) = da.core.normalize_chunks(
-        "auto", full[:1], dtype=np.dtype(f"V{row * x.dtype.itemsize}")
-    )
-    flat, whole = (tuple(n * row for n in rows),), (rows, *[(n,) for n in full[1:]])
-    before, after = (flat, whole) if x.ndim == 1 else (whole, flat)
-    return x.rechunk(before).map_blocks(
-        np.reshape,
-        (-1, *shape[1:]),
-        chunks=after,
-        drop_axis=list(range(1, x.ndim)),
-        new_axis=list(range(1, len(shape))) or None,
-        meta=np.empty((0,) * len(shape), x.dtype),
-    )
-
-
-def _reshape(x: Any, shape: tuple[int, ...]) -> Any:
-    """Dask's own reshape fails on empty arrays and empty chunks."""
-    if x.shape == shape:
-        return x
-    if not x.size:
-        return da.from_array(np.empty(shape, x.dtype), chunks=-1)
-    if not hasattr(x, "reshape"):
-        return _reshape_by_rows(x, shape)
-    for axis, lengths in enumerate(x.chunks):
-        if 0 in lengths:
-            x = x.blocks[(slice(None),) * axis + (np.flatnonzero(lengths).tolist(),)]
-    return x.reshape(shape)
-
-
-def _along(
-    checker: Any, x: Any, axis: int | None, exclusive: bool, reverse: bool, dtype: Any, offsets: Any
-) -> Any:
-    if not x.ndim or (axis is None and x.ndim > 1):
-        x = _reshape(x, (x.size,))
-    axis = operator.index(axis or 0) % x.ndim
+def _scan(op: str, x: Any, scan: _ChunkScan, offsets: HostArray | None) -> Any:
+    graph, axis, way = Graph(op, x, scan, offsets), scan.axis, -1 if scan.reverse else 1
+    source, lengths, blocks = graph.blocks(x), x.chunks[axis][::way], {}
+    scans = [scan] * len(lengths)
     if offsets is not None:
-        if math.isnan(x.shape[axis]):
-            raise ValueError(
-                f"{checker.__name__}: the chunks have unknown lengths, expected known ones with "
-                "offsets; call compute_chunk_sizes() first"
-            )
-        checker(np.empty((x.shape[axis], 0), np.float32), 0, offsets=offsets)
-        offsets = np.array(offsets, np.int64)
-    return _scan(x, ChunkScan(axis, bool(exclusive), bool(reverse), dtype), offsets)
+        offsets = offsets[-1] - offsets[::-1] if scan.reverse else offsets
+        scans = [scan.within(offsets, *each) for each in pairwise(accumulate(lengths, initial=0))]
+    for lane in np.ndindex(splice(x.numblocks, axis)):
+        places = [(*lane[:axis], step, *lane[axis:]) for step in range(len(scans))[::way]]
+        latest = graph.add("beginning", partial(_beginning, scan))
+        blocks[places[0]] = graph.add(op, partial(scans[0].finish, 0), source(places[0]), latest)
+        for start in range(1, len(places), _GROUP):
+            group = range(start, min(start + _GROUP, len(places)))
+            own = [graph.add("summary", scans[k - 1].summary, source(places[k - 1])) for k in group]
+            latest = graph.add("carry", _chain, latest, graph.add("summaries", list, own))
+            for k in group:
+                finish = partial(scans[k].finish, k - start)
+                blocks[places[k]] = graph.add(op, finish, source(places[k]), latest)
+    return graph.array(x.chunks, scan.dtype, blocks)
+
+
+def _block_for(x: Any, axis: int) -> int:
+    """A few of them to a chunk keep the chain's share of the work small."""
+    if math.isnan(x.shape[axis]):
+        return BLOCKS[-1 if x.ndim == 1 else 1]
+    return max([BLOCKS[0], *[each for each in BLOCKS if 8 * each <= max(x.chunks[axis])]])
+
+
+def _along(op: str, x: Any, axis: int | None, how: tuple[Any, ...], offsets: Any) -> Any:
+    name = "x" if op == "cumsum" else "out_grad"
+    if not x.ndim or (axis is None and x.ndim > 1):
+        x = reshape(x, (math.prod(known_shape(op, name, x)),))
+    axis = check_axis(op, axis or 0, x.ndim)
+    if is_lazy(offsets):
+        raise TypeError(f"{op}: offsets is a Dask array, expected its .compute()")
+    if offsets is not None:
+        (length,) = known_shape(op, name, x, axis)
+        getattr(gradops, op)(np.empty((length, 0), np.float32), 0, offsets=offsets)
+    elif not math.isnan(x.shape[axis]):
+        offsets = 0, x.shape[axis]
+    scan = _ChunkScan(axis, bool(how[0]), bool(how[1]), how[2], _block_for(x, axis))
+    return _scan(op, x, scan, None if offsets is None else np.array(offsets, np.int64))
 
 
 def cumsum(
@@ -139,9 +144,9 @@ def cumsum(
 
     The result has the chunks of ``x``, unless ``axis=None`` flattens it.
     """
-    x = _as_lazy("cumsum", "x", x)
-    checked = gradops.cumsum(_sample(x), axis, dtype=dtype)
-    return _along(gradops.cumsum, x, axis, exclusive, reverse, checked.dtype, offsets)
+    x = as_lazy("cumsum", "x", x)
+    checked = gradops.cumsum(sample(x), axis, dtype=dtype)
+    return _along("cumsum", x, axis, (exclusive, reverse, checked.dtype), offsets)
 
 
 def cumsum_grad(
@@ -157,17 +162,16 @@ def cumsum_grad(
 
     The result has the chunks of ``out_grad``, unless ``x_shape`` reshapes it.
     """
-    grad = _as_lazy("cumsum_grad", "out_grad", out_grad)
+    grad = as_lazy("cumsum_grad", "out_grad", out_grad)
     flat = axis is None and x_shape is not None
-    checked = gradops.cumsum_grad(_sample(grad), 0 if flat else axis)
-    x_grad = _along(gradops.cumsum_grad, grad, axis, exclusive, not reverse, checked.dtype, offsets)
+    checked = gradops.cumsum_grad(sample(grad), 0 if flat else axis)
+    x_grad = _along("cumsum_grad", grad, axis, (exclusive, not reverse, checked.dtype), offsets)
     if x_shape is None:
         return x_grad
-    shape = np.broadcast_shapes(x_shape)  # as a checked tuple
-    expected = (math.prod(shape),) if flat else shape or (1,)
-    if (grad.shape or (1,)) != expected:
-        raise ValueError(
-            f"cumsum_grad: out_grad (for x_shape {shape}) has shape {grad.shape}, "
-            f"expected {expected}"
-        )
-    return _reshape(x_grad, shape)
+    shape, own = (
+        check_shape("cumsum_grad", "x_shape", x_shape),
+        known_shape("cumsum_grad", "out_grad", grad),
+    )
+    name = f"out_grad (for x_shape {shape})"
+    check_same_shape("cumsum_grad", name, own or (1,), scanned_shape(shape, axis))
+    return reshape(x_grad, shape)
