@@ -88,6 +88,7 @@ cdef inline void move_any_runs(
 ) noexcept nogil:
     cdef vec8 square[8]
     cdef int left[8]
+    cdef char* place
     cdef Py_ssize_t done, k, size = item_size(kind), row = self.tile.width * self.layout.parts
     cdef Py_ssize_t reals = self.steps * row, slots = self.tile.column_stride, most = 0
     cdef Py_ssize_t plane = (self.layout.parts - 1) * self.plane, at = row * size if reverse else 0
@@ -98,9 +99,9 @@ cdef inline void move_any_runs(
         if not loads:
             move_square(square, values, slots, done, reals, rows, plane, reverse, False)
         for k in range(8):
-            move_part(
-                square + k, self.starts[first + k] + at, min(left[k], 8), reverse, loads, kind
-            )
+            # Under QEMU, even a load of no items faults if it lies outside the array's pages.
+            place = self.starts[first + k] + at if left[k] else <char*>values
+            move_part(square + k, place, min(left[k], 8), reverse, loads, kind)
             left[k] = max(left[k] - 8, 0)
         if loads:
             move_square(square, values, slots, done, reals, rows, plane, reverse, True)
