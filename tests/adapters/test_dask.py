@@ -26,7 +26,7 @@ NAMES = ["cumsum", "cumsum_grad"]
 
 @pytest.fixture(autouse=True)
 def _in_this_thread():
-    with dask.config.set(scheduler="synchronous"):
+    with dask.config.set({"scheduler": "synchronous", "array.chunk-size": "1MiB"}):
         yield
 
 
@@ -180,6 +180,7 @@ def test_different_scans_of_one_array_do_not_share_tasks():
         (lambda x: ops.masked_select(x, x), TypeError, "mask has dtype float64"),
         (lambda x: ops.masked_select(x, [True] * 2), ValueError, "does not broadcast"),
         (lambda x: ops.masked_select_grad(x[0], [True], 1), ValueError, "but mask selects 1"),
+        (lambda x: ops.masked_select_grad(x[0], x[:0] > 0, 1), ValueError, "mask selects 0"),
         (lambda x: ops.cumsum_grad(x, None), ValueError, "x_shape is needed"),
         (lambda x: ops.cumsum_grad(x, 0, x_shape=(3, 2)), ValueError, r"expected \(3, 2\)"),
         (lambda x: ops.cumsum_grad(x, None, x_shape=(2, 3)), ValueError, r"expected \(6,\)"),

@@ -3,6 +3,7 @@
 import dask
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -23,6 +24,12 @@ INEXACT = ["float16", "float32", "float64", "complex128"]
 @pytest.fixture(autouse=True)
 def _in_this_thread():
     with dask.config.set(scheduler="synchronous"):
+        yield
+
+
+@pytest.fixture
+def _with_tiny_chunks():
+    with dask.config.set({"array.chunk-size": 4096}):
         yield
 
 
@@ -67,6 +74,7 @@ def check(name, *args, seed=0, most=7, **options):
 
 
 @pytest.mark.parametrize("name", ON_DASK)
+@pytest.mark.usefixtures("_with_tiny_chunks")
 def test_sample_calls(name):
     for seed, (args, options) in enumerate(sample_calls(name)):
         check(name, *args, seed=seed, most=3, **options)
@@ -121,6 +129,7 @@ def test_every_stage_of_a_mean(shape, dtype):
 
 @pytest.mark.parametrize("dtype", INEXACT)
 @pytest.mark.parametrize(("count", "most"), [(3, 30), (900, 3), (900, 30), (20, 60)])
+@pytest.mark.usefixtures("_with_tiny_chunks")
 def test_scatters_and_gathers_between_many_chunks(count, most, dtype):
     index = np.random.default_rng(0).zipf(1.3, 2000) % count
     x, values = rough(count, dtype), rough(2000, dtype, 1)
@@ -131,12 +140,12 @@ def test_scatters_and_gathers_between_many_chunks(count, most, dtype):
 
 
 @pytest.mark.parametrize("size", [None, 100, 3000])
+@pytest.mark.usefixtures("_with_tiny_chunks")
 def test_masks_in_many_chunks(size):
     x = rough((40, 60))
     check("masked_select", x, x > 0, size=size, fill_value=-0.0)
     grad = gradops.masked_select(x, x > 0, size=size)
-    with dask.config.set({"array.chunk-size": 800}):
-        check("masked_select_grad", grad, x > 0, x.shape, size=size, most=9)
+    check("masked_select_grad", grad, x > 0, x.shape, size=size, most=9)
 
 
 @pytest.mark.parametrize("x_shape", [(), (3,), (1, 70, 1), (2100, 1, 3)], ids=str)
@@ -145,10 +154,45 @@ def test_the_gradient_of_a_broadcast_selection(x_shape):
     check("masked_select_grad", rough(mask.sum(), "float32"), mask, x_shape, most=3)
 
 
+@pytest.mark.usefixtures("_with_tiny_chunks")
 def test_a_selection_of_unknown_chunks_goes_back():
     x = da.from_array(rough((30, 40)), (7, 9))
     got = ops.masked_select_grad(2 * ops.masked_select(x, x > 0), x > 0, x.shape)
     assert_same_bits(got.compute(), np.where(x > 0, 2 * x, 0).compute())
+
+
+@pytest.mark.usefixtures("_with_tiny_chunks")
+def test_results_with_other_chunks_do_not_share_tasks():
+    x, index = da.arange(6.0, chunks=2), np.arange(6)[::-1]
+    means = [ops.mean_all(ops.segment_sum_grad(x, each)) for each in (index, da.from_array(index))]
+    assert dask.compute(*means) == (2.5, 2.5)
+    shares = ops.mean_all_grad(1.0, 2048)
+    with dask.config.set({"array.chunk-size": 8192}):
+        assert da.concatenate([shares, ops.mean_all_grad(1.0, 2048)]).sum().compute() == 2
+
+
+def test_one_element_among_empty_chunks():
+    assert ops.mean_all(da.from_array(np.array([5.0]), ((0, 1, 0),))).compute() == 5
+
+
+def test_a_tiny_operand_does_not_make_tiny_chunks():
+    x, many = da.ones(4, chunks=1), np.arange(10_000) % 4
+    results = [
+        ops.segment_sum_grad(x, many),
+        ops.segment_sum(x, many[:4], 10_000),
+        ops.masked_select(x[:1], many > 0),
+        ops.masked_select(x, many[:4] > 0, size=10_000),
+    ]
+    assert [each.numblocks for each in results] == [(1,)] * 4
+
+
+def test_arguments_that_are_not_arrays():
+    x = da.ones(2, chunks=1)
+    assert ops.cumsum([[x, x], [x, x]]).compute().tolist() == list(range(1, 9))
+    assert ops.cumsum(pd.DataFrame([[1.0, 2], [3, 4]]), 0).compute().tolist() == [[1, 2], [4, 6]]
+    assert_same_bits(ops.unstack_grad([1, 2], dtype="u1").compute(), np.array([1, 2], "u1"))
+    with pytest.raises(ValueError, match="300, which does not fit"):
+        ops.cumsum([1, 300], dtype="i1")
 
 
 def calls_with_query_planning():

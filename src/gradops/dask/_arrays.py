@@ -10,7 +10,7 @@ import dask.array as da
 import numpy as np
 
 from gradops._core import dtypes
-from gradops._core.inputs import host_array
+from gradops._core.inputs import PYTHON_VALUES, are_integers, cast_by_value, host_array
 from gradops._core.view import DType, HostArray, Shape
 from gradops.dask._wide import cast
 
@@ -18,7 +18,7 @@ from gradops.dask._wide import cast
 def is_lazy(x: Any) -> bool:
     """Also of an xarray object over a Dask array, or a list that holds one."""
     if isinstance(x, list | tuple):
-        return any(isinstance(each, da.Array) for each in x)
+        return any(is_lazy(each) for each in x if not isinstance(each, int | float))
     return isinstance(x, da.Array) or isinstance(getattr(x, "data", None), da.Array)
 
 
@@ -31,7 +31,8 @@ def as_lazy(op: str, name: str, x: Any, dtype: DType | None = None) -> Any:
     if isinstance(x, list | tuple):  # Dask would drop the masks of the entries
         read = partial(as_lazy if is_lazy(x) else host_array, op, name)
         x = da.stack(list(map(read, x))) if is_lazy(x) else read(x)
-    if not hasattr(x, "shape") or isinstance(x, np.ndarray | np.generic):
+    is_stored = hasattr(x, "shape") and isinstance(getattr(x, "dtype", None), np.dtype)
+    if not is_stored or isinstance(x, np.ndarray | np.generic):
         x = host_array(op, name, x)
         dtypes.check_dtype(op, name, x.dtype)
         x = da.from_array(x, "auto" if x.size else -1)
@@ -42,6 +43,14 @@ def as_lazy(op: str, name: str, x: Any, dtype: DType | None = None) -> Any:
     dtypes.check_cast(op, name, own, dtype)
     meta = np.empty((0,) * x.ndim, dtype)
     return x.map_blocks(partial(_plain_chunk, op, name, dtype), dtype=dtype, meta=meta)
+
+
+def by_value(op: str, name: str, x: Any, dtype: Any) -> Any:
+    """Python integers as a ``dtype`` that must hold them, and anything else as it is."""
+    if dtype is None or not isinstance(x, PYTHON_VALUES) or is_lazy(x):
+        return x
+    array, dtype = host_array(op, name, x), dtypes.check_dtype(op, "dtype", dtype)
+    return cast_by_value(op, name, x, array, dtype) if are_integers(x, array) else array
 
 
 def sample(x: Any) -> HostArray:
@@ -64,6 +73,11 @@ def automatic_bytes() -> int:
     """The size that Dask gives a chunk."""
     size: int = dask.utils.parse_bytes(dask.config.get("array.chunk-size"))
     return size
+
+
+def fewest_rows(row_elements: int) -> int:
+    """In a chunk of a result whose size follows an operand's, which may be far smaller."""
+    return automatic_bytes() // 2048 // max(1, row_elements)
 
 
 def chunk_elements(chunks: Sequence[Shape]) -> int:

@@ -24,8 +24,10 @@ from gradops._ops.indexing import check_index
 from gradops.dask._arrays import (
     as_lazy,
     automatic_bytes,
+    by_value,
     chunk_elements,
     even_chunks,
+    fewest_rows,
     is_lazy,
     known_shape,
     rechunk,
@@ -91,13 +93,15 @@ def _as_entries(axis: int, shape: Shape, rows: HostArray) -> Any:
 
 
 def _gathered(x: Any, index: _Index) -> Any:
-    axis, graph = index.axis, Graph(index.op, x, index.array, index.axis)
-    row_bytes = max(1, x.dtype.itemsize * chunk_elements(splice(x.chunks, axis)))
-    rows = max(*x.chunks[axis], automatic_bytes() // row_bytes)
-    is_kept = index.is_lazy and chunk_elements(index.array.chunks) <= rows
-    if not index.is_lazy and x.numblocks[axis] > 1:  # then its chunks show what size is wanted
-        rows = max(x.chunks[axis])
-    first = index.cut_like(index.array.chunks if is_kept else [(rows,), (1,)])
+    axis = index.axis
+    row, own = chunk_elements(splice(x.chunks, axis)), max(x.chunks[axis])
+    most = max(own, automatic_bytes() // max(1, row * x.dtype.itemsize))
+    if index.is_lazy and chunk_elements(index.array.chunks) <= most:
+        first = index.cut_like(index.array.chunks)
+    else:  # a table of several chunks shows what size is wanted
+        rows = most if index.is_lazy or x.numblocks[axis] == 1 else max(own, fewest_rows(row))
+        first = index.cut_like([(rows,), (1,)])
+    graph = Graph(index.op, x, index.array, axis, first)
     source, positions, blocks = graph.blocks(x), index.positions(graph, first), {}
     for lane in _lanes(x, axis):
         table = [source(splice(lane, axis, i)) for i in range(x.numblocks[axis])]
@@ -173,11 +177,7 @@ def index_add(x: Any, index: ArrayLike, value: ArrayLike, *, axis: int = 0) -> A
     op, given = "index_add", as_lazy("index_add", "x", x)
     x, shape, axis = _table(op, "x", given, axis, True)
     own = _Index(op, index, shape, axis, True)
-    if isinstance(value, inputs.PYTHON_VALUES) and not is_lazy(value):
-        array = inputs.host_array(op, "value", value)
-        if inputs.are_integers(value, array):
-            value = inputs.cast_by_value(op, "value", value, array, x.dtype)
-    values = as_lazy(op, "value", value, x.dtype)
+    values = as_lazy(op, "value", by_value(op, "value", value, x.dtype), x.dtype)
     check_same_shape(op, "value", known_shape(op, "value", values), splice(shape, axis, *own.shape))
     return reshape(_scattered(x, own, values), given.shape)
 
@@ -197,13 +197,14 @@ def segment_sum(
 ) -> Any:
     """Return :func:`gradops.segment_sum` of Dask arrays, lazily, in chunks as large as ``x``'s."""
     op = "segment_sum"
-    x, shape, axis = _table(op, "x", as_lazy(op, "x", x), axis, False)
+    x, shape, axis = _table(op, "x", as_lazy(op, "x", by_value(op, "x", x, dtype)), axis, False)
     dtype = dtypes.SUM_DTYPE[x.dtype] if dtype is None else dtypes.check_dtype(op, "dtype", dtype)
     x = x if dtype == x.dtype else as_lazy(op, "x", x, dtype)
     count = check_count(op, "num_segments", num_segments)
     own = _Index(op, index, splice(shape, axis, count), axis, False)
     check_same_shape(op, "index", own.shape, (shape[axis],))
-    chunks = splice(x.chunks, axis, even_chunks(count, max(x.chunks[axis]) or count))
+    rows = max(*x.chunks[axis], fewest_rows(chunk_elements(splice(x.chunks, axis))))
+    chunks = splice(x.chunks, axis, even_chunks(count, rows))
     return _scattered(da.zeros(splice(shape, axis, count), chunks=chunks, dtype=x.dtype), own, x)
 
 

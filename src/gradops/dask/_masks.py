@@ -20,6 +20,7 @@ from gradops.dask._arrays import (
     automatic_bytes,
     chunk_elements,
     even_chunks,
+    fewest_rows,
     is_lazy,
     known_shape,
     rechunk,
@@ -63,7 +64,7 @@ class _Mask:
         if known is None:
             elements = chunk_elements(mask.chunks) * math.prod(self.shape) // max(1, mask.size)
             elements = min(elements, max(chunk_elements(mask.chunks), automatic_bytes() // 8))
-        self.elements = max(1, elements)
+        self.elements = max(1, elements, fewest_rows(1))
         self.chunks = _runs(self.shape, self.elements)
         self.places = list(np.ndindex(*map(len, self.chunks)))
         self.shapes = [
@@ -107,7 +108,7 @@ def masked_select(x: Any, mask: ArrayLike, *, size: int | None = None, fill_valu
     runs = _Mask(op, mask, known_shape(op, "x", x), chunk_elements(x.chunks))
     size = None if size is None else check_count(op, "size", size)
     fill = gradops.masked_select(sample(x), False, size=1, fill_value=fill_value)[0]
-    graph = Graph(op, x, runs.array, runs.chunks, size, np.array(fill).tobytes())
+    graph = Graph(op, x, runs.array, runs.elements, runs.counts, size, np.array(fill).tobytes())
     flags = runs.blocks(graph, runs.array)
     pairs = zip(runs.blocks(graph, x), flags, strict=True)
     keys = [graph.add("select", gradops.masked_select, *pair) for pair in pairs]
@@ -154,7 +155,12 @@ def _known_runs(graph: Graph, table: list[Key], lengths: Shape, counts: list[int
 
 
 def _spread(shape: Shape, is_exact: bool, run: HostArray, mask: HostArray) -> Any:
-    return gradops.masked_select_grad(run, mask, shape, size=None if is_exact else len(run))
+    if is_exact and len(run) != _count(shape, mask):
+        raise ValueError(
+            "masked_select_grad: the unknown chunks of out_grad are not those of this mask's "
+            "selection; call its compute_chunk_sizes() first"
+        )
+    return gradops.masked_select_grad(run, mask, shape, size=len(run))
 
 
 def masked_select_grad(
@@ -167,17 +173,17 @@ def masked_select_grad(
     op = "masked_select_grad"
     grad, shape = as_lazy(op, "out_grad", out_grad), check_shape(op, "x_shape", x_shape)
     check_rank(op, "out_grad", grad.shape, 1)
-    is_unknown, elements = math.isnan(grad.size), automatic_bytes() // 8
-    runs = _Mask(op, mask, shape, elements)
+    is_unknown = math.isnan(grad.size)
+    runs = _Mask(op, mask, shape, 0 if is_unknown else chunk_elements(grad.chunks))
     size = None if size is None else check_count(op, "size", size)
-    graph = Graph(op, grad, runs.array, runs.chunks, shape, size)
+    graph = Graph(op, grad, runs.array, runs.elements, runs.counts, shape, size)
     source, flags = graph.blocks(grad), runs.blocks(graph, runs.array)
     keys = [source((i,)) for i in range(grad.numblocks[0])]
     if not (is_unknown and size is None and runs.counts is None and len(keys) == len(flags)):
         (length,) = known_shape(op, "out_grad", grad)
         if size is not None and size != length:
             raise ValueError(f"{op}: out_grad has {length} elements, but size is {size}")
-        if runs.counts is None:
+        if runs.counts is None and math.prod(runs.shape):
             starts, wanted = runs.starts(graph, flags), range(len(flags))
             positions = [
                 graph.add("positions", partial(_wanted, i, length, size is None), starts)
@@ -185,8 +191,9 @@ def masked_select_grad(
             ]
             keys = gather(graph, keys, grad.chunks[0], 0, positions)
         else:
-            _check_total(length, sum(runs.counts) if size is None else length)
-            keys = _known_runs(graph, keys, grad.chunks[0], runs.counts)
+            counts = runs.counts or [0] * len(flags)
+            _check_total(length, sum(counts) if size is None else length)
+            keys = _known_runs(graph, keys, grad.chunks[0], counts)
     blocks = {
         place: graph.add("spread", partial(_spread, own, size is None), run, chunk)
         for place, own, run, chunk in zip(runs.places, runs.shapes, keys, flags, strict=True)

@@ -14,7 +14,7 @@ import gradops
 from gradops._core.checks import check_axis, check_same_shape, check_shape
 from gradops._core.layout import scanned_shape, splice
 from gradops._core.view import DType, HostArray
-from gradops.dask._arrays import as_lazy, is_lazy, known_shape, reshape, sample
+from gradops.dask._arrays import as_lazy, by_value, is_lazy, known_shape, reshape, sample
 from gradops.dask._graph import Graph
 from gradops.dask._scan_order import BLOCKS, Carries, Progress, Summary, totals
 from gradops.dask._wide import as_in_kernels, can_overflow, cast, narrowed, widened
@@ -144,7 +144,7 @@ def cumsum(
 
     The result has the chunks of ``x``, unless ``axis=None`` flattens it.
     """
-    x = as_lazy("cumsum", "x", x)
+    x = as_lazy("cumsum", "x", by_value("cumsum", "x", x, dtype))
     checked = gradops.cumsum(sample(x), axis, dtype=dtype)
     return _along("cumsum", x, axis, (exclusive, reverse, checked.dtype), offsets)
 

@@ -18,7 +18,7 @@ from gradops._core.checks import (
     check_shape,
 )
 from gradops._core.layout import splice
-from gradops.dask._arrays import as_lazy, known_shape, rechunk, sample
+from gradops.dask._arrays import as_lazy, by_value, known_shape, rechunk, sample
 from gradops.dask._graph import Graph
 
 
@@ -83,7 +83,8 @@ def unstack_grad(
     """Return :func:`gradops.unstack_grad` of Dask arrays, lazily, chunked as by :func:`stack`."""
     op, name = "unstack_grad", "out_grads"
     entries = enumerate(check_sequence(op, name, out_grads))
-    pieces = [x if x is None else as_lazy(op, f"{name}[{i}]", x) for i, x in entries]
+    given = {f"{name}[{i}]": by_value(op, f"{name}[{i}]", x, dtype) for i, x in entries}
+    pieces = [x if x is None else as_lazy(op, label, x) for label, x in given.items()]
     shape = None if x_shape is None else check_shape(op, "x_shape", x_shape)
     if all(each is None for each in pieces):
         if shape is None or dtype is None:

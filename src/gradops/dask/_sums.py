@@ -104,6 +104,7 @@ def _quotients(dtype: DType, divisor: int, extra: int, sums: HostArray) -> HostA
 def summed(op: str, x: Any, axes: Sequence[int], dtype: DType, divisor: int, shape: Shape) -> Any:
     """Of an array that is not empty. ``shape`` is the result's, and leaves out first axes alone."""
     left, is_first = [axis for axis in axes if x.shape[axis] > 1], True
+    x = with_lengths(x, {axis: 1 for axis in axes if axis not in left})  # without empty chunks
     while left or is_first:
         own = [left[k] for k in summed_first(permute(x.shape, left))]
         x, is_first = _stage(op, x, tuple(own), dtype, is_first), False
@@ -138,11 +139,11 @@ def mean_all_grad(out_grad: ArrayLike, x_shape: Sequence[int] | int) -> Any:
     gradops.mean_all_grad(np.broadcast_to(np.zeros((), grad.dtype), own), 0)
     if 0 in shape:
         return da.from_array(np.empty(shape, grad.dtype), -1)
-    grad, graph = with_lengths(grad, dict(enumerate(own))), Graph(op, grad, shape)
+    chunks = da.core.normalize_chunks("auto", shape, dtype=grad.dtype)
+    grad, graph = with_lengths(grad, dict(enumerate(own))), Graph(op, grad, chunks)
     share = graph.add(
         "share", partial(_share, math.prod(shape)), graph.blocks(grad)((0,) * len(own))
     )
-    chunks = da.core.normalize_chunks("auto", shape, dtype=grad.dtype)
     blocks = {}
     for place in np.ndindex(*map(len, chunks)):
         lengths = tuple([along[i] for along, i in zip(chunks, place, strict=True)])
