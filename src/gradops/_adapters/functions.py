@@ -32,42 +32,32 @@ def run(name: str, arguments: Arguments) -> Any:
     return tuple([each for each in result if each is not None]) if type(result) is tuple else result
 
 
-def _function(parameters: str, entries: list[str]) -> Callable[..., Arguments]:
-    """Python binds arguments twenty times as fast as ``inspect`` does."""
-    made: Callable[..., Arguments] = eval(f"lambda {parameters}: {{{', '.join(entries)}}}")
-    return made
+_DEFAULTS = {
+    name: [(each.name, each.default) for each in signature(name).parameters.values()]
+    for name in DERIVATIVES
+}
 
 
-def _picker(name: str) -> Callable[..., Arguments]:
-    head, *others = signature(name).parameters.values()
-    entries = [
-        f"{p.name!r}: known[{p.name!r}]"
-        if p.default is p.empty
-        else f"{p.name!r}: known.get({p.name!r}, {p.default!r})"
-        for p in others
-    ]
-    return _function("first, known", [f"{head.name!r}: first", *entries])
-
-
-# From what ``Framework.run`` is given to every argument of an operation.
-PICKERS = {name: _picker(name) for name in DERIVATIVES}
+def pick(name: str, first: Any, known: Arguments) -> Arguments:
+    """From what ``Framework.run`` is given to every argument of an operation."""
+    (head, _), *others = _DEFAULTS[name]
+    return {head: first, **{key: known.get(key, default) for key, default in others}}
 
 
 def _differentiable(
     name: str, trace: Trace, module: str, shortcut: Any, is_compiling: Callable[[], bool]
 ) -> Callable[..., Any]:
     expected = signature(name)
-    bind = _function(str(expected)[1:-1], [f"{key!r}: {key}" for key in expected.parameters])
-    bind.__qualname__, usage = name, right_call(name, expected)
 
     def function(*args: Any, **kwargs: Any) -> Any:
         if not is_compiling() and shortcut and (result := shortcut(args, kwargs)) is not None:
             return result
         try:
-            arguments = bind(*args, **kwargs)
+            bound = expected.bind(*args, **kwargs)
         except TypeError as error:
-            raise TypeError(f"{str(error).replace('()', ':', 1)}; {usage}") from None
-        return trace(name, arguments)
+            raise TypeError(f"{name}: {error}; {right_call(name, expected)}") from None
+        bound.apply_defaults()
+        return trace(name, dict(bound.arguments))
 
     # torch.compile limits how often it compiles one code object, so each function gets its own.
     function.__code__ = function.__code__.replace(co_name=name, co_qualname=name)

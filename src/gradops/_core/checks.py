@@ -11,7 +11,7 @@ from numpy.exceptions import AxisError
 
 from gradops._core.layout import pad_rank
 from gradops._core.sizes import Size
-from gradops._core.view import Shape
+from gradops._core.view import DType, Shape
 
 ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 
@@ -99,6 +99,22 @@ def check_broadcasts(op: str, name: str, shape: Shape, target: Shape) -> Shape:
     ):
         raise ValueError(f"{op}: {name} {shape} does not broadcast to {target}")
     return padded
+
+
+def check_mask_dtype(op: str, dtype: DType) -> None:
+    if dtype.itemsize != 1:
+        raise TypeError(f"{op}: mask has dtype {dtype}, expected bool, int8 or uint8")
+
+
+def check_mask_shape(op: str, mask: Shape, x_shape: Shape) -> Shape:
+    """The shape that a mask and ``x`` broadcast to."""
+    rank = max(len(mask), len(x_shape))
+    pairs = list(zip(pad_rank(x_shape, rank), pad_rank(mask, rank), strict=True))
+    if any(a != b and a != 1 and b != 1 for a, b in pairs):
+        raise ValueError(
+            f"{op}: mask of shape {mask} does not broadcast against x of shape {x_shape}"
+        )
+    return tuple([b if a != b and a == 1 else a for a, b in pairs])
 
 
 def check_sequence(op: str, name: str, values: Any, length: int | None = None) -> tuple[Any, ...]:

@@ -68,9 +68,8 @@ class Derivative(NamedTuple):
         saved = {"h": result, **arguments} if "h" in self.keeps else arguments.copy()
         for name in self.inputs:
             if name not in self.keeps:
-                shape = getattr(value := saved.pop(name), "shape", None)
-                if name != "xs":
-                    saved[name + "_shape"] = np.shape(value) if shape is None else tuple(shape)
+                value = saved.pop(name)
+                saved[f"{name}_shape"] = None if name == "xs" else np.shape(value)
         return saved
 
 

@@ -6,7 +6,13 @@ from numpy.typing import ArrayLike
 
 from gradops._core import dtypes
 from gradops._core.call import Call, Result, is_literal, zero
-from gradops._core.checks import ShapeLike, check_addressable, check_same_shape
+from gradops._core.checks import (
+    ShapeLike,
+    check_addressable,
+    check_mask_dtype,
+    check_mask_shape,
+    check_same_shape,
+)
 from gradops._core.layout import merge_broadcast, pad_rank
 from gradops._core.plan import HopelessError
 from gradops._core.view import Shape, View
@@ -19,16 +25,9 @@ def selected(a: Any) -> Result:
 def read_mask(call: Call, mask: Any, x_shape: Shape) -> tuple[View, Shape]:
     """The mask, and the shape that it and ``x`` broadcast to."""
     array = call.array("mask", mask)
-    if array.dtype.itemsize != 1 and not (is_literal(array) and not array.size):
-        raise TypeError(f"{call.op}: mask has dtype {array.dtype}, expected bool, int8 or uint8")
-    rank = max(array.ndim, len(x_shape))
-    pairs = list(zip(pad_rank(x_shape, rank), pad_rank(array.shape, rank), strict=True))
-    if any(a != b and a != 1 and b != 1 for a, b in pairs):
-        raise ValueError(
-            f"{call.op}: mask of shape {array.shape} does not broadcast against "
-            f"x of shape {x_shape}"
-        )
-    shape = tuple([b if a != b and a == 1 else a for a, b in pairs])
+    if not (is_literal(array) and not array.size):
+        check_mask_dtype(call.op, array.dtype)
+    shape = check_mask_shape(call.op, array.shape, x_shape)
     check_addressable(call.op, shape, 1)
     return array, shape
 
@@ -54,7 +53,7 @@ def _refuse_out(op: str, shape: Shape, count: int) -> None:
     check_same_shape(op, "out", shape, (count,))
 
 
-def _refuse_count(op: str, size: int, count: int) -> None:
+def refuse_count(op: str, size: int, count: int) -> None:
     raise ValueError(f"{op}: out_grad has {size} elements, but mask selects {count}")
 
 
@@ -90,9 +89,9 @@ def spread(
     dst = call.result(out)
     selection, _ = _select(call, flags, shape, own, max(grad.nbytes, dst.nbytes))
     if size is None and selection:
-        call.backend.check_count(selection, grad.size, (_refuse_count, call.op, grad.size))
+        call.backend.check_count(selection, grad.size, (refuse_count, call.op, grad.size))
     elif size is None and grad.size:
-        _refuse_count(call.op, grad.size, 0)
+        refuse_count(call.op, grad.size, 0)
     if selection and grad.size:
         target = dst.reshape(pad_rank(own, len(shape)))
         call.backend.spread(call.packed(grad), selection, shape, target)

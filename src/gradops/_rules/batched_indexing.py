@@ -3,7 +3,13 @@
 import math
 from typing import Any
 
-from gradops._core.checks import check_axis, check_rank, check_same_shape
+from gradops._core.checks import (
+    check_axis,
+    check_mask_dtype,
+    check_mask_shape,
+    check_rank,
+    check_same_shape,
+)
 from gradops._core.layout import pad_rank, splice
 from gradops._core.rules import Batch, Batching
 from gradops._core.view import Shape
@@ -76,18 +82,15 @@ def along_axis(batch: Batch) -> Any:
 
 
 def _mask_shape(batch: Batch, x_shape: Shape) -> Shape:
-    """What a sample's mask and ``x`` broadcast to, if they do."""
+    """What a sample's mask and ``x`` broadcast to."""
     mask, size = batch.shape("mask"), batch.arguments["size"]
     if size is None and "mask" in batch.varying:
         raise ValueError(
             f"{batch.op}: under vmap each sample has its own mask, so the results would differ in "
             "length; expected a size"
         )
-    if (dtype := batch.ops.dtype(batch.arguments["mask"])).itemsize != 1:
-        raise TypeError(f"{batch.op}: mask has dtype {dtype}, expected bool, int8 or uint8")
-    rank = max(len(mask), len(x_shape))
-    pairs = zip(pad_rank(x_shape, rank), pad_rank(mask, rank), strict=True)
-    return tuple([other if own == 1 else own for own, other in pairs])
+    check_mask_dtype(batch.op, batch.ops.dtype(batch.arguments["mask"]))
+    return check_mask_shape(batch.op, mask, x_shape)
 
 
 def _flattened(batch: Batch, name: str, shape: Shape) -> Any:

@@ -11,7 +11,7 @@ from autograd.extend import defjvp_argnums, defvjp_argnums, primitive
 from autograd.tracer import getval, isbox
 
 from gradops._adapters.filling import with_traced_fill
-from gradops._adapters.functions import DERIVATIVES, PICKERS, run, signature
+from gradops._adapters.functions import DERIVATIVES, pick, run, signature
 from gradops._core import dtypes
 from gradops._core.rules import Arguments, Derivative
 from gradops._core.view import DType, Shape
@@ -34,7 +34,7 @@ class _Autograd:
     xp = anp
 
     def run(self, name: str, first: Any, known: Arguments) -> Any:
-        return apply(name, PICKERS[name](first, known))
+        return apply(name, pick(name, first, known))
 
     def dtype(self, x: Any) -> DType:
         return np.asarray(getval(x)).dtype.newbyteorder("=")

@@ -11,10 +11,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import gradops
-from gradops._core.checks import check_count, check_rank, check_shape
+from gradops._core.checks import (
+    check_count,
+    check_mask_dtype,
+    check_mask_shape,
+    check_rank,
+    check_shape,
+)
 from gradops._core.inputs import host_array
 from gradops._core.layout import pad_rank
 from gradops._core.view import HostArray, Shape
+from gradops._ops.selecting import refuse_count
 from gradops.dask._arrays import (
     as_lazy,
     automatic_bytes,
@@ -52,15 +59,8 @@ class _Mask:
             is_literal = isinstance(mask, list | tuple) and not known.size
             mask = known = known.astype(bool) if is_literal else known
         self.array = mask = as_lazy(op, "mask", mask)
-        if mask.dtype.itemsize != 1:
-            raise TypeError(f"{op}: mask has dtype {mask.dtype}, expected bool, int8 or uint8")
-        own = known_shape(op, "mask", mask)
-        try:
-            self.shape = np.broadcast_shapes(own, x_shape) or (1,)
-        except ValueError:
-            raise ValueError(
-                f"{op}: mask of shape {own} does not broadcast against x of shape {x_shape}"
-            ) from None
+        check_mask_dtype(op, mask.dtype)
+        self.shape = check_mask_shape(op, known_shape(op, "mask", mask), x_shape) or (1,)
         if known is None:
             elements = chunk_elements(mask.chunks) * math.prod(self.shape) // max(1, mask.size)
             elements = min(elements, max(chunk_elements(mask.chunks), automatic_bytes() // 8))
@@ -128,9 +128,7 @@ def masked_select(x: Any, mask: ArrayLike, *, size: int | None = None, fill_valu
 
 def _check_total(length: int, total: int) -> None:
     if length != total:
-        raise ValueError(
-            f"masked_select_grad: out_grad has {length} elements, but mask selects {total}"
-        )
+        refuse_count("masked_select_grad", length, total)
 
 
 def _wanted(i: int, length: int, is_exact: bool, starts: HostArray) -> HostArray:
@@ -183,7 +181,7 @@ def masked_select_grad(
         (length,) = known_shape(op, "out_grad", grad)
         if size is not None and size != length:
             raise ValueError(f"{op}: out_grad has {length} elements, but size is {size}")
-        if runs.counts is None and math.prod(runs.shape):
+        if runs.counts is None and 0 not in runs.shape:
             starts, wanted = runs.starts(graph, flags), range(len(flags))
             positions = [
                 graph.add("positions", partial(_wanted, i, length, size is None), starts)

@@ -8,7 +8,7 @@ from torch._functorch import eager_transforms
 from torch.autograd import forward_ad
 
 from gradops._adapters.filling import with_traced_fill
-from gradops._adapters.functions import DERIVATIVES, PICKERS
+from gradops._adapters.functions import DERIVATIVES, pick
 from gradops._core.rules import FUNCTIONS, Arguments
 from gradops._core.view import DType, Shape
 from gradops.torch._arguments import checked, for_operator
@@ -24,7 +24,7 @@ class _Torch:
     )
 
     def run(self, name: str, first: Any, known: Arguments) -> Any:
-        return apply(name, PICKERS[name](first, known))
+        return apply(name, pick(name, first, known))
 
     def dtype(self, x: Any) -> DType:
         return NUMPY_DTYPES[x.dtype]
