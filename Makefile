@@ -19,7 +19,7 @@ SOURCES := setup.py pyproject.toml $(shell find src cl -type f \
 
 .PHONY: demo lint docs dist bench clean test test-adapters test-peers test-huge test-dist \
 	test-sanitizers test-oclgrind test-bad-calls test-x86 test-arm test-drivers test-kernels \
-	test-oldest-torch
+	test-oldest-torch test-cuda test-cuda-without-gpu
 .PRECIOUS: $(VENV)/has-%
 
 demo: $(VENV)/built $(VENV)/has-examples
@@ -49,6 +49,16 @@ test-kernels: $(DRIVER_NAMES:%=test-kernels-on-%)
 
 test-kernels-on-%: $(VENV)/built $(VENV)/has-test
 	.ci/with-driver $* $(BIN)/python -m pytest -q tests/slow/drivers/test_*.py --require-opencl $(ARGS)
+
+# It takes the environment that has PyTorch and CuPy for this GPU: `make test-cuda VENV=...`.
+test-cuda: $(VENV)/built $(VENV)/has-test
+	GRADOPS_TEST_CUDA=torch,cupy $(PYTEST) tests tests/slow/cuda/test_*.py -k cuda $(ARGS)
+	GRADOPS_TEST_CUDA=torch $(PYTEST) tests/adapters/test_torch*.py $(ARGS)
+	$(BIN)/python examples/min_gru.py
+
+test-cuda-without-gpu: $(VENV)/built $(VENV)/has-test $(VENV)/has-cuda
+	$(BIN)/python -m pytest -q tests/slow/cuda/test_programs.py $(ARGS)
+	GRADOPS_TEST_CUDA=simulated $(PYTEST) tests/slow/cuda/test_runtime.py $(ARGS)
 
 test-peers: $(VENV)/built $(VENV)/has-test $(VENV)/has-peers
 	$(BIN)/python -m pytest -q tests/slow/peers/test_*.py $(ARGS)

@@ -127,7 +127,7 @@ class Contest:
         assert record.seconds
         if case.target and record.ratio:
             what, ratio = "ratio", record.ratio
-            if case.allows_views:
+            if case.allows_views and self.ours.queue:
                 what = "ratio, views allowed for"
                 ratio += self._time_views(case.length) / record.seconds
             record.goals.append(Goal(what, ratio, case.target, at_least=True))

@@ -32,7 +32,9 @@ def cases(on_gpu: bool) -> list[Case]:
     return list({case.name: case for case in both}.values())  # one name, if there is no axis
 
 
-def _batch(function: Callable[..., Any], arguments: Arguments) -> Callable[[], float]:
+def batch(
+    function: Callable[..., Any], arguments: Arguments, calls: int = CALLS
+) -> Callable[[], float]:
     """The call as a user writes it, options by keyword: a partial would add its own cost."""
     words = [
         name if each.default is each.empty and each.kind != each.KEYWORD_ONLY else f"{name}={name}"
@@ -40,15 +42,15 @@ def _batch(function: Callable[..., Any], arguments: Arguments) -> Callable[[], f
         if name in arguments
     ]
     timer = Timer(f"function({', '.join(words)})", globals={**arguments, "function": function})
-    return partial(timer.timeit, CALLS)
+    return partial(timer.timeit, calls)
 
 
 def measure(contest: Contest, case: Case, record: Record) -> None:
     call, _ = contest.checked_call(Problem(case, on_gpu=False))
     x = Draw(case).values(case.shape).memory
     batches = [
-        _batch(call.func, call.keywords),
-        *(_batch(np.cumsum, {"a": x, **options}) for options in BARS.values()),
+        batch(call.func, call.keywords),
+        *(batch(np.cumsum, {"a": x, **options}) for options in BARS.values()),
     ]
     record.seconds, *bars = (each / CALLS for each in timing.interleaved(batches, contest.budget))
     record.peers = dict(zip(BARS, bars, strict=True))

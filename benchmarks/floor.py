@@ -29,6 +29,8 @@ PROBES = [
     Idiom("paddle", "copy", lambda xp, a: xp.assign(a.x, a.out)),
     Idiom("jax", "copy", lambda xp, a: a.x.copy(), lambda _, on_gpu: on_gpu),
     Idiom("torch paddle jax cupy", "read", lambda xp, a: a.x.sum()),
+]
+OPENCL_PROBES = [
     # The driver's own, so that a run without peers does not judge gradops by itself alone.
     Idiom(
         "gradops",
@@ -36,7 +38,6 @@ PROBES = [
         lambda xp, a: a.cl.enqueue_copy(
             a.x.queue, a.out.base_data, a.x.base_data, byte_count=a.x.nbytes
         ),
-        lambda _, on_gpu: on_gpu,
     ),
     Idiom(
         "gradops",
@@ -44,7 +45,6 @@ PROBES = [
         lambda xp, a: a.cl.enqueue_fill_buffer(
             a.x.queue, a.out.base_data, np.float32(1), 0, a.x.nbytes
         ),
-        lambda _, on_gpu: on_gpu,
     ),
 ]
 
@@ -79,9 +79,10 @@ def measure_floor(libraries: Sequence[Library], elements: int) -> Floor:
     for library in libraries:
         with noting_failure(floor.failures, library.name):
             placed = library.place(arguments)
-            if library.name == "gradops" and library.on_gpu:
-                placed["cl"] = importlib.import_module("pyopencl")
-            for probe in (probe for probe in PROBES if library.runs(probe, case)):
+            probes = PROBES
+            if getattr(library, "queue", None):
+                placed["cl"], probes = importlib.import_module("pyopencl"), PROBES + OPENCL_PROBES
+            for probe in (probe for probe in probes if library.runs(probe, case)):
                 with noting_failure(floor.failures, f"{library.name} {probe.name}"):
                     call = library.waiting(library.bind(probe.run, placed))
                     moved = arguments["x"].nbytes * (2 if probe.name == "copy" else 1)

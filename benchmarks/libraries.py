@@ -165,6 +165,22 @@ class Torch(TensorLibrary):
         self.xp.cuda.empty_cache()
 
 
+class GradopsOnCuda(Torch, Gradops):
+    """On PyTorch's tensors."""
+
+    name = "gradops"
+
+    def __init__(self) -> None:
+        self.on_gpu, self.device, self.queue = True, "cuda", None
+        self.xp = importlib.import_module("torch")
+
+    def version(self) -> str:
+        return f"{gradops.__version__} on the tensors of PyTorch {self.xp.__version__}"
+
+    def bind(self, run: Run, placed: Arguments) -> Call:
+        return partial(run, gradops, SimpleNamespace(**placed))
+
+
 class Paddle(TensorLibrary):
     name = "paddle"
 

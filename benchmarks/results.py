@@ -64,7 +64,7 @@ class Record:
 
 @dataclass
 class Results:
-    device: str  # "cpu" or "opencl"
+    device: str  # "cpu", "cuda" or "opencl"
     setting: dict[str, str]  # hardware, versions, options
     records: list[Record] = field(default_factory=list)
     commands: list[str] = field(default_factory=list)

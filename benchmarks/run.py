@@ -24,7 +24,7 @@ from . import sweep, tables
 from .case import Case
 from .contest import Contest
 from .floor import measure_floor
-from .libraries import CPU_PEERS, GPU_PEERS, PEERS, Gradops, Library
+from .libraries import CPU_PEERS, GPU_PEERS, PEERS, Gradops, GradopsOnCuda, Library
 from .results import Record, Results, describe
 from .suites import SUITES
 
@@ -47,7 +47,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     )
     add = parser.add_argument
     add("suites", nargs="*", default=["table"], help="from the list below, or all (default: table)")
-    add("--device", default="cpu", help="cpu, opencl or opencl:N")
+    add("--device", default="cpu", help="cpu, cuda, opencl or opencl:N")
     add(
         "-k",
         action="append",
@@ -109,7 +109,10 @@ def _processor() -> str:
 def _setting(ours: Gradops) -> dict[str, str]:
     host = f"{_processor()}, {gradops.get_num_threads()} threads"
     setting = {"device": host}
-    if ours.on_gpu:
+    if isinstance(ours, GradopsOnCuda):
+        name, driver = ours.xp.cuda.get_device_name(), f"CUDA {ours.xp.version.cuda}"
+        setting = {"device": name, "driver": driver, "host": host}
+    elif ours.on_gpu:
         device = ours.queue.device
         setting = {
             "device": device.name,
@@ -138,7 +141,7 @@ def _load_peers(names: Sequence[str], on_gpu: bool, setting: dict[str, str]) -> 
 def _run(options: argparse.Namespace, selected: list[tuple[str, Case]], results: Results) -> None:
     start = time.perf_counter()
     on_gpu = options.kind != "cpu"
-    ours = Gradops(on_gpu)
+    ours = GradopsOnCuda() if options.kind == "cuda" else Gradops(on_gpu)
     results.setting |= _setting(ours)
     raced = any(SUITES[suite].has_peers for suite, _ in selected)
     names = (options.peers or (GPU_PEERS if on_gpu else CPU_PEERS)) if raced else []
@@ -181,7 +184,8 @@ def main(argv: Sequence[str]) -> int:
     results = Results(
         options.kind, {}, commands=[shlex.join(["python", "-m", "benchmarks", *words])]
     )
-    with gradops.device(options.device), np.errstate(over="ignore"):  # long float16 sums do
+    current = "cpu" if options.kind == "cuda" else options.device  # CUDA goes by the arrays
+    with gradops.device(current), np.errstate(over="ignore"):  # long float16 sums do
         _run(options, selected, results)
     for name, records in results.suites().items():
         print(f"\n{SUITES[name].about}\n\n{tables.suite(records, results.device)}")

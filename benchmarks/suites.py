@@ -4,7 +4,19 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from . import cases, cliffs, conditions, device, fixed, further, memory, ragged, torch_step, working
+from . import (
+    cases,
+    cliffs,
+    conditions,
+    cuda,
+    device,
+    fixed,
+    further,
+    memory,
+    ragged,
+    torch_step,
+    working,
+)
 from .contest import Contest
 from .results import Record
 
@@ -12,9 +24,9 @@ from .results import Record
 @dataclass(frozen=True)
 class Suite:
     about: str
-    cases: Callable[[bool], list[Any]]  # given whether the device is an OpenCL one
+    cases: Callable[[bool], list[Any]]  # given whether the device is a GPU
     measure: Callable[[Contest, Any, Record], None] = Contest.run
-    devices: tuple[str, ...] = ("cpu", "opencl")
+    devices: tuple[str, ...] = ("cpu", "cuda", "opencl")
     has_peers: bool = True
     brief: bool = False  # it has so many cases that each gets a short budget
 
@@ -46,7 +58,7 @@ SUITES = {
     "skew": Suite(
         "Skewed indices, against PyTorch's deterministic mode",
         lambda _: cases.GPU_SKEW,
-        devices=("opencl",),
+        devices=("cuda", "opencl"),
     ),
     "simd": Suite(
         "SIMD levels, with the portable level's times",
@@ -111,6 +123,27 @@ SUITES = {
         lambda _: cases.TRANSFERS,
         device.transfers,
         devices=("opencl",),
+        has_peers=False,
+    ),
+    "small": Suite(
+        "Small calls on CUDA tensors, repeated, against PyTorch's own",
+        cuda.small_cases,
+        cuda.small,
+        devices=("cuda",),
+        has_peers=False,
+    ),
+    "runtimes": Suite(
+        "Large arrays through CUDA, against the same kernels through OpenCL",
+        cuda.large_cases,
+        cuda.beside_opencl,
+        devices=("cuda",),
+        has_peers=False,
+    ),
+    "first-call": Suite(
+        "A first call on CUDA, with nothing compiled yet",
+        cuda.first_cases,
+        cuda.first_call,
+        devices=("cuda",),
         has_peers=False,
     ),
     "sweep": Suite("Random cases", lambda _: [], brief=True),

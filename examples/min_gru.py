@@ -17,6 +17,7 @@ import gradops.torch as gt
 LETTERS, WIDTH, LAYERS = 128, 64, 2
 ROW, MOST_SENTENCES = 192, 8
 BATCH, STEPS, CLIP = 16, 200, 1.0
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def packed_rows():
@@ -31,7 +32,7 @@ def packed_rows():
             rows.append((list(inputs[:ROW]), list(targets[:ROW]), offsets))
             inputs, targets, offsets = b"", b"", [0]
     order = torch.randperm(len(rows))
-    return [torch.tensor(column)[order] for column in zip(*rows, strict=True)]
+    return [torch.tensor(column)[order].to(DEVICE) for column in zip(*rows, strict=True)]
 
 
 def new_parameters():
@@ -39,7 +40,7 @@ def new_parameters():
     for layer in range(LAYERS):
         parameters[f"gates {layer}"] = torch.randn(WIDTH, 3 * WIDTH) / WIDTH**0.5
         parameters[f"initial {layer}"] = torch.zeros(WIDTH)
-    return parameters
+    return {name: each.to(DEVICE) for name, each in parameters.items()}
 
 
 def loss(parameters, inputs, targets, offsets):
@@ -84,7 +85,9 @@ def main():
     torch.manual_seed(0)
     rows = packed_rows()
     test, train = [each[:BATCH] for each in rows], [each[BATCH:] for each in rows]
-    print(f"{len(train[0])} rows of {ROW} characters to train on, and {BATCH} to test on")
+    print(
+        f"{len(train[0])} rows of {ROW} characters to train on, and {BATCH} to test on ({DEVICE})"
+    )
     parameters = new_parameters()
     optimiser = torch.optim.Adam(parameters.values(), lr=0.01)
     for _ in range(STEPS):

@@ -92,7 +92,7 @@ def pytest_collection_modifyitems(config, items):
     tests = defaultdict(lambda: defaultdict(list))
     for item in items:
         backend = item.callspec.params.get("backend") if hasattr(item, "callspec") else None
-        if backend and not backend.on_cpu:
+        if backend and not backend.on_cpu and not backend.library:
             tests[item.function, backend.main][item.name.replace(backend.name, "", 1)].append(item)
     dropped = set()
     for cases in tests.values():

@@ -55,7 +55,7 @@ KERNEL fill_with_quotient(ARRAY(const uchar, src), ARRAY(uchar, dst), long size,
         imaginary = convert(load_bits(src + type.size, type.size), type, type, divisor);
     if (type.size == 2) imaginary = real |= real << 16;
     const ulong pair = (uint)real | imaginary << 32;
-    const ulong2 pattern = type.size == 8 ? (ulong2)(real, imaginary) : (ulong2)pair;
+    const ulong2 pattern = type.size == 8 ? make_ulong2(real, imaginary) : (ulong2)pair;
 
     const long start = get_group_id(0) * share;
     const int count = min(share, size - start), vectors = count / sizeof(pattern);

@@ -12,6 +12,7 @@
 #define EACH_PIECE(F) \
     F(0) F(1) F(2) F(3) F(4) F(5) F(6) F(7) F(8) F(9) F(10) F(11) F(12) F(13) F(14) F(15)
 #endif
+typedef global item_t *piece_t;
 #define PIECE_PARAMETER(n) , ARRAY(item_t, piece_##n)
 #define LIST_PIECE(n) \
     pieces[n] = piece_##n##_buffer ? (global item_t *)(piece_##n##_buffer + piece_##n##_offset) : 0;
@@ -19,7 +20,7 @@
 #define SIDE_PARAMETERS ARRAY(item_t, stack) EACH_PIECE(PIECE_PARAMETER)
 #define OPEN_SIDES                             \
     OPEN(item_t, stack);                       \
-    global item_t *local pieces[PIECES];       \
+    SHARED piece_t pieces[PIECES];             \
     if (LANE == 0) { EACH_PIECE(LIST_PIECE) }  \
     SYNC()
 

@@ -26,7 +26,7 @@ INLINE uint split_index(uint i, divisor_t side, divisor_t run, uint *cell, uint 
 
 KERNEL transpose(SIDE_PARAMETERS, WALK(walk_t, walk), WALK(tiled_t, across), WALK(tiled_t, down),
                  divisor_t run) {
-    local item_t tile[SPACED(GROUP * BATCH)];
+    SHARED item_t tile[SPACED(GROUP * BATCH)];
     OPEN_SIDES;
     OPEN_WALK(walk_t, walk);
     OPEN_WALK(tiled_t, across);

@@ -1,22 +1,11 @@
-// What every program starts with. All other files name what they include.
+// What every program has, after opencl.cl or cuda.cl. All other files name what they include.
 //
 // GROUP    work-items in a work-group: any power of two up to 256
 // index_t  counts elements: int where that is enough, since GPUs compute in 32 bits, else long
 // AXES     the rank of a walk_t
 // APART    whether walks come in buffers, since they would not fit among the arguments
 // UNROLL   whether to unroll: on a GPU that keeps arrays in registers, elsewhere it slows the build
-//
-// Kernels keep clear of these faults of drivers, which `make test-drivers` shows:
-// - Rusticl misplaces the fields of a struct with padding, in an array or where one is 16 bits.
-// - It gets `<` and `>` wrong between an int and a long that it knows to be a constant.
-// - It can crash on the initialiser of a union whose first member is not its largest.
-// - PoCL 7 loses a conditional store after the last barrier of a loop that lanes can `continue`.
-// - PoCL adds barriers to a loop that all lanes take alike, and under a condition it then copies
-//   all the code that follows. A few such loops take it minutes, unless they depend on ANY_LANE.
 
-#pragma OPENCL FP_CONTRACT OFF
-
-#define KERNEL kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
 #define ROLLED _Pragma("unroll 1")
 #define OUTLINE static __attribute__((noinline))  // for rare work
 #if UNROLL
@@ -30,7 +19,6 @@
 #define LANE ((int)get_local_id(0))
 #define ANY_LANE (UNROLL || LANE < GROUP)
 #define GROUP_ID ((index_t)get_group_id(0))
-#define SYNC() barrier(CLK_LOCAL_MEM_FENCE)
 
 typedef int flag_t;  // a bool that needs no padding
 
@@ -109,7 +97,7 @@ INLINE place_t walk_from(place_t place, const walk_t *walk, int rank, index_t in
 }
 
 INLINE place_t locate(const walk_t *walk, index_t index) {
-    return walk_from((place_t){0, 0, 0, 0}, walk, AXES, index);
+    return walk_from(NEW(place_t){0, 0, 0, 0}, walk, AXES, index);
 }
 
 #define RAKE (GROUP < 16 ? GROUP : 16)

@@ -5,11 +5,11 @@
 #define as_is(x) (x)
 #define from_bool(x) ((x) != 0)
 
-INLINE float from_float16(ushort bits) { return vload_half(0, (const private half *)&bits); }
+INLINE float from_float16(ushort bits) { return load_half(&bits); }
 
 INLINE ushort to_float16(float x) {
     ushort bits;
-    vstore_half_rte(x, 0, (private half *)&bits);
+    store_half(x, &bits);
     return bits;
 }
 

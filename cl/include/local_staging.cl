@@ -24,8 +24,8 @@ INLINE void stage_words(global const stage_t *slabs, local stage_t *stage,
 }
 
 // Copies `size` bytes to `stage`, and to `duplicate` unless that is null.
-INLINE void stage_slabs(global const void *slabs, int size, local void *stage,
-                        global void *duplicate) {
+INLINE void stage_slabs(global const stage_t *slabs, int size, local stage_t *stage,
+                        global stage_t *duplicate) {
     const int words = size / sizeof(stage_t);
     int first = LANE;
     // Whole batches first: compilers put off a load whose only use is under a condition.
@@ -39,10 +39,11 @@ INLINE void stage_slabs(global const void *slabs, int size, local void *stage,
 // `slabs`, `slab` (its size) and `first_slab`. Without a stage, `slabs` is 0.
 #if STAGE
 #define SLAB_SPACE local
-#define OPEN_SLABS(type, name, array, duplicate)                                                 \
-    local uint4 stage[STAGE / sizeof(uint4)];                                                    \
-    stage_slabs(array + first_slab * slab, min(slabs, outer - first_slab) * slab * sizeof(type), \
-                stage, duplicate);                                                               \
+#define OPEN_SLABS(type, name, array, duplicate)                                              \
+    SHARED uint4 stage[STAGE / sizeof(uint4)];                                                \
+    stage_slabs((global const stage_t *)(array + first_slab * slab),                          \
+                min(slabs, outer - first_slab) * slab * sizeof(type), (local stage_t *)stage, \
+                (global stage_t *)(duplicate));                                               \
     local const type *name = (local const type *)stage
 #else
 #define SLAB_SPACE global

@@ -66,10 +66,10 @@ INLINE ulong soft_product(ulong a, ulong b) {
 typedef struct { ulong high, low; } wider_t;
 
 INLINE wider_t shift_wider_out(wider_t x, int count) {
-    if (count >= 64) return (wider_t){0, SHIFT_OUT(x.high, min(count - 64, 63)) | (x.low != 0)};
+    if (count >= 64) return NEW(wider_t){0, SHIFT_OUT(x.high, min(count - 64, 63)) | (x.low != 0)};
     if (!count) return x;
     const ulong lost = x.low << (64 - count);
-    return (wider_t){x.high >> count, x.high << (64 - count) | x.low >> count | (lost != 0)};
+    return NEW(wider_t){x.high >> count, x.high << (64 - count) | x.low >> count | (lost != 0)};
 }
 
 // a b + c, rounded once.
@@ -88,11 +88,11 @@ OUTLINE ulong soft_fused(ulong a, ulong b, ulong c) {
     product = shift_wider_out(product, top - field), added =
         shift_wider_out(added, top - added_field);
     ulong sign = (a ^ b) & SIGN_BIT;
-    if (sign != (c & SIGN_BIT)) added = (wider_t){-added.high - (added.low != 0), -added.low};
+    if (sign != (c & SIGN_BIT)) added = NEW(wider_t){-added.high - (added.low != 0), -added.low};
     wider_t total = {product.high + added.high, product.low + added.low};
     total.high += total.low < added.low;
     if (total.high & SIGN_BIT)
-        total = (wider_t){-total.high - (total.low != 0), -total.low}, sign ^= SIGN_BIT;
+        total = NEW(wider_t){-total.high - (total.low != 0), -total.low}, sign ^= SIGN_BIT;
     if (!(total.high | total.low)) return 0;
     const int zeros = total.high ? clz(total.high) : 64 + clz(total.low);
     const ulong significand = zeros > 64 ? total.low << (zeros - 65)

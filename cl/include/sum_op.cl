@@ -13,14 +13,14 @@
 
 typedef struct __attribute__((aligned(16))) { real_t plain, small; } wide_t;
 
-#define NEUTRAL ((wide_t){REAL(-0.0), REAL(-0.0)})
-#define ZERO ((wide_t){REAL(0), REAL(0)})
-INLINE wide_t wide_of(real_t x) { return (wide_t){x, times(x, REAL(0x1p-64))}; }
+#define NEUTRAL (NEW(wide_t){REAL(-0.0), REAL(-0.0)})
+#define ZERO (NEW(wide_t){REAL(0), REAL(0)})
+INLINE wide_t wide_of(real_t x) { return NEW(wide_t){x, times(x, REAL(0x1p-64))}; }
 INLINE wide_t add(wide_t a, wide_t b) {
-    return (wide_t){plus(a.plain, b.plain), plus(a.small, b.small)};
+    return NEW(wide_t){plus(a.plain, b.plain), plus(a.small, b.small)};
 }
 INLINE wide_t divided(wide_t x, real_t by) {
-    return (wide_t){over(x.plain, by), over(x.small, by)};
+    return NEW(wide_t){over(x.plain, by), over(x.small, by)};
 }
 
 INLINE real_t value_of_sum(wide_t x) {

@@ -2,10 +2,10 @@
 // which is then packed.
 //
 // OWN     rows or columns have positions of their own, which are (outer or 1, count, inner or 1)
-// CHECKS  they are still an index: one outside [lowest, length) counts as 0, and sets `errors`.
-//         That is one uint, which starts as 0...
-// SMALL   ...or a byte for each lane, which spares clearing it. The index then has any dtype.
+// CHECKS  they are still an index: one outside [lowest, length) counts as 0, and is reported...
+// SMALL   ...and it has any dtype
 // BATCH   items that a lane reads before it writes any
+#include "include/fault.cl"
 #include "include/read_integer.cl"
 #include "include/local_staging.cl"
 
@@ -17,14 +17,14 @@ INLINE index_t offset_of(strides_t strides, index_t row, index_t line, index_t c
 }
 
 KERNEL gather(ARRAY(const item_t, src), ARRAY(const position_t, positions), ARRAY(item_t, dst),
-              ARRAY(item_t, duplicate), ARRAY(uchar, errors), long outer, long length,
+              ARRAY(item_t, duplicate), ARRAY(fault_t, fault), long outer, long length,
               divisor_t count, divisor_t inner, long share, long slabs, strides_t strides,
-              strides_t position_strides, long lowest, int size, int is_signed) {
+              strides_t position_strides, long lowest, int size, int is_signed, int ticket) {
     OPEN(const item_t, src);
     OPEN(const position_t, positions);
     OPEN(item_t, dst);
     OPEN(item_t, duplicate);
-    OPEN(uchar, errors);
+    OPEN(fault_t, fault);
     const index_t width = inner.value, slab = length * width, first_slab = GROUP_ID * slabs;
     OPEN_SLABS(item_t, items, src, duplicate_buffer ? duplicate + first_slab * slab : 0);
     if (!STAGE && duplicate_buffer) {
@@ -32,7 +32,7 @@ KERNEL gather(ARRAY(const item_t, src), ARRAY(const position_t, positions), ARRA
             duplicate[i] = src[i];
     }
 
-    bool has_bad = false;
+    long bad = lowest;
     const index_t start = GROUP_ID * share, end = min(outer * count.value * width, start + share);
     for (index_t first = start + LANE; first < end; first += GROUP * BATCH) {
         index_t offsets[BATCH];
@@ -44,7 +44,7 @@ KERNEL gather(ARRAY(const item_t, src), ARRAY(const position_t, positions), ARRA
             global const uchar *index = (global const uchar *)positions;
             long position = SMALL ? load_index(index, entry, size, is_signed) : positions[entry];
             if (CHECKS) {
-                has_bad |= !is_within(position, lowest, length);
+                if (!is_within(position, lowest, length)) bad = position;
                 position = position_of(position, lowest, length);
             }
             offsets[b] = offset_of(strides, row - first_slab, position, column);
@@ -54,6 +54,5 @@ KERNEL gather(ARRAY(const item_t, src), ARRAY(const position_t, positions), ARRA
         UNROLLED for (int b = 0; b < BATCH; b++)
             if (first + b * GROUP < end) dst[first + b * GROUP] = batch[b];
     }
-    if (SMALL) errors[get_global_id(0)] = has_bad;
-    else if (has_bad) atomic_or((global uint *)errors, 1);
+    if (CHECKS && bad != lowest) report(fault, ticket, 0, 0, bad);
 }

@@ -18,8 +18,8 @@ KERNEL sort_by_rank(ARRAY(const position_t, keys), ARRAY(position_t, sorted),
     OPEN(const position_t, keys);
     OPEN(position_t, sorted);
     OPEN(position_t, order);
-    local position_t others[TILE];
-    local int ranks[GROUP];
+    SHARED position_t others[TILE];
+    SHARED int ranks[GROUP];
     const int own = GROUP_ID * RANKED + LANE % RANKED, part = LANE / RANKED * RANKED * KEYS;
     const position_t key = keys[min(own, count - 1)];
 
@@ -51,7 +51,7 @@ KERNEL count_digits(ARRAY(const position_t, keys), ARRAY(position_t, histogram),
                     long count, long share, int shift) {
     OPEN(const position_t, keys);
     OPEN(position_t, histogram);
-    local uint counts[DIGITS][GROUP];
+    SHARED uint counts[DIGITS][GROUP];
     UNROLLED for (int digit = 0; digit < DIGITS; digit++) counts[digit][LANE] = 0;
 
     const long end = min(count, (GROUP_ID + 1) * share);
@@ -133,9 +133,9 @@ KERNEL move_by_digit(ARRAY(const position_t, keys), ARRAY(const position_t, old_
     OPEN(const position_t, histogram);
     OPEN(position_t, sorted);
     OPEN(position_t, order);
-    local position_t tile_keys[TILE + 2 * DIGITS], tile_order[TILE], targets[DIGITS];
-    local ushort ranks[SPACED(DIGITS * GROUP)], starts[DIGITS + 1];
-    local uint scratch[COUNT_SCRATCH];
+    SHARED position_t tile_keys[TILE + 2 * DIGITS], tile_order[TILE], targets[DIGITS];
+    SHARED ushort ranks[SPACED(DIGITS * GROUP)], starts[DIGITS + 1];
+    SHARED uint scratch[COUNT_SCRATCH];
 #define RANK(digit) ranks[SPACED((digit) * GROUP + LANE)]
     find_targets(histogram, targets, tile_keys);
 

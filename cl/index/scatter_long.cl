@@ -47,8 +47,8 @@ KERNEL scatter_long(ARRAY(const source_t, base), ARRAY(const source_t, values),
     OPEN(result_t, dst);
     OPEN(const position_t, keys);
     OPEN(const position_t, order);
-    local wide_t stage[GROUP * FETCH];
-    local int has_work[GROUP];
+    SHARED wide_t stage[GROUP * FETCH];
+    SHARED int has_work[GROUP];
 
     const long groups = get_num_groups(0);
     for (long first = GROUP_ID; first < tasks; first += groups * GROUP) {

@@ -36,7 +36,7 @@ KERNEL list_segments(ARRAY(const position_t, keys), ARRAY(segment_t, segments),
     const position_t before = keys[max(entry - 1, 0L)], after = keys[min(entry + 1, count - 1)];
     const bool begins = entry == 0 || before != key;
     if (sparse) {
-        segments[entry] = (segment_t){entry, begins ? segment_end(keys, count, entry) : entry};
+        segments[entry] = NEW(segment_t){entry, begins ? segment_end(keys, count, entry) : entry};
     } else {
         if (begins) segments[key].begin = entry;
         if (entry == count - 1 || after != key) segments[key].end = entry + 1;

@@ -37,7 +37,8 @@ INLINE uint rank_tile(global const uchar *mask, const walk_t *walk, index_t size
     OWN_UNROLLED for (int b = 0; b < OWN_CHUNKS; b++) count += popcount(flags[b]);
     int before = count_before(count, scratch, &total);
     OWN_UNROLLED for (int b = 0; b < OWN_CHUNKS; b++) {
-        own[b] = (chunk_t){room < TILE ? first_flags(flags[b], room - before) : flags[b], before};
+        const uint kept = room < TILE ? first_flags(flags[b], room - before) : flags[b];
+        own[b] = NEW(chunk_t){kept, before};
         before += popcount(flags[b]);
     }
     SYNC();

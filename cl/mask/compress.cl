@@ -16,8 +16,8 @@ KERNEL spread(ARRAY(const item_t, values), ARRAY(item_t, dst), ARRAY(const uchar
     OPEN(item_t, dst);
     OPEN(const uchar, mask);
     OPEN(const long, ends);
-    local chunk_t chunks[CHUNKS];
-    local uint scratch[COUNT_SCRATCH];
+    SHARED chunk_t chunks[CHUNKS];
+    SHARED uint scratch[COUNT_SCRATCH];
 
     const index_t origin = GROUP_ID * TILE, start = tile_start(ends, GROUP_ID);
     rank_tile(mask, &walk, size, limit - start, chunks, scratch);
@@ -61,8 +61,8 @@ KERNEL compress(ARRAY(const item_t, src), ARRAY(item_t, dst), ARRAY(const uchar,
     OPEN(item_t, dst);
     OPEN(const uchar, mask);
     OPEN(const long, ends);
-    local chunk_t chunks[CHUNKS];
-    local uint scratch[COUNT_SCRATCH];
+    SHARED chunk_t chunks[CHUNKS];
+    SHARED uint scratch[COUNT_SCRATCH];
 
     const index_t tiles = ceil_div(size, TILE), start = tile_start(ends, min(GROUP_ID, tiles));
     rank_tile(mask, &walk, size, limit - start, chunks, scratch);

@@ -12,8 +12,8 @@ KERNEL count_tiles(ARRAY(const uchar, mask), ARRAY(ushort, counts), ARRAY(long, 
     OPEN(long, end);
     OPEN(uint, packed);
     OPEN(ushort, ranks);
-    local chunk_t chunks[CHUNKS];
-    local uint scratch[COUNT_SCRATCH];
+    SHARED chunk_t chunks[CHUNKS];
+    SHARED uint scratch[COUNT_SCRATCH];
     const uint count = rank_tile(mask, &walk, size, TILE, chunks, scratch);
     if (LANE == 0 && counts_buffer) counts[GROUP_ID] = count;
     if (LANE == 0 && end_buffer) *end = count;
@@ -51,8 +51,8 @@ KERNEL count_rows(ARRAY(const uchar, mask), ARRAY(ushort, counts), WALK(walk_t, 
 KERNEL find_ends(ARRAY(const ushort, counts), ARRAY(long, ends), long tiles, long share) {
     OPEN(const ushort, counts);
     OPEN(long, ends);
-    local long sums[GROUP];
-    local uint scratch[COUNT_SCRATCH];
+    SHARED long sums[GROUP];
+    SHARED uint scratch[COUNT_SCRATCH];
     const index_t start = GROUP_ID * share, stop = min(tiles, start + share);
 
     long sum = 0;

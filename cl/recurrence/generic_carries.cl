@@ -25,7 +25,7 @@ INLINE bool find_boundary(const inputs_t *in, bounds_t bounds, int level, bounda
     const index_t id = get_global_id(0), count = (in->extent.length - 1) >> shift_of_level(level);
     const index_t track = id / count, inner = in->extent.inner;
     const long before = (id % count + 1) * size - 1;
-    own->site = (site_t){track / inner, track % inner};
+    own->site = NEW(site_t){track / inner, track % inner};
     own->start = 0, own->end = in->extent.length;
     if (bounds.offsets) {
         own->site.segment = segments_before(bounds, before + 1, false) - 1;
@@ -99,7 +99,7 @@ OUTLINE scaled_t descend(inputs_t in, boundary_t own, global const node_t *nodes
 KERNEL chain_nodes(ARRAY(node_t, nodes), INPUT_ARRAYS, INPUT_SCALARS, int level, int combines) {
     OPEN(node_t, nodes);
     OPEN_INPUTS;
-    local map_t fetched[GROUP];
+    SHARED map_t fetched[GROUP];
     boundary_t own;
     const bool exists = find_boundary(&inputs, bounds, level, &own);
     global const node_t *node = nodes + node_index(&inputs, own.site, level, own.at);

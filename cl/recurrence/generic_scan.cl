@@ -34,7 +34,7 @@ INLINE scaled_t take_scan(int scan, const lane_t *self, const arrays_t *arrays, 
 // The lane's run, so many steps further on in memory.
 INLINE stretch_t stretch_of(const lane_t *self, int shift) {
     const index_t stride = stride_of(self->in);
-    return (stretch_t){
+    return NEW(stretch_t){
         offset_of(self->in, self->site) + shift * stride, stride,
             steps_from(self->in, self->site.left)
     };
@@ -114,9 +114,9 @@ KERNEL generic_scan(INPUT_ARRAYS, ARRAY(const directory_t, directory), ARRAY(uch
     OPEN(node_t, rest_nodes);
     OPEN(node_t, backward_nodes);
     OPEN(scaled_t, saved);
-    local board_t board;
-    local staged_t stages[STAGES * STAGE_SIZE];
-    local real_t ratios[KEEPS_RATIOS ? STEPS * GROUP : 1];
+    SHARED board_t board;
+    SHARED staged_t stages[STAGES * STAGE_SIZE];
+    SHARED real_t ratios[KEEPS_RATIOS ? STEPS * GROUP : 1];
     const arrays_t arrays = {
         dst, products, leaving, checkpoints, states, entering,
         {first_nodes, rest_nodes, backward_nodes}, saved, stages + (STAGES - 1) * STAGE_SIZE,
@@ -137,7 +137,7 @@ KERNEL generic_scan(INPUT_ARRAYS, ARRAY(const directory_t, directory), ARRAY(uch
     }
     const int steps = SEGMENTED ? ceil_div(stop - begin, tiling.depth) : tiling.steps;
     lane_t self = {&inputs, &board, stages, stages + (options.steady ? 0 : STAGE_SIZE)};
-    self.site = (site_t){row, coord.column};
+    self.site = NEW(site_t){row, coord.column};
     self.run = coord.run, self.depth = tiling.depth, self.width = tiling.width, self.track =
         coord.track;
     self.has_track = coord.active && row < (index_t)extent.outer;

@@ -28,13 +28,13 @@ typedef struct { number_t value; long exponent; } scaled_t;
 #define MOST_TAME REAL(0x1p300)
 #define LEAST_TAME REAL(0x1p-300)
 
-INLINE number_t number_of(real_t x) { return (number_t){x, REAL(0)}; }
-INLINE scaled_t plain(number_t x) { return (scaled_t){x, 0}; }
-INLINE number_t conjugate(number_t x) { return (number_t){x.re, negated(x.im)}; }
+INLINE number_t number_of(real_t x) { return NEW(number_t){x, REAL(0)}; }
+INLINE scaled_t plain(number_t x) { return NEW(scaled_t){x, 0}; }
+INLINE number_t conjugate(number_t x) { return NEW(number_t){x.re, negated(x.im)}; }
 INLINE real_t larger(real_t kept, real_t other) { return less(kept, other) ? other : kept; }
 
 INLINE number_t choose(bool condition, number_t x, number_t y) {
-    return (number_t){condition ? x.re : y.re, condition ? x.im : y.im};
+    return NEW(number_t){condition ? x.re : y.re, condition ? x.im : y.im};
 }
 
 // Of the larger part, or NaN.
@@ -109,12 +109,12 @@ INLINE void spread_over(int rule, spread_t *spread, number_t x, bool is_true_zer
 }
 
 INLINE number_t sum_of(int rule, number_t x, number_t y) {
-    return (number_t){plus(x.re, y.re), HAS(rule, TWO_PARTS) ? plus(x.im, y.im) : REAL(0)};
+    return NEW(number_t){plus(x.re, y.re), HAS(rule, TWO_PARTS) ? plus(x.im, y.im) : REAL(0)};
 }
 
 INLINE number_t product_of(int rule, number_t x, number_t y) {
     if (!HAS(rule, TWO_PARTS)) return number_of(times(x.re, y.re));
-    return (number_t){
+    return NEW(number_t){
         minus(times(x.re, y.re), times(x.im, y.im)),
         plus(times(x.re, y.im), times(x.im, y.re)),
     };
@@ -137,7 +137,7 @@ typedef struct { real_t third, rest; } power_t;
 INLINE power_t power_of_two(long exponent) {
     const long most = 3000;
     const int total = exponent < -most ? -most : exponent > most ? most : exponent;
-    return (power_t){
+    return NEW(power_t){
         real_from_bits((long)(total / 3 + 1023) << 52),
         real_from_bits((long)(total - total / 3 * 2 + 1023) << 52),
     };
@@ -146,7 +146,7 @@ INLINE power_t power_of_two(long exponent) {
 INLINE number_t magnified(int rule, number_t x, power_t by) {
     THRIFTY for (int turn = 0; turn < 3; turn++) {
         const real_t factor = turn < 2 ? by.third : by.rest;
-        x = (number_t){times(x.re, factor), HAS(rule, TWO_PARTS) ? times(x.im, factor) : REAL(0)};
+        x.re = times(x.re, factor), x.im = HAS(rule, TWO_PARTS) ? times(x.im, factor) : REAL(0);
     }
     return x;
 }
@@ -161,7 +161,7 @@ INLINE scaled_t scaled(int rule, number_t x, long exponent) {
     const long own = (long)(real_bits(size_of_number(rule, x)) >> 52) - 1023;
     const long total = own + exponent, bound = TAME_EXPONENT;
     const long kept = total > -bound && total < bound ? 0 : total;
-    return (scaled_t){magnified(rule, x, power_of_two(exponent - kept)), kept};
+    return NEW(scaled_t){magnified(rule, x, power_of_two(exponent - kept)), kept};
 }
 
 INLINE scaled_t scaled_product(int rule, scaled_t x, scaled_t y) {

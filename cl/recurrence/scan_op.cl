@@ -27,11 +27,11 @@ INLINE number_t first_state(int rule) {
 }
 
 INLINE map_t identity_map(int rule) {
-    return (map_t){plain(number_of(REAL(1))), plain(first_state(rule)), 0};
+    return NEW(map_t){plain(number_of(REAL(1))), plain(first_state(rule)), 0};
 }
 
 INLINE measure_t new_measure(number_t start) {
-    return (measure_t){number_of(REAL(1)), start, NO_SPREAD};
+    return NEW(measure_t){number_of(REAL(1)), start, NO_SPREAD};
 }
 
 // Whether zero factors cut, and amplifying ones are taken in order.

@@ -79,7 +79,7 @@ typedef struct {
 
 INLINE number_t load_number(global const uchar *array, dtype_t type, long at) {
     global const uchar *first = array + at * PARTS * type.size;
-    return (number_t){
+    return NEW(number_t){
         decode_real(load_bits(first, type.size), type),
         PARTS == 2 ? decode_real(load_bits(first + type.size, type.size), type) : REAL(0),
     };

@@ -44,7 +44,7 @@ typedef float staged_t;
 #define STAGED(stage, lane, k, part) (stage)[((part) * GROUP + (lane)) * (STEPS + 1) + (k)]
 
 INLINE number_t get_staged(local const staged_t *stage, int lane, int k) {
-    return (number_t){
+    return NEW(number_t){
         from_staged(STAGED(stage, lane, k, 0)),
         PARTS == 2 ? from_staged(STAGED(stage, lane, k, 1)) : REAL(0),
     };
@@ -65,7 +65,7 @@ typedef struct __attribute__((aligned(2 * sizeof(index_t)))) { index_t at, count
 INLINE void give_notice(stretch_t own, local notice_t *notices) {
     if (!NARROW) return;
     SYNC();
-    notices[LANE] = (notice_t){own.at, own.count};
+    notices[LANE] = NEW(notice_t){own.at, own.count};
     SYNC();
 }
 
@@ -78,7 +78,7 @@ typedef struct { index_t at; int lane, k; flag_t is_staged, exists; } move_t;
 
 // If the lanes `share` the work, they have given notice. As a rule, each then keeps its step.
 INLINE move_t nth_move(stretch_t own, local const notice_t *notices, bool shares, int i) {
-    if (!shares) return (move_t){own.at + i * own.stride, LANE, i, true, i < own.count};
+    if (!shares) return NEW(move_t){own.at + i * own.stride, LANE, i, true, i < own.count};
     const uint width = NARROW + !NARROW;
     const bool is_regular = GROUP % (width * MOVES) == 0;
     const uint nth = is_regular ? LANE : i * GROUP + LANE;
@@ -88,7 +88,7 @@ INLINE move_t nth_move(stretch_t own, local const notice_t *notices, bool shares
     const bool is_staged = GROUP % width == 0 || lane < GROUP;
     const notice_t notice = notices[is_staged ? lane : 0];
     const index_t at = notice.at + (own.stride < 0 ? k + PACK - 1 : k) * own.stride;
-    return (move_t){at, lane, k, is_staged, is_staged & (k < notice.count)};
+    return NEW(move_t){at, lane, k, is_staged, is_staged & (k < notice.count)};
 }
 
 typedef ulong4 pack_t;
@@ -140,7 +140,7 @@ INLINE void load_moves(local staged_t *stage, global const uchar *array, dtype_t
 INLINE void stage_in(local staged_t *stage, global const uchar *array, dtype_t type, stretch_t own,
                      local const notice_t *notices, bool shares, bool is_full) {
     if (is_full) {
-        load_moves(stage, array, type, (stretch_t){own.at, own.stride, STEPS}, notices, false, 0,
+        load_moves(stage, array, type, NEW(stretch_t){own.at, own.stride, STEPS}, notices, false, 0,
                    STEPS);
         return;
     }
@@ -158,7 +158,7 @@ INLINE void hold(staged_t *held, global const uchar *array, dtype_t type, stretc
 }
 
 INLINE number_t get_held(const staged_t *held, int k) {
-    return (number_t){from_staged(held[k * PARTS]), from_staged(held[k * PARTS + PARTS - 1])};
+    return NEW(number_t){from_staged(held[k * PARTS]), from_staged(held[k * PARTS + PARTS - 1])};
 }
 
 INLINE void store_moves(local const staged_t *stage, global uchar *array, dtype_t type,
@@ -173,7 +173,7 @@ INLINE void store_moves(local const staged_t *stage, global uchar *array, dtype_
                 if (move.is_staged) items[j] = encode_staged(MOVED(move, j, part), type);
             if (move.exists)
                 store_pack(array + ((long)move.at * PARTS + part) * type.size, type.size, count,
-                           (pack_t)(items[0], items[1], items[2], items[3]));
+                           make_ulong4(items[0], items[1], items[2], items[3]));
         }
     }
 }
@@ -182,6 +182,6 @@ INLINE void store_moves(local const staged_t *stage, global uchar *array, dtype_
 INLINE void stage_out(local const staged_t *stage, global uchar *array, dtype_t type, stretch_t own,
                       local const notice_t *notices) {
     if (HASTY && !NARROW && own.count == STEPS)
-        store_moves(stage, array, type, (stretch_t){own.at, own.stride, STEPS}, notices);
+        store_moves(stage, array, type, NEW(stretch_t){own.at, own.stride, STEPS}, notices);
     else store_moves(stage, array, type, own, notices);
 }

@@ -47,7 +47,7 @@ typedef struct {
 INLINE run_t run_of(const lane_t *self, int lane, index_t left) {
     const options_t *options = &self->in->options;
     const int count = steps_from(self->in, left);
-    return (run_t){self->factors, self->terms, self->steady, lane, count, options->steady,
+    return NEW(run_t){self->factors, self->terms, self->steady, lane, count, options->steady,
                    options->conjugates};
 }
 
@@ -70,7 +70,7 @@ INLINE void post_number(local board_t *board, int lane, int word, number_t x) {
 }
 
 INLINE number_t posted_number(local const board_t *board, int lane, int word) {
-    return (number_t){board->words[word * PARTS][lane],
+    return NEW(number_t){board->words[word * PARTS][lane],
                       board->words[word * PARTS + PARTS - 1][lane]};
 }
 
@@ -86,7 +86,7 @@ INLINE void post_measure(int rule, local board_t *board, measure_t own, bool beg
 
 INLINE measure_t posted_measure(int rule, local const board_t *board, int lane) {
     const spread_t spread = HAS(rule, MAXIMUM | DECAYING) ? ORDINARY : board->spreads[lane];
-    return (measure_t){posted_number(board, lane, 0), posted_number(board, lane, 1), spread};
+    return NEW(measure_t){posted_number(board, lane, 0), posted_number(board, lane, 1), spread};
 }
 
 INLINE void post_state(int rule, local board_t *board, int lane, scaled_t h) {
@@ -96,7 +96,7 @@ INLINE void post_state(int rule, local board_t *board, int lane, scaled_t h) {
 
 INLINE scaled_t posted_state(int rule, local const board_t *board) {
     const long exponent = HAS(rule, PRODUCT | RANGED) ? board->exponents[LANE] : 0;
-    return (scaled_t){posted_number(board, LANE, 2), exponent};
+    return NEW(scaled_t){posted_number(board, LANE, 2), exponent};
 }
 
 // The runs that a lane leads: `count` of them, after it has `skipped` some that do not exist.
@@ -120,7 +120,7 @@ INLINE lead_t find_lead(int rule, const lane_t *self) {
         (ahead == self->depth || (SEGMENTED && opens));
     const int count = leads ? min(ahead - skipped, rest) : 0;
     const bool ends = backward ? count == rank + 1 : count == runs;
-    return (lead_t){rank, left, skipped, count, begins, opens, count == rest && !ends, ends};
+    return NEW(lead_t){rank, left, skipped, count, begins, opens, count == rest && !ends, ends};
 }
 
 // How a pass takes a scan.
@@ -209,8 +209,8 @@ INLINE void lead_runs(int scan, int mode, const lane_t *self, lead_t lead, numbe
         track->levels->totals[0] = total;
         h = close_levels(rule, track->levels, left / STEPS_OF_A_RUN, h);
     }
-    if (!SEGMENTED) track->carry = (carry_t){h, total};
-    else if (!lead.closes && !lead.ends) self->board->carries[self->track] = (carry_t){h, total};
+    if (!SEGMENTED) track->carry = NEW(carry_t){h, total};
+    else if (!lead.closes && !lead.ends) self->board->carries[self->track] = NEW(carry_t){h, total};
 }
 
 // Returns the state that enters the lane's run. A segment's first was measured from `start`, which

@@ -24,7 +24,7 @@ KERNEL reduce(ARRAY(result_t, dst), TERM_ARRAYS, WALK(walk_t, kept), WALK(walk_t
     OPEN_TERMS;
     OPEN_WALK(walk_t, kept);
     OPEN_WALK(walk_t, summed);
-    local wide_t partial[OUTPUTS][ALONE ? 1 : GROUP];
+    SHARED wide_t partial[OUTPUTS][ALONE ? 1 : GROUP];
     if (ALONE) rows = GROUP, depth = width = 1;
 
     const uint tile = (uint)GROUP_ID % tiles, part = (uint)GROUP_ID / tiles;

@@ -38,7 +38,8 @@ INLINE run_t load_run(global const source_t *first, index_t stride, int count) {
             SET_ITEM(source_t, run, k, k < count ? first[k] : 0);
         return run;
     }
-    return (run_t){count ? *(global const source_run_t *)(first - IN_MEMORY(0)) : (source_run_t)0};
+    global const source_run_t *whole = (global const source_run_t *)(first - IN_MEMORY(0));
+    return NEW(run_t){count ? *whole : (source_run_t)0};
 }
 
 INLINE void store_run(global result_t *first, index_t stride, int count, const result_t *results) {
@@ -85,9 +86,9 @@ KERNEL scan(ARRAY(const source_t, src), ARRAY(result_t, dst),
     OPEN(result_t, dst);
     OPEN(wide_t, level_3);
     OPEN(const wide_t, level_4);
-    local wide_t run_totals[2 * GROUP + MAPS], block_totals[GROUP];
+    SHARED wide_t run_totals[2 * GROUP + MAPS], block_totals[GROUP];
 #if STAGED
-    local result_t stage[SPACED(GROUP * RUN)];
+    SHARED result_t stage[SPACED(GROUP * RUN)];
 #endif
 #if LINES
     inner = tiling.width = tiling.column_tiles = 1;

@@ -33,7 +33,7 @@ KERNEL chain_level_3(ARRAY(wide_t, level_3), ARRAY(wide_t, level_4),
 // lane, so the others keep it supplied through local memory.
 KERNEL chain_level_4(ARRAY(wide_t, level_4), long tops, long inner) {
     OPEN(wide_t, level_4);
-    local wide_t totals[GROUP * SUPPLY];
+    SHARED wide_t totals[GROUP * SUPPLY];
     global wide_t *maps = level_4 + GROUP_ID / inner * tops * inner + GROUP_ID % inner;
 
     wide_t sum = NEUTRAL;

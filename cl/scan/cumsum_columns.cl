@@ -13,7 +13,7 @@ KERNEL total_columns(ARRAY(const source_t, src), ARRAY(void, dst), ARRAY(wide_t,
                      divisor_t inner, int reverse) {
     OPEN(const source_t, src);
     OPEN(wide_t, level_3);
-    local wide_t totals[MAPS][WIDTH];
+    SHARED wide_t totals[MAPS][WIDTH];
     // It goes backwards, so that the second pass begins with what is still cached.
     const index_t origin = (index_t)(get_num_groups(0) - 1 - GROUP_ID) * WIDTH;
     const index_t width = inner.value, stride = reverse ? -width : width;

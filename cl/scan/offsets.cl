@@ -1,23 +1,38 @@
 // Checks the offsets of a scan, and turns them into a list of slots.
+#include "include/fault.cl"
 #include "include/read_integer.cl"
 #include "scan/segment_bounds.cl"
 
-// A lane takes one offset. The `status` starts as 0. It becomes 1 or 2 if a segment exceeds that
-// many of the two given lengths, and 3 if the offsets are wrong.
-KERNEL check_offsets(ARRAY(const uchar, index), ARRAY(long, offsets), ARRAY(uint, status),
+// A lane takes one offset. `found` also learns whether a segment exceeds either of two lengths.
+KERNEL check_offsets(ARRAY(const uchar, index), ARRAY(long, offsets), ARRAY(fault_t, found),
                      long count, long length, long long_segment, long longer_segment, int size,
                      int is_signed) {
     OPEN(const uchar, index);
     OPEN(long, offsets);
-    OPEN(uint, status);
+    OPEN(fault_t, found);
     const long i = get_global_id(0);
     if (i >= count) return;
     const long own = offsets[i] = load_index(index, i, size, is_signed);
     const long before = i ? load_index(index, i - 1, size, is_signed) : 0;
-    const bool is_bad = before < 0 || own < before || (i == 0 && own != 0) ||
-                        (i == count - 1 && own != length);
-    const uint found = is_bad ? 3 : (own - before > long_segment) + (own - before > longer_segment);
-    if (found) atomic_max(status, found);
+    if (before < 0) return;  // an earlier lane has a fault
+    if (own < before || (i == 0 && own != 0) || (i == count - 1 && own != length)) {
+        report(found, 1, i, before, own);
+        return;
+    }
+    if (own - before > long_segment) atomic_or(&found->is_long, 1u);
+    if (own - before > longer_segment) atomic_or(&found->is_longer, 1u);
+}
+
+// Where the host cannot stop the kernels to come, bad offsets become a single segment.
+KERNEL repair_offsets(ARRAY(long, offsets), ARRAY(const fault_t, found), ARRAY(fault_t, fault),
+                      long count, long length, int ticket) {
+    OPEN(long, offsets);
+    OPEN(const fault_t, found);
+    OPEN(fault_t, fault);
+    const long i = get_global_id(0);
+    if (i >= count || !found->ticket) return;
+    offsets[i] = i ? length : 0;
+    if (!i) report(fault, ticket, found->position, found->before, found->value);
 }
 
 KERNEL list_slots(ARRAY(const long, offsets), ARRAY(directory_t, directory), long entries,

@@ -38,5 +38,5 @@ INLINE slot_t find_slot(bounds_t bounds, global const directory_t *directory, in
     const index_t segment = (index_t)entry.earlier + begun - 1;
     const index_t rank = slot - first_slot(bounds, segment), end = bound(bounds, segment + 1);
     const index_t position = min(bound(bounds, segment) + rank * RUN, end);
-    return (slot_t){rank, position, end - position, segment};
+    return NEW(slot_t){rank, position, end - position, segment};
 }

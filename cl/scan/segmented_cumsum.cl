@@ -44,11 +44,11 @@ KERNEL scan_segments(ARRAY(const source_t, src), ARRAY(result_t, dst), ARRAY(wid
     OPEN(const wide_t, level_4);
     OPEN(const long, offsets);
     OPEN(const directory_t, directory);
-    local wide_t run_totals[GROUP], block_totals[GROUP];
-    local wide_t carried_1[GROUP], carried_2[GROUP];  // for each track, from the tile before
+    SHARED wide_t run_totals[GROUP], block_totals[GROUP];
+    SHARED wide_t carried_1[GROUP], carried_2[GROUP];  // for each track, from the tile before
 #if STAGED
-    local result_t stage[SPACED(GROUP * RUN)];
-    local index_t reach[2];
+    SHARED result_t stage[SPACED(GROUP * RUN)];
+    SHARED index_t reach[2];
 #endif
 #if LINES
     inner = tiling.width = tiling.column_tiles = 1;

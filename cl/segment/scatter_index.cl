@@ -15,6 +15,6 @@ INLINE void find_indices(scatter_shape_t shape, global const position_t *positio
         const index_t row = divide(line, shape.count, &entry);
         const index_t slice = row * (index_t)shape.length + (index_t)positions[entry];
         const index_t target = slice * (index_t)shape.inner.value + column;
-        at[b] = (scatter_index_t){value, entry, target, i < size};
+        at[b] = NEW(scatter_index_t){value, entry, target, i < size};
     }
 }

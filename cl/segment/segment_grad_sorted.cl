@@ -26,7 +26,7 @@ typedef struct {
 
 INLINE lead_t merge(lead_t a, lead_t b) {
     const field_t key = max(a.key, b.key);
-    return (lead_t){key, (a.key == key ? a.count : 0) + (b.key == key ? b.count : 0)};
+    return NEW(lead_t){key, (a.key == key ? a.count : 0) + (b.key == key ? b.count : 0)};
 }
 
 // Past the `end` it takes the last entry again, so that loads need no condition.
@@ -45,7 +45,7 @@ INLINE lead_t find_lead(track_t track, index_t first, index_t end, lead_t lead) 
         bits_t keys[BATCH];
         load_entries(track, first, end, places, keys);
         UNROLLED for (int b = 0; b < BATCH; b++)
-            lead = merge(lead, (lead_t){keys[b], first + b < end});
+            lead = merge(lead, NEW(lead_t){keys[b], first + b < end});
     }
     return lead;
 }

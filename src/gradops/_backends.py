@@ -1,6 +1,6 @@
 """The list of back ends, and what concerns them all: cached memory, and the configuration."""
 
-from gradops import _opencl
+from gradops import _cuda, _opencl
 from gradops._core import context
 from gradops._core.errors import DeviceError
 from gradops._cpu import kernels, threads
@@ -12,7 +12,7 @@ from gradops._ops.devices import current_device, devices
 from gradops._version import __version__
 
 context.host, context.host_backend = CPU, CpuBackend
-context.platforms += [_opencl]
+context.platforms += [_opencl, _cuda]
 
 
 def empty_cache() -> None:

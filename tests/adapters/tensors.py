@@ -14,7 +14,7 @@ def tensor(x):
 
 
 def array(x):
-    raw = x.detach().reshape(-1).view(torch.uint8).numpy()
+    raw = x.detach().reshape(-1).view(torch.uint8).cpu().numpy()
     return raw.view(str(x.dtype).removeprefix("torch.")).reshape(x.shape)
 
 

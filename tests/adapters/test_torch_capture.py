@@ -37,7 +37,9 @@ def test_opcheck(name):
 
 def test_the_samples_reach_every_operator():
     reached = {op.name() for name in FORWARD for op, _ in operator_calls(calls(name)[0])}
-    assert reached == {f"gradops::{name}" for name in DERIVATIVES}
+    assert {each.removesuffix(".checked") for each in reached} == {
+        f"gradops::{name}" for name in DERIVATIVES
+    }
 
 
 @pytest.mark.parametrize("dtype", ["bool", "uint8", "int16", "bfloat16", "complex64"])

@@ -29,6 +29,8 @@ def bytes_of(array):
     """Without gradops, which refuses a dtype that the device lacks."""
     if isinstance(array, np.ndarray):
         return array.tobytes()
+    if not hasattr(array, "base_data"):
+        return gradops.to_host(array).tobytes()
     if array.base_data is None:
         return b""
     whole = type(array)(array.queue, array.base_data.size, np.uint8, data=array.base_data)
@@ -59,7 +61,7 @@ def test_a_result_or_the_same_error_everywhere(backend, name, record_property):
     @given(st.integers(0, 2**63))
     def behaves(seed):
         rng = random.Random(f"{seed} {name} {backend.name}")
-        calls = [spoiling.draw(rng, name) for _ in range(CALLS_FOR_A_SEED)]
+        calls = [spoiling.draw(rng, name, not backend.library) for _ in range(CALLS_FOR_A_SEED)]
         with cpu_at(BEST):
             on_the_cpu = [outcome(BACKENDS[0], name, *call[1:]) for call in calls]
         for (args, options, place), expected in zip(calls, on_the_cpu, strict=True):

@@ -364,7 +364,7 @@ def test_bad_sequence_of_outs(backend, name):
     refused(arguments | {"out": (*outs, None)})
 
     memory = poisoned(64, np.float32)
-    first, last = outs[0], outs[-1]
+    first, last = backend.get((outs[0], outs[-1]))
     _, first, last = backend.share(
         memory,
         memory[: first.size].reshape(first.shape),

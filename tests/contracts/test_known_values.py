@@ -140,7 +140,7 @@ def test_bad_index_leaves_x_unchanged_in_place(backend):
 def test_writing_into_x_grad_leaves_out_grad(backend):
     out_grad = backend.put(f32(1, 2, 3))
     x_grad, _ = gradops.index_add_grad(out_grad, backend.put(i64(0)))
-    x_grad.fill(np.float32(9))
+    backend.overwrite(x_grad, 0)
     assert backend.get(out_grad).tolist() == [1, 2, 3]
 
 
@@ -153,7 +153,7 @@ def test_cumsum_into_a_shifted_view_of_its_input(backend):
 
 @pytest.mark.front_end
 def test_device_array_without_a_queue(backend):
-    if not backend.resident:
+    if not backend.resident or backend.library:
         pytest.skip("only device arrays have a queue")
     x = backend.put(f32(1, 2, 3)).with_queue(None)
     assert backend.get(gradops.cumsum(x)).tolist() == [1, 3, 6]

@@ -11,6 +11,7 @@ from support.operations import OPERATIONS, sample_calls
 from support.samples import call
 
 import gradops
+from gradops._core.context import device_array
 
 pytestmark = pytest.mark.front_end
 
@@ -47,11 +48,13 @@ def test_results_are_new_plain_arrays(backend, name, layout):
             x for x in (returned if type(returned) is tuple else [returned]) if x is not None
         ]
         for result in results:
-            assert result.flags.c_contiguous
-            assert result.dtype.isnative
-            assert hasattr(result, "base_data") if on_device else type(result) is np.ndarray
+            if on_device and backend.library:
+                assert device_array(name, result).layout.strides is None
+            else:
+                assert result.flags.c_contiguous and result.dtype.isnative
+            assert backend.holds(result) if on_device else type(result) is np.ndarray
             assert on_device or (result.flags.writeable and result.flags.aligned)
-            result.fill(np.float32(99))
+            backend.overwrite(result, 99)
         if not on_device:
             assert not any(np.shares_memory(a, b) for a, b in combinations(results, 2))
         for after, before in zip(arrays_in(backend.get(inputs)), arrays_in(args), strict=True):

@@ -93,6 +93,8 @@ def test_the_device_is_local_to_the_task(other):
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.front_end
 def test_to_device_and_back(backend, layout):
+    if backend.library:
+        pytest.skip("CUDA arrays come from their own library")
     for dtype in DTYPES:
         x = any_bits((4, 3, 5), dtype)
         there = gradops.to_device(lay_out(x, layout), gradops.current_device())

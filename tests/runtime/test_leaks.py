@@ -61,7 +61,8 @@ def stay_flat(backend_name):
             gradops.empty_cache()
             gc.collect()
             clear_attribute_cache()
-            context = None if backend.on_cpu else gradops.current_device().queue.context
+            is_opencl = not (backend.on_cpu or backend.library)
+            context = is_opencl and gradops.current_device().queue.context
             return {
                 "bytes": fresh_python.memory_in_use().resident,
                 "objects": sys.getallocatedblocks(),
@@ -84,4 +85,6 @@ def stay_flat(backend_name):
 def test_memory_stays_flat(backend, pytestconfig):
     if not (backend.on_cpu or backend.resident or pytestconfig.getoption("--exhaustive")):
         pytest.skip("copying to the device and back takes a minute: use --exhaustive")
-    fresh_python.run(stay_flat, backend.name)
+    fresh_python.run(
+        stay_flat, backend.name, GRADOPS_TEST_CUDA=backend.library.name if backend.library else ""
+    )

@@ -7,11 +7,12 @@ from functools import partial
 from unittest import mock
 
 import numpy as np
+import pytest
 
 import gradops
 from gradops._cpu import backend as cpu_backend
 from gradops._cpu import kernels
-from support import twins, variants
+from support import cuda, twins, variants
 from support.arrays import DTYPES, INEXACT, assert_close, assert_same_bits
 from support.opinfo import Compare
 from support.twins import OPINFO
@@ -26,6 +27,7 @@ def map_arrays(function, value):
     if isinstance(value, list | tuple):
         return type(value)(map_arrays(function, item) for item in value)
     is_array = isinstance(value, np.ndarray) or hasattr(value, "base_data")
+    is_array = is_array or any(library.holds(value) for library in cuda.LIBRARIES)
     return function(value) if is_array else value
 
 
@@ -58,9 +60,10 @@ def _sum_of_magnitudes(name, args, options):
 class Backend:
     name: str
     enter: Callable
-    resident: bool = False  # Arguments are PyOpenCL arrays.
+    resident: bool = False  # Arguments are device arrays.
     every_dtype: bool = True  # False where each dtype would cost another compilation.
     main: bool = False  # Stands for its kind in tests of the front end.
+    library: object = None  # Whose CUDA arrays those are, if they are not PyOpenCL's.
 
     @property
     def on_cpu(self):
@@ -70,11 +73,29 @@ class Backend:
     def dtypes(self):
         return DTYPES if self.every_dtype else FEW_DTYPES
 
+    def holds(self, array):
+        """Whether it is one of this back end's device arrays."""
+        return self.library.holds(array) if self.library else hasattr(array, "base_data")
+
+    def overwrite(self, array, value):
+        """Without gradops. The array is contiguous."""
+        if self.holds(array) and self.library:
+            self.library.assign(array, np.full_like(self.get(array), value))
+        else:
+            array.fill(np.float32(value))
+
     def put(self, value):
-        """`value` with its arrays where this back end takes them from."""
+        """`value` with its arrays where this back end takes them from, each one once."""
+        held = {}
 
         def upload(x):
-            return variants.resident(x) if type(x) is np.ndarray and _fits_device(x) else x
+            if type(x) is not np.ndarray or not _fits_device(x):
+                return x
+            if id(x) not in held:
+                held[id(x)] = (
+                    cuda.resident(self.library, x) if self.library else variants.resident(x)
+                )
+            return held[id(x)]
 
         return map_arrays(upload, value) if self.resident else value
 
@@ -89,6 +110,10 @@ class Backend:
         held = self.put(memory)
 
         def view_of(x):
+            if self.library and not cuda.can_view(self.library, x):
+                pytest.skip(f"{self.library.name} has no such view")
+            if self.library:
+                return self.library.view(held, x.ctypes.data - memory.ctypes.data, x)
             offset = held.offset + x.ctypes.data - memory.ctypes.data
             where = {"data": held.base_data, "offset": offset, "events": held.events}
             return type(held)(held.queue, x.shape, x.dtype, strides=x.strides, **where)
@@ -107,8 +132,8 @@ class Backend:
         """
         out = options.pop("out", None)
         want = getattr(reference, name)(*args, **options)
-        placed = self.put({} if out is None else {"out": out})
-        got = getattr(gradops, name)(*self.put(args), **options, **placed)
+        held, placed = self.put((args, {} if out is None else {"out": out}))
+        got = getattr(gradops, name)(*held, **options, **placed)
         if out is not None:
             assert list(map(id, arrays_in(got))) == list(map(id, arrays_in(placed)))
         self.compare(name, self.get(got), want, args, options)
@@ -169,6 +194,10 @@ def _opencl_backends():
     ]
 
 
+def cuda_backend(library):
+    return Backend(f"cuda-{library.name}", library.side_stream, True, main=True, library=library)
+
+
 LEVELS = list(kernels.available_levels())
 BEST = kernels.level
 THREAD_COUNTS = (1, 2, 3, 8)
@@ -176,6 +205,7 @@ BACKENDS = [
     *(Backend(f"cpu-{x}", partial(cpu_at, x), main=x == BEST) for x in LEVELS),
     Backend(f"cpu-{BEST}-streaming", partial(cpu_at, BEST, streaming=True), every_dtype=False),
     *_opencl_backends(),
+    *map(cuda_backend, cuda.LIBRARIES),
 ]
 
 

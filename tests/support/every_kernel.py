@@ -42,6 +42,8 @@ def _calls_of_long_axes():
     yield "stack", call([long[:2100], x[:, 0]])
     yield "index_add", call(exact(300), random_index(2100, 300), x[:, 0])
     yield "index_add", call(exact(2), random_index(2100, 2), x[:, 0])
+    view = exact((300, 4))[:, ::2]
+    yield "index_add", call(view, random_index(2, 300), exact((2, 2)), out=view)
 
 
 CASES = [*SHAPES, "long-axes"]
@@ -52,6 +54,15 @@ def limits_and_calls(case):
         return LARGE, [(name, *each) for name, each in _calls_of_long_axes()]
     limits, shape, dtype = SHAPES[case]
     return limits, shaped.calls(shape, dtype)
+
+
+def share_of(case, calls):
+    """Some drivers take 20 s to build a generic scan, so the cases take turns at those calls."""
+    generic = [each for each in calls if each[0].startswith(("cumprod", "logcum", "linear"))]
+    if case not in SHAPES:
+        return calls
+    own = generic[list(SHAPES).index(case) :: len(SHAPES)]
+    return [each for each in calls if not any(each is x for x in generic)] + own
 
 
 def note_launches(names, monkeypatch):
@@ -65,6 +76,7 @@ def note_launches(names, monkeypatch):
     monkeypatch.setattr(Commands, "launch", noting)
 
 
-def kernel_names():
+def kernel_names(on_cuda=False):
     sources = [path.read_text() for path in files("gradops.cl").glob("*/*.cl")]
-    return set(re.findall(r"^KERNEL (\w+)", "\n".join(sources), re.MULTILINE))
+    names = set(re.findall(r"^KERNEL (\w+)", "\n".join(sources), re.MULTILINE))
+    return names if on_cuda else names - {"fill", "deliver", "repair_offsets"}

@@ -12,9 +12,10 @@ from typing import NamedTuple
 def start(*arguments, timeout=60, **environment):
     """The finished process. It inherits no gradops or OpenMP setting."""
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(("GRADOPS_", "OMP_"))}
+    kept = {k: v for k, v in os.environ.items() if k == "GRADOPS_KERNEL_CACHE"}
     return subprocess.run(
         [sys.executable, *arguments],
-        env=inherited | environment,
+        env=inherited | kept | environment,
         capture_output=True,
         text=True,
         timeout=timeout,

@@ -5,10 +5,14 @@ import sys
 from gradops._ext.dispatch.dispatcher import HOST_PLANS
 
 from gradops._core.call import Call
+from gradops._cuda.runtime import OPENED
 
 
 def forget():
     HOST_PLANS.clear()
+    for gpu in OPENED.values():
+        for cache in gpu.plans:
+            cache.clear()
     if queues := sys.modules.get("gradops._opencl.queues"):
         for state in list(queues._live.values()):
             state.plans.clear()

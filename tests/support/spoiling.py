@@ -128,7 +128,7 @@ def _valid_calls(name):
     ]
 
 
-def draw(rng, name):
+def draw(rng, name, has_read_only=True):
     """`args` and `options` on the host, and a function that gives a back end's `args` and `out`."""
     args, options, result, spare = rng.choice(_valid_calls(name))
     args, options = list(args), dict(options)
@@ -138,6 +138,7 @@ def draw(rng, name):
         is_new = holder is options and (key not in options or rng.random() < 0.5)
         holder[key] = rng.choice(OPTIONS[key]) if is_new else spoil(rng, holder[key])
     make_out = rng.choice([*_OUTS, "overlap", "overlap", *[None] * (8 if spoilt else 0)])
+    make_out = _blank if make_out is _read_only and not has_read_only else make_out
     where = rng.randrange(8), rng.choice([0, 16])
 
     def place(backend):

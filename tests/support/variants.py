@@ -3,11 +3,10 @@
 import contextlib
 from functools import cache, partial
 
-import numpy as np
 import pytest
-from numpy.lib.array_utils import byte_bounds
 
 import gradops
+from support.cuda import spanned
 
 REQUIRED = False  # Whether a missing device fails a test, or skips it.
 
@@ -63,11 +62,7 @@ def resident(array):
     queue = gradops.current_device().queue
     if not array.size:
         return Array(queue, array.shape, array.dtype)
-    low, high = byte_bounds(array)
-    offset = array.ctypes.data - low + low % 16
-    memory = np.zeros(high - low + low % 16, np.uint8)
-    distinct = array[(*[slice(None if step else 1) for step in array.strides], ...)]
-    np.ndarray(distinct.shape, array.dtype, memory, offset, array.strides)[...] = distinct
+    memory, offset = spanned(array)
     access = cl.mem_flags.READ_WRITE if array.flags.writeable else cl.mem_flags.READ_ONLY
     flags = access | cl.mem_flags.COPY_HOST_PTR
     buffer = cl.Buffer(queue.context, flags, hostbuf=memory)

@@ -44,10 +44,10 @@ class _Decoder:
         places = range(word - 1 if word > 0 else 1)
         distinct = [self.array(arrays[i], memory[i], given[i], relation) for i in places]
         if word > 0:
-            return Pieces(distinct, word - 1, None, given)
+            return Pieces(distinct, word - 1, None, given, arrays=memory)
         count = next(self.sizes)
         spacing = next(self.sizes) if word == words.EVENLY_SPACED else None
-        return Pieces(distinct, count, memory, given, spacing)
+        return Pieces(distinct, count, memory, given, spacing, memory)
 
     def alike(self, arrays: Any, memory: Value, given: Value, relation: int, kinds: int) -> Pieces:
         """The views only tell what kinds of entry there are."""

@@ -160,6 +160,9 @@ class Backend(Protocol):
         """What ``gather`` and ``scatter`` take as ``positions``, from a 1-D index of any integer
         dtype. It is refused unless it lies within ``[-length if wrap else 0, length)``."""
 
+    def place_slices(self, x: View, axis: int, positions: View) -> View:
+        """As positions in ``span_of(x)``: the elements of these slices of the unpacked ``x``."""
+
     def checks_late(self, entries: int, results: int) -> bool:
         """Whether ``gather`` had better get the index itself, and check it as it goes."""
 
@@ -289,14 +292,18 @@ class RemoteDevice(Device, Protocol):
     def _submit(self, op: str, keeps_results: bool) -> Submission: ...
 
 
+class Adopter(NamedTuple):
+    """How a platform takes arrays of some type. Both functions first get the operation's name."""
+
+    # Gives what stands for an array during a call, or ``None`` if it is on the host.
+    borrow: Callable[[str, Any], Any] | None
+    submit: Callable[[str, Sequence[Any]], Submission]  # takes all those of a call
+
+
 class Platform(Protocol):
     """A module that provides devices. It imports its driver only when it has to."""
 
-    NAME: str  # with which their ids start
-
-    def find_adopter(self, array_type: type) -> Callable[[str, Sequence[Any]], Submission] | None:
-        """What takes an operation's name and its device arrays, if this is their type."""
-
+    def find_adopter(self, array_type: type) -> Adopter | None: ...
     def find_device(self, op: str, spec: Any) -> RemoteDevice | None: ...
     def list_devices(self) -> Sequence[RemoteDevice]: ...
     def synchronize_all(self) -> None: ...

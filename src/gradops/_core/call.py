@@ -239,7 +239,7 @@ class Call:
     def keep_apart(self, out: Pieces) -> None:
         """Refuses entries that share a byte."""
         if any(each and each.buffer.relation for each in out.distinct):
-            self.plan.run(overlap.refuse_overlap, self.op, SUBMISSION, out.given)
+            self.plan.run(overlap.refuse_overlap, self.op, SUBMISSION, out.arrays)
 
     def apart_from_out(self, small: View) -> View:
         """An input, or a copy if it would keep another from being written in place."""

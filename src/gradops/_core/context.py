@@ -26,8 +26,9 @@ def resolve_device(op: str, spec: Any) -> Device:
         if device := platform.find_device(op, spec):
             return device
     if isinstance(spec, str):
-        names = " or ".join(f"'{each.NAME}' or '{each.NAME}:N'" for each in platforms)
-        raise DeviceError(f"{op}: there is no device {spec!r}, expected {host.id!r}, {names}")
+        raise DeviceError(
+            f"{op}: there is no device {spec!r}, expected {host.id!r}, 'opencl' or 'opencl:N'"
+        )
     raise TypeError(
         f"{op}: device is {type(spec).__name__}, expected a string, an entry of devices(), or a "
         "PyOpenCL Device, Context or CommandQueue"
@@ -39,9 +40,13 @@ def default_device() -> Device:
     return resolve_device("GRADOPS_DEVICE", _DEFAULT_SPEC)
 
 
-def is_device_array(value: Any) -> bool:
-    for platform in platforms:
-        if adopt := platform.find_adopter(type(value)):
-            ADOPTERS[type(value)] = adopt
-            return True
-    return False
+def device_array(op: str, value: Any) -> Any:
+    """What stands for it during a call, or ``None`` if it is on the host."""
+    kind = type(value)
+    for platform in () if kind in ADOPTERS else platforms:
+        if adopter := platform.find_adopter(kind):
+            ADOPTERS[kind] = tuple(adopter)
+    if kind not in ADOPTERS:
+        return None
+    borrow = ADOPTERS[kind][0]
+    return borrow(op, value) if borrow else value

@@ -33,7 +33,7 @@ def read_scalar(op: str, name: str, value: Any) -> Any:
         return value
     if isinstance(value, int):
         return int(value)
-    if context.is_device_array(value):
+    if context.device_array(op, value) is not None:
         raise TypeError(f"{op}: {name} is a device array, expected a scalar")
     array = inputs.host_array(op, name, value)
     dtypes.check_dtype(op, name, array.dtype)
@@ -102,11 +102,11 @@ class Role:
     def read_array(self, op: str, value: Any, entry: int) -> tuple[Any, int]:
         """Anything but a plain NumPy array, with the flags of its word."""
         name = self.name if entry < 0 else f"{self.name}[{entry}]"
-        if context.is_device_array(value):
-            return value, words.ON_DEVICE
+        if (borrowed := context.device_array(op, value)) is not None:
+            return borrowed, words.ON_DEVICE
         if self.name == "out" and not isinstance(value, np.ndarray):
             raise TypeError(
-                f"{op}: {name} is {type(value).__name__}, expected a NumPy or PyOpenCL array"
+                f"{op}: {name} is {type(value).__name__}, expected a NumPy, PyOpenCL or CUDA array"
             )
         array = inputs.host_array(op, name, value)
         if not isinstance(value, inputs.PYTHON_VALUES):

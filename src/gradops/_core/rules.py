@@ -10,17 +10,7 @@ from gradops._core.layout import pad_rank
 from gradops._core.view import DType, Shape
 
 Arguments: TypeAlias = dict[str, Any]
-FUNCTIONS = (
-    "conj",
-    "exp",
-    "where",
-    "arange",
-    "broadcast_to",
-    "concatenate",
-    "moveaxis",
-    "reshape",
-    "roll",
-)
+FUNCTIONS = "conj", "exp", "where", "broadcast_to", "concatenate", "moveaxis", "reshape", "roll"
 
 
 class Framework(Protocol):
@@ -43,6 +33,7 @@ class Framework(Protocol):
         """The same values, with no derivative."""
 
     def full(self, shape: Shape, value: int, dtype: DType) -> Any: ...
+    def arange(self, length: int) -> Any: ...
 
 
 class Derivative(NamedTuple):

@@ -133,6 +133,14 @@ class View:
         return self.restride(tuple([n if step else min(n, 1) for n, step in axes]), self.strides)
 
 
+def span_of(x: View) -> tuple[int, int]:
+    """In elements of the memory that it reaches across: where its first lies, and their number."""
+    reaches = [
+        (n - 1) * step // x.dtype.itemsize for n, step in zip(x.shape, x.strides, strict=True)
+    ]
+    return -sum(min(each, 0) for each in reaches), sum(map(abs, reaches)) + 1
+
+
 @dataclass(slots=True)
 class Pieces:
     """A sequence of arrays. On the host a few may stand for all, so any count shares a plan."""
@@ -142,6 +150,7 @@ class Pieces:
     memory: Value = None  # the tuple of them, if ``distinct`` are not all
     given: Value = None
     spacing: int | None = None  # the bytes from each to the next, if that never varies
+    arrays: Value = None  # the tuple of them as they were read, on any device
     places: Sequence[int] = ()  # of the ``distinct`` ones in this call, for messages
 
     def entries(self) -> list[View | None]:

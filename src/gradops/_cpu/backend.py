@@ -14,7 +14,17 @@ from gradops._core.backend import Adjoint, Check, Constant, Recurrence, Reductio
 from gradops._core.layout import Axis
 from gradops._core.plan import Plan, Refusal
 from gradops._core.settings import CACHE_BYTES
-from gradops._core.view import Buffer, DType, HostArray, Pieces, Shape, Value, View, packed_strides
+from gradops._core.view import (
+    Buffer,
+    DType,
+    HostArray,
+    Pieces,
+    Shape,
+    Value,
+    View,
+    packed_strides,
+    span_of,
+)
 from gradops._cpu import sums
 from gradops._cpu.kernels import at_level, number
 from gradops._cpu.reserve import Reserve
@@ -84,6 +94,14 @@ def _swap_bytes(array: HostArray) -> None:
 
 def _lay_end_to_end(positions: HostArray, length: int) -> None:
     positions += np.arange(0, len(positions) * length, length, dtype=positions.dtype)[:, None]
+
+
+def _place_slices(x: HostArray, axis: int, positions: HostArray, origin: int) -> HostArray:
+    places = np.array(origin, np.int64)
+    for k, (length, stride) in enumerate(zip(x.shape, x.strides, strict=True)):
+        own = positions.astype(np.int64) if k == axis else np.arange(length)
+        places = places[..., None] + own * (stride // x.itemsize)
+    return places.ravel()
 
 
 class CpuBackend:
@@ -195,6 +213,11 @@ class CpuBackend:
         if refusal:
             self._run(*refusal, index, unless=(is_bad, 0))
         return positions
+
+    def place_slices(self, x: View, axis: int, positions: View) -> View:
+        (origin, length), size = span_of(x), x.size // x.shape[axis] * positions.size
+        places = Buffer(self._run(_place_slices, x, axis, positions, origin), True)
+        return self.resolve_index(View(places, (size,), dtypes.INT64), length, False, None)
 
     def checks_late(self, entries: int, results: int) -> bool:
         return False

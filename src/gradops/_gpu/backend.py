@@ -54,6 +54,7 @@ class GpuBackend(Stream):
     recur_grad = retrying(recurrence.recur_grad)
     reduce = retrying(reduce.reduce)
     resolve_index = retrying(index.resolve_index)
+    place_slices = retrying(index.place_slices)
     checks_late = gather.checks_late
     gather = retrying(gather.gather)
     scatter = retrying(scatter.scatter)

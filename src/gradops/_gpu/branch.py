@@ -17,7 +17,7 @@ class Branch:
 
     def __init__(self, stream: Stream, rest: Callable[..., Value], *arrays: View) -> None:
         """``rest`` may hold no array itself. These are packed."""
-        self._kind, self._limits, self._rest = type(stream), stream.limits, retrying(rest)
+        self._limits, self._rest = stream.limits, retrying(rest)
         self._last: tuple[bytes, Any, bool] = b"", None, False
         self._arrays = [
             View(
@@ -32,7 +32,7 @@ class Branch:
     def take(self, runtime: Runtime, found: bytes, *buffers: Any) -> Any:
         expected, plan, _ = self._last
         if found != expected:
-            stream = self._kind(runtime, Plan(1 + len(buffers)))
+            stream: Any = runtime.backend(Plan(1 + len(buffers)))
             stream.limits, value = self._limits, int.from_bytes(found, "little")
             plan = stream.plan.finish(self._rest(stream, value, *self._arrays))
         self._last = found, plan, found == expected

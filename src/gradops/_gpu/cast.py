@@ -12,7 +12,7 @@ VECTORS_OF_A_QUOTIENT = 4  # that a lane fills, so that its division costs nothi
 
 
 def _program(limits: Limits, capacity: int, extent: int, *known: DType) -> Program:
-    constants = [f"(dtype_t){initialiser(kind_and_size(dtype))}" for dtype in known]
+    constants = [f"NEW(dtype_t){initialiser(kind_and_size(dtype))}" for dtype in known]
     source, result = constants or ("from", "to")
     return program_of(
         "copy/cast",

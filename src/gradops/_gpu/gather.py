@@ -3,8 +3,6 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from gradops._core.backend import Check
 from gradops._core.layout import (
     Axis,
@@ -14,7 +12,7 @@ from gradops._core.layout import (
 from gradops._core.view import DType, Shape, View, packed_strides
 from gradops._gpu import walks
 from gradops._gpu.copy import copy, packed
-from gradops._gpu.defines import BITS, UINT32
+from gradops._gpu.defines import BITS
 from gradops._gpu.launch import (
     SECTOR_BYTES,
     VECTOR_BYTES,
@@ -33,7 +31,6 @@ from gradops._gpu.stream import Stream
 
 # A gather that checks its own index saves a pass, but reads the wider index for every result.
 RESULTS_OF_AN_ENTRY = 2
-_BYTE = np.dtype(np.uint8)
 
 
 class Source(NamedTuple):
@@ -109,17 +106,13 @@ def gather(
     source, dtype = Source((outer, length, inner), strides, src.dtype.itemsize), positions.dtype
     launch, duplicates = _plan_gather(source, positions.shape, dtype, checks, alignment, limits)
 
-    errors = None
-    if checks and dst.size < limits.small:
-        errors = stream.scratch((launch.groups * limits.group,), _BYTE)
-    elif checks:
-        errors = stream.zeros((1,), UINT32)
+    fault, ticket = stream.watch(refusal) if refusal else (None, 0)
     is_signed = dtype.kind == "i"
     lowest = -length if wrap and is_signed else 0
-    launch = launch.and_then(lowest, *ints(dtype.itemsize, is_signed))
-    stream.launch(launch, src, positions, dst, duplicate if duplicates else None, errors)
-    if errors and refusal:
-        stream.expect(errors, bytes(errors.nbytes), refusal, positions)
+    launch = launch.and_then(lowest, *ints(dtype.itemsize, is_signed, ticket))
+    stream.launch(launch, src, positions, dst, duplicate if duplicates else None, fault)
+    if fault and refusal:
+        stream.expect_no_fault(fault, refusal, positions)
     if duplicate is not None and not duplicates:
         copy(stream, src, duplicate)
 

@@ -18,6 +18,7 @@ from gradops._core.view import DType, HostArray, Shape, Value, View, packed_stri
 from gradops._gpu import walks
 from gradops._gpu.branch import Branch
 from gradops._gpu.defines import BITS
+from gradops._gpu.index import resolve
 from gradops._gpu.launch import (
     LOADS_IN_FLIGHT,
     MAX_ALIGNMENT,
@@ -169,12 +170,15 @@ def _plan_compress(layout: Layout, src_shape: Shape, itemsize: int, longest: int
 
 
 def _refuse_count(refusal: Refusal, count: HostArray) -> None:
-    refusal[0](*refusal[1:], int(count))
+    refusal[0](*refusal[1:], count.item())
 
 
 def check_count(stream: Stream, selection: Selection, count: int, refusal: Refusal) -> None:
-    found = selection.count
-    stream.expect(found, longs(count), (_refuse_count, refusal), found)
+    found, refusal = selection.count, (_refuse_count, refusal)
+    if stream.runtime.defers_checks and count >= 0:
+        resolve(stream, found, count, count + 1, refusal)
+    else:
+        stream.expect(found, longs(count), refusal, found)
 
 
 def _compress(stream: Stream, layout: Layout, pattern: bytes, *arrays: View) -> None:

@@ -1,7 +1,5 @@
 """The offsets of a segmented scan: checking them, and the form in which kernels look them up."""
 
-import numpy as np
-
 from gradops._core import dtypes
 from gradops._core.layout import (
     ceil_div,
@@ -9,16 +7,17 @@ from gradops._core.layout import (
 from gradops._core.plan import Refusal
 from gradops._core.view import Value, View
 from gradops._gpu.defines import UINT32
+from gradops._gpu.faults import FAULT
 from gradops._gpu.launch import Int32, Launch, ints, program_of
 from gradops._gpu.stream import Stream
 from gradops._gpu.tiling import BLOCK_2, BLOCK_3, RUN
 
-_BAD = np.uint32(3).tobytes()  # as in offsets.cl
+_BAD = b""
 _SLOTS_OF_AN_ENTRY = 32  # as in segment_bounds.cl
 
 
 class Offsets(View):
-    """Checked, as int64. The longest segment's sum needs as many levels of carries from other
+    """Checked, as int64. The longest segment's sum may need as many levels of carries from other
     work-groups as ``levels`` holds."""
 
     __slots__ = ("length", "levels")
@@ -37,14 +36,25 @@ def _launch(stream: Stream, kernel: str, lanes: int, *scalars: int, run: int = R
     return Launch(program, kernel, ceil_div(lanes, stream.limits.group), (lanes, *scalars))
 
 
+def _count_levels(found: bytes) -> bytes:
+    ticket, _, is_long, is_longer, *_ = FAULT.unpack(found)
+    return _BAD if ticket else bytes([is_long + is_longer])
+
+
 def resolve_offsets(stream: Stream, given: View, length: int, refusal: Refusal) -> View:
-    offsets, status = stream.scratch(given.shape, dtypes.INT64), stream.zeros((1,), UINT32)
+    offsets = stream.scratch(given.shape, dtypes.INT64)
+    found = stream.zeros((FAULT.size // UINT32.itemsize,), UINT32)
     dtype = ints(given.dtype.itemsize, given.dtype.kind == "i")
     launch = _launch(stream, "check_offsets", given.size, length, BLOCK_2, BLOCK_3, *dtype)
-    stream.launch(launch, given, offsets, status)
-    found = stream.read(status)
-    stream.refuse(given, refusal, unless=(stream.plan.run(_BAD.__ne__, found), True))
-    return Offsets(offsets, length, found)
+    stream.launch(launch, given, offsets, found)
+    if stream.runtime.defers_checks and given.size > 1:
+        fault, ticket = stream.watch(refusal)
+        launch = _launch(stream, "repair_offsets", given.size, length, ticket)
+        stream.launch(launch, offsets, found, fault)
+        return Offsets(offsets, length, bytes([(length > BLOCK_2) + (length > BLOCK_3)]))
+    levels = stream.plan.run(_count_levels, stream.read(found))
+    stream.refuse(given, refusal, unless=(stream.plan.run(_BAD.__ne__, levels), True))
+    return Offsets(offsets, length, levels)
 
 
 def list_slots(stream: Stream, offsets: View, length: int, reverse: bool, run: int) -> View:

@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 from gradops._core.backend import Submission
 from gradops._core.view import DType, HostArray, Shape
+from gradops._gpu.faults import Check
 from gradops._gpu.launch import Launch, Limits
 
 
@@ -19,12 +20,12 @@ class Runtime(Submission, Protocol):
     """
 
     op: str
-    limits: Limits
     keeps_results: bool  # on the device
     can_fail_late: bool  # a launch may raise after it has written
+    defers_checks: bool  # it does not wait for them, and a later call raises their errors
 
     @property
-    def device_name(self) -> str: ...
+    def limits(self) -> Limits: ...
 
     def compile(self, launch: Launch, group: int, starts: Sequence[int | None]) -> Any:
         """What ``launch`` takes, in this call and in later ones, for arrays at these offsets.
@@ -32,7 +33,12 @@ class Runtime(Submission, Protocol):
         ``None`` is an array that is left out. It may raise ``GroupTooLargeError``.
         """
 
-    def allocate(self, size: int, is_result: bool) -> Any: ...
+    def allocate(self, size: int, result: tuple[Shape, DType] | None) -> Any:
+        """Scratch, or the memory of such a result."""
+
+    def new_fault(self, check: Check) -> Any:
+        """A ``fault_t`` of zeros, into which a kernel reports with the check's ticket."""
+
     def launch(self, compiled: Any, *buffers: Any) -> None: ...
     def fill(self, buffer: Any, start: int, size: int, pattern: HostArray) -> None: ...
 

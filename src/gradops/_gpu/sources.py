@@ -19,7 +19,7 @@ def _spell_bits(constant: re.Match[str]) -> str:
     return f"real_from_bits(0x{struct.pack('>d', value).hex()}UL)"
 
 
-def source_of(program: Program, group: int, *preludes: str) -> str:
+def source_of(program: Program, group: int, dialect: str = "opencl", *preludes: str) -> str:
     """A driver could only follow an include to a file on disk, and would not notice its changes."""
     defines, seen = {"GROUP": group, "AXES": 1, "index_t": "long", **program.defines}, set()
 
@@ -38,4 +38,5 @@ def source_of(program: Program, group: int, *preludes: str) -> str:
         return f'#line 1 "{name}.cl"\n{_INCLUDE.sub(follow, text)}'
 
     lines = [f"#define {name} {v if isinstance(v, str) else int(v)}" for name, v in defines.items()]
-    return "\n".join([*lines, *map(expand, ("include/common", *preludes, program.file))])
+    parts = f"include/{dialect}", "include/common", *preludes, program.file
+    return "\n".join([*lines, *map(expand, parts)])

@@ -3,13 +3,14 @@
 import math
 import operator
 from collections.abc import Callable
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 
 from gradops._core.plan import SUBMISSION, Plan, Refusal
 from gradops._core.view import Buffer, DType, HostArray, Shape, Value, View
-from gradops._gpu.launch import Launch
+from gradops._gpu.faults import FAULT, NO_TICKET, Check
+from gradops._gpu.launch import Int32, Launch
 from gradops._gpu.runtime import GroupTooLargeError, Runtime
 
 P = ParamSpec("P")
@@ -17,6 +18,13 @@ R = TypeVar("R")
 
 # After fewer lanes than this the device waits for the host anyway, so a read holds nothing up.
 BUSY_LANES = 1 << 19
+
+
+class _Result(NamedTuple):
+    """A plan takes this as one constant, where it would build a plain tuple on each call."""
+
+    shape: Shape
+    dtype: DType
 
 
 def _download(runtime: Runtime, buffer: Any, start: int, shape: Shape, dtype: DType) -> HostArray:
@@ -50,7 +58,7 @@ class Stream:
             return View(Buffer(None, False), shape, dtype)
         if size > (largest := self.limits.largest_buffer):
             raise MemoryError(f"{size} bytes exceed the device's largest buffer, {largest}")
-        step = self.verbs.allocate, SUBMISSION, size, is_result
+        step = self.verbs.allocate, SUBMISSION, size, _Result(shape, dtype) if is_result else None
         return View(self.plan.allocate(False, size, not is_result, *step), shape, dtype)
 
     def launch(self, launch: Launch, *arrays: View | None) -> None:
@@ -88,6 +96,18 @@ class Stream:
         """With a copy of the packed ``src``."""
         layout = src.buffer.memory, src.start, src.shape, src.dtype
         self.plan.run(_refuse_array, SUBMISSION, refusal, *layout, unless=unless)
+
+    def watch(self, refusal: Refusal) -> tuple[View, Int32]:
+        """Where a kernel reports a bad value, as far as the host reads that, and the ticket."""
+        check = Check(refusal)
+        buffer = self.plan.allocate(
+            False, FAULT.size, False, self.verbs.new_fault, SUBMISSION, check
+        )
+        return View(buffer, (len(NO_TICKET),), np.dtype(np.uint8)), check.ticket
+
+    def expect_no_fault(self, fault: View, refusal: Refusal, of: View) -> None:
+        if not self.runtime.defers_checks:
+            self.expect(fault, NO_TICKET, refusal, of)
 
     def expect(self, flags: View, good: bytes, refusal: Refusal, of: View) -> None:
         """Refuses the array ``of``, unless ``flags`` hold these bytes.

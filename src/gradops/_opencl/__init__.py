@@ -1,10 +1,10 @@
 """The OpenCL platform. Importing this package does not import PyOpenCL; its modules do."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from gradops._core.backend import RemoteDevice, Submission
+from gradops._core.backend import Adopter, RemoteDevice
 from gradops._core.errors import DeviceError
 
 NAME = "opencl"
@@ -31,12 +31,12 @@ def list_devices() -> Sequence[RemoteDevice]:
     return devices.available()
 
 
-def find_adopter(array_type: type) -> Callable[[str, Sequence[Any]], Submission] | None:
+def find_adopter(array_type: type) -> Adopter | None:
     if not issubclass(array_type, getattr(sys.modules.get("pyopencl.array"), "Array", ())):
         return None
     from gradops._opencl.arguments import adopt
 
-    return adopt
+    return Adopter(None, adopt)
 
 
 def synchronize_all() -> None:

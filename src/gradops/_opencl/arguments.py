@@ -1,42 +1,19 @@
 """Taking PyOpenCL arrays as arguments: their queue, allocator, events and layout."""
 
-import math
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
-from gradops._core import dtypes
-from gradops._core.backend import DeviceLayout
-from gradops._core.view import DType, Shape, unless_packed
 from gradops._gpu.launch import MAX_ALIGNMENT
+from gradops._gpu.layouts import checked_layout
 from gradops._opencl import fork
 from gradops._opencl.queues import queue_for, state_of
 from gradops._opencl.readers import note_reader
 from gradops._opencl.runtime import OpenCLRuntime
 
 _OWN_BUFFER = 0, 0, True
-
-
-@lru_cache(maxsize=4096)
-def _checked_layout(
-    op: str, shape: Shape, strides: Shape, dtype: DType, start: int, of_buffer: Any
-) -> DeviceLayout:
-    if not dtype.isnative:
-        raise TypeError(f"{op}: a device array is byte-swapped ({dtype}), expected native order")
-    shape, strides, start = tuple(map(int, shape)), tuple(map(int, strides)), int(start)
-    misalignment = (of_buffer[0] + start) % MAX_ALIGNMENT
-    sliced = unless_packed(shape, strides, dtype.itemsize)
-    steps = [step for n, step in zip(shape, strides, strict=True) if n > 1] if sliced else ()
-    if math.gcd(misalignment, *steps) % dtype.alignment and dtype in dtypes.KIND and 0 not in shape:
-        raise TypeError(
-            f"{op}: a device array is misaligned (it starts {misalignment} bytes after a multiple "
-            f"of {MAX_ALIGNMENT}, with strides {strides}), expected multiples of "
-            f"{dtype.alignment} for {dtype}"
-        )
-    return DeviceLayout(shape, sliced, dtype, start, of_buffer)
 
 
 def _describe_buffer(op: str, buffer: Any) -> tuple[int, int, bool]:
@@ -77,7 +54,7 @@ def adopt(op: str, arrays: Sequence[Any]) -> OpenCLRuntime:
             note_reader(buffer, commands)
         own = array.shape, array.strides, array.dtype, array.offset, of_buffer
         if own != last:  # spares hashing every piece of a stack
-            last, layout = own, _checked_layout(op, *own)
+            last, layout = own, checked_layout(op, *own)
         buffers.append(buffer)
         layouts.append(layout)
     if events:

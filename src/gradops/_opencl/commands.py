@@ -17,7 +17,7 @@ from gradops._opencl.memory import OwnBuffer, pool_for
 
 Events = list[cl.Event]
 
-LARGEST_ANSWER = 1 << 16  # bytes of flags or counts that can be read later
+LARGEST_ANSWER = 64  # bytes of a flag or a count that is read later
 _QUEUED = cl.command_execution_status.QUEUED
 
 
@@ -40,6 +40,7 @@ class Commands:
         # A handle of its own, since the caller's warns once its `with` block has ended.
         self._queue = queue = cl.CommandQueue.from_int_ptr(queue.int_ptr)
         self.pool = pool_for(queue.device)
+        self.clean_faults: list[cl.Buffer] = []
         self._mailboxes: list[HostArray] = []
         self._last_runs: dict[int, Run] = {}  # by the id of the kernel that still has its arguments
         self._latest: cl.Event | None = None  # of a launch

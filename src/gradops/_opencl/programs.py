@@ -67,7 +67,8 @@ class Programs:
         if built is None:
             options = ["-w", f"-DUNROLL={int(self._unrolls)}", f"-DAPART={int(apart)}"]
             options += [] if optimise else ["-cl-opt-disable"]
-            source = source_of(program, group, *["include/loop_watch"] * self.watches_loops)
+            watch = ["include/loop_watch"] * self.watches_loops
+            source = source_of(program, group, "opencl", *watch)
             source = loop_limit.watched(source) if self.watches_loops else source
             # Some drivers write to the build log whatever the outcome.
             with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):

@@ -12,14 +12,17 @@ from gradops._core.errors import DeviceError
 from gradops._core.plan import Plan
 from gradops._core.view import DType, HostArray, Shape
 from gradops._gpu.backend import GpuBackend
+from gradops._gpu.faults import FAULT, Check
 from gradops._gpu.launch import Launch, Walk
+from gradops._gpu.layouts import byte_range
 from gradops._opencl import loop_limit
-from gradops._opencl.commands import LARGEST_ANSWER, Events, Run
+from gradops._opencl.commands import Events, Run
 from gradops._opencl.ending import in_driver
 from gradops._opencl.memory import Bin
 from gradops._opencl.queues import QueueState
 from gradops._opencl.readers import ends_of_reads
 
+_ZEROED = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
 _CONSTANT = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
 
 
@@ -34,8 +37,9 @@ class OpenCLRuntime:
     __slots__ = (
         *("_allocator", "_awaited", "_borrowed", "_commands", "_last", "_state", "_wait_for"),
         *("_watch", "buffers", "can_fail_late", "keeps_results", "layouts", "limits", "op"),
-        "plans",
+        *("_faults", "plans"),
     )
+    defers_checks = False
 
     def __init__(
         self,
@@ -54,6 +58,7 @@ class OpenCLRuntime:
         self._state, self._commands, self._allocator = state, state.commands, allocator
         self._awaited = self._wait_for = events or []
         self._last: Events = []
+        self._faults: list[cl.Buffer] = []
         self._watch: cl.Buffer | None = None
         self._borrowed: dict[int, tuple[Bin, cl.Buffer]] = {}  # from the pool, by id
 
@@ -69,6 +74,7 @@ class OpenCLRuntime:
         while self._borrowed:
             self._commands.pool.keep(*self._borrowed.popitem()[1])
         if error is None:
+            self._commands.clean_faults += self._faults
             return
         if isinstance(error, MemoryError | cl.MemoryError):
             self._commands.pool.empty()
@@ -89,11 +95,7 @@ class OpenCLRuntime:
         buffer, low = array.base_data, array.offset
         if not hasattr(buffer, "gradops_lease") and (parent := buffer.associated_memobject):
             buffer, low = parent, low + buffer.offset
-        high = low + array.dtype.itemsize
-        for length, step in zip(array.shape, array.strides, strict=True):
-            reach = (length - 1) * step
-            low, high = (low + reach, high) if reach < 0 else (low, high + reach)
-        return buffer.int_ptr, int(low), int(high)
+        return buffer.int_ptr, *byte_range(array, low)
 
     def compile(self, launch: Launch, group: int, starts: Sequence[int | None]) -> Run:
         state, lanes = self._state, launch.groups * group
@@ -111,11 +113,11 @@ class OpenCLRuntime:
         places = [2 * i for i, start in enumerate(starts) if start is not None]
         return Run(kernel, (lanes,), (group,), arguments, places)
 
-    def allocate(self, size: int, is_result: bool) -> cl.Buffer:
+    def allocate(self, size: int, result: tuple[Shape, DType] | None) -> cl.Buffer:
         """Only results come from the caller's allocator, which would hand scratch out again while
         kernels still use it."""
         commands, pool = self._commands, self._commands.pool
-        if is_result and self._allocator is not None:
+        if result and self._allocator is not None:
             return pool.fresh(self._allocator, size)
         if not commands.in_order:
             return pool.fresh(commands.allocate, size)
@@ -123,10 +125,19 @@ class OpenCLRuntime:
         self._borrowed[id(borrowed[1])] = borrowed
         return borrowed[1]
 
+    def new_fault(self, check: Check) -> cl.Buffer:
+        """Only a call that fails writes to one, so it serves again with no command to clear it."""
+        try:
+            fault = self._commands.clean_faults.pop()
+        except IndexError:
+            fault = cl.Buffer(self._state.context, _ZEROED, hostbuf=bytes(FAULT.size))
+        self._faults.append(fault)
+        return fault
+
     def launch(self, compiled: Run, *buffers: Any) -> None:
         if self.can_fail_late:
             # One for the call, so that no allocation can fail after a launch has written.
-            self._watch = self._watch or self.allocate(loop_limit.NEW_WATCH.nbytes, False)
+            self._watch = self._watch or self.allocate(loop_limit.NEW_WATCH.nbytes, None)
             buffers = (self._watch, *buffers)
             self.fill(buffers[0], 0, loop_limit.NEW_WATCH.nbytes, loop_limit.NEW_WATCH)
         self._last = [self._commands.launch(compiled, buffers, self._wait_for)]
@@ -150,9 +161,6 @@ class OpenCLRuntime:
 
     def read_later(self, buffer: Any, start: int, size: int, aside: bool) -> Callable[[], bytes]:
         commands, after = self._commands, self._last
-        if size > LARGEST_ANSWER:
-            self.read(buffer, start, answer := np.empty(size, np.uint8))
-            return answer.tobytes
         if aside:  # only once the later kernels are on their way
             return lambda: commands.read_later(buffer, start, size, after, True)()
         return commands.read_later(buffer, start, size, self._wait_for, False)

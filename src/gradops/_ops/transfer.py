@@ -70,7 +70,7 @@ def to_device(x: ArrayLike, device: Any = None) -> Any:
     if device is None:
         device = "opencl" if current_device() is context.host else current_device()
     target = context.resolve_device("to_device", device)
-    if context.is_device_array(x):
+    if context.device_array("to_device", x) is not None:
         x = _DOWNLOAD["to_device"]((x,), {})
     return _UPLOAD((x,), {}, target)
 

@@ -102,7 +102,7 @@ def _even_mask(batch: Batch, shape: Shape) -> tuple[Any, Any]:
     """Rows that each select exactly ``size``, with so many further columns, and their padding."""
     xp, size = batch.ops.xp, batch.arguments["size"]
     flags = _flattened(batch, "mask", shape) != 0
-    is_padding = xp.arange(size) >= flags.sum(1)[:, None]
+    is_padding = batch.ops.arange(size) >= flags.sum(1)[:, None]
     return xp.concatenate([flags & (flags.cumsum(1) <= size), is_padding], 1), is_padding
 
 

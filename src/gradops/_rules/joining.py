@@ -28,7 +28,7 @@ def _rows(batch: Batch, name: str) -> Any:
 
 
 def _starts(batch: Batch, length: int) -> Any:
-    return batch.ops.xp.arange(batch.size)[:, None] * length
+    return batch.ops.arange(batch.size)[:, None] * length
 
 
 def joined_index(batch: Batch, length: int, wraps: bool) -> Any:

@@ -51,6 +51,9 @@ class _Autograd:
     def full(self, shape: Shape, value: int, dtype: DType) -> Any:
         return np.full(shape, value, dtype)
 
+    def arange(self, length: int) -> Any:
+        return np.arange(length)
+
 
 _OPS = _Autograd()
 # Autograd's own ``astype`` has no forward mode.

@@ -1,4 +1,4 @@
-"""The forward operations as differentiable functions of CPU tensors.
+"""The forward operations as differentiable functions of CPU and CUDA tensors.
 
 Each has the arguments of the gradops function of its name, without ``out``.
 """

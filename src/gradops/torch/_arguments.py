@@ -37,25 +37,39 @@ def _kinds(value: Any) -> list[type]:
     return kinds
 
 
-def _traced_numbers(value: Any, kinds: list[type]) -> torch.Tensor:
+def _find_gpu(values: Any) -> Any:
+    """The device of the first CUDA tensor within nested lists and tuples, or ``None``."""
+    for value in values:
+        if isinstance(value, torch.Tensor):
+            if value.is_cuda:
+                return value.device
+        elif isinstance(value, (list, tuple)) and (gpu := _find_gpu(value)) is not None:
+            return gpu
+    return None
+
+
+def _traced_numbers(value: Any, kinds: list[type], gpu: Any) -> torch.Tensor:
     """So that a graph serves any values of them."""
     if complex in kinds:
         return torch.tensor(value, dtype=torch.complex128)
     if float in kinds or torch.SymFloat in kinds or not kinds:
         if isinstance(value, (list, tuple)):
             return torch.tensor(value, dtype=torch.float64)
-        return torch.ones((), dtype=torch.float64) * value
+        return torch.ones((), dtype=torch.float64, device=gpu) * value
     return torch.tensor(value)
 
 
-def _copy_to_tensor(op: str, name: str, value: Any) -> torch.Tensor:
+def _copy_to_tensor(op: str, name: str, value: Any, gpu: Any) -> torch.Tensor:
     """NumPy's reading, not PyTorch's, which would round a Python float to float32."""
     kinds, is_coefficient = _kinds(value), name in ("a", "initial")
     if any(issubclass(kind, torch.Tensor) for kind in kinds):
-        return torch.stack([_tensor(op, name, each) for each in value])
-    if torch.compiler.is_compiling() or torch.SymInt in kinds or torch.SymFloat in kinds:
+        return torch.stack([_tensor(op, name, each, gpu) for each in value])
+    is_traced = torch.compiler.is_compiling() or torch.SymInt in kinds or torch.SymFloat in kinds
+    if is_traced or (gpu is not None and type(value) is float):  # an upload cannot be captured
         is_numbers = all(kind in _NUMBERS for kind in kinds)
-        tensor = _traced_numbers(value, kinds) if is_numbers else torch.as_tensor(np.asarray(value))
+        tensor = (
+            _traced_numbers(value, kinds, gpu) if is_numbers else torch.as_tensor(np.asarray(value))
+        )
     else:
         array = host_array(op, name, value)
         if is_coefficient and isinstance(value, PYTHON_VALUES) and are_integers(value, array):
@@ -72,18 +86,21 @@ def _copy_to_tensor(op: str, name: str, value: Any) -> torch.Tensor:
     return tensor
 
 
-def _tensor(op: str, name: str, value: Any) -> torch.Tensor:
+def _tensor(op: str, name: str, value: Any, gpu: Any) -> torch.Tensor:
+    """On the ``gpu``, if there is one."""
     if not isinstance(value, torch.Tensor):
-        return _copy_to_tensor(op, name, value)
+        value = _copy_to_tensor(op, name, value, gpu)
     if value.is_nested:
         raise TypeError(f"{op}: {name} is a nested tensor, expected its values and offsets")
-    if value.device.type != "cpu":
-        raise ValueError(f"{op}: {name} is on the device {value.device}, expected a CPU tensor")
+    if value.device.type not in ("cpu", "cuda"):
+        raise ValueError(
+            f"{op}: {name} is on the device {value.device}, expected a CPU or CUDA tensor"
+        )
     if value.layout != torch.strided:
         raise TypeError(f"{op}: {name} has the layout {value.layout}, expected a dense tensor")
     if value.dtype not in NUMPY_DTYPES:
         raise TypeError(f"{op}: {name} has the unsupported dtype {value.dtype}, {_EXPECTED_DTYPES}")
-    return value
+    return value if gpu is None or value.is_cuda else value.to(gpu)
 
 
 def _integer(op: str, name: str, value: Any) -> Any:
@@ -107,24 +124,24 @@ def _number(op: str, name: str, value: Any, like: torch.Tensor) -> Any:
         return float(value)
     if isinstance(value, _NUMBERS):
         return value
-    tensor = _tensor(op, name, value)
+    tensor = _tensor(op, name, value, None)
     if tensor.ndim:
         raise ValueError(f"{op}: {name} has shape {tuple(tensor.shape)}, expected a scalar")
     stays = is_inexact or tensor.dtype == like.dtype or tensor.is_floating_point()
-    return tensor if tensor is value and stays else tensor.item()
+    return tensor.to(like.device) if tensor is value and stays else tensor.item()
 
 
-def _convert(op: str, name: str, value: Any, form: str) -> Any:
+def _convert(op: str, name: str, value: Any, form: str, gpu: Any) -> Any:
     """``form`` is that of the parameter's role."""
     if form == "arrays":
         if not isinstance(value, (list, tuple)):
             value = check_sequence(op, name, value)
-        tensors = [_tensor(op, f"{name}[{i}]", each) for i, each in enumerate(value)]
+        tensors = [_tensor(op, f"{name}[{i}]", each, gpu) for i, each in enumerate(value)]
         if not tensors:
             raise ValueError(f"{op}: {name} is empty, expected at least one tensor")
         return tensors
     if form == "array":
-        return _tensor(op, name, value)
+        return _tensor(op, name, value, gpu)
     is_array = isinstance(value, (np.ndarray, torch.Tensor)) and value.ndim > 0
     if form in ("shape", "lengths", "axes") and (is_array or isinstance(value, Sequence)):
         return tuple([_integer(op, f"an entry of {name}", each) for each in value])
@@ -138,13 +155,14 @@ def _convert(op: str, name: str, value: Any, form: str) -> Any:
 def checked(op: str, arguments: Arguments) -> Arguments:
     """With tensors for arrays, and options that no one can change later."""
     found: Arguments = {}
+    gpu = _find_gpu(list(arguments.values()))
     for key, form, is_optional in _FORMS[op]:
         if arguments[key] is None and is_optional:
             found[key] = None
         elif form == "scalar":
             found[key] = _number(op, key, arguments[key], found["x"])
         else:
-            found[key] = _convert(op, key, arguments[key], form)
+            found[key] = _convert(op, key, arguments[key], form, gpu)
     return found
 
 

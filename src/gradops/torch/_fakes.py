@@ -36,6 +36,10 @@ def named(operation: Operation, args: Sequence[Any]) -> Arguments:
     return arguments
 
 
+def first_tensor(args: Sequence[Any]) -> Any:
+    return args[0][0] if isinstance(args[0], Sequence) else args[0]
+
+
 def _layout(tensor: torch.Tensor) -> Any:
     return SimpleNamespace(shape=tuple(tensor.shape), dtype=NUMPY_DTYPES[tensor.dtype])
 
@@ -57,7 +61,7 @@ def fake(operation: Operation, *args: Any) -> Any:
     """Most checks of the arguments are left to the real call."""
     pairs = zip(operation.roles, named(operation, args).values(), strict=False)
     arguments = {role.name: _for_rule(role, value) for role, value in pairs}
-    like = args[0][0] if isinstance(args[0], Sequence) else args[0]
+    like = first_tensor(args)
 
     def new(result: Result) -> torch.Tensor:
         shape = [

@@ -1,8 +1,8 @@
 """Giving a result that has been computed its place in PyTorch's graph, in both modes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch.autograd import forward_ad
@@ -11,9 +11,12 @@ from gradops._adapters.functions import DERIVATIVES
 from gradops._core.rules import Arguments, Framework
 from gradops._ext.adapters.eager import Eager, Plain
 from gradops.torch._layouts import Layout
-from gradops.torch._tensors import BORROWER, NUMPY_DTYPES, cast
+from gradops.torch._tensors import BORROWER, NUMPY_DTYPES, cast, try_cuda_array
 
-_PLAIN = Plain(torch, BORROWER, NUMPY_DTYPES)
+# For a device, and whether the indices, offsets and masks of its calls have been checked.
+Frameworks: TypeAlias = Callable[[Any, bool], Framework]
+
+_PLAIN = Plain(torch, BORROWER, NUMPY_DTYPES, try_cuda_array)
 
 
 def _primal(x: Any) -> Any:
@@ -21,7 +24,7 @@ def _primal(x: Any) -> Any:
     return forward_ad.unpack_dual(x, level=0).primal
 
 
-def eager_route(name: str, ops: Framework) -> Any:
+def eager_route(name: str, framework: Frameworks) -> Any:
     """With its node, which acts on one level of ``torch.func`` at a time."""
     rule, layout = DERIVATIVES[name], Layout(name)
     route, takes_pieces, gives_several = (
@@ -38,8 +41,9 @@ def eager_route(name: str, ops: Framework) -> Any:
 
     def pull_back(ctx: Any, tensors: Sequence[Any], grads: Any) -> tuple[Any, ...]:
         dtypes, wanted = ctx.call[2], ctx.needs_input_grad[1:]
-        if all(each is None for each in grads):
+        if not (present := [each for each in grads if each is not None]):
             return (None,) * (1 + len(wanted))
+        ops = framework(present[0].device, True)
         g = grads if gives_several else grads[0]
         if dtypes and not gives_several:  # or a wider input's gradient could overflow on the way
             needed = [dtypes[i] for i, is_wanted in enumerate(wanted) if is_wanted]
@@ -62,6 +66,7 @@ def eager_route(name: str, ops: Framework) -> Any:
             results = tensors[ctx.call[1].bit_count() :]
             saved = restored(ctx, tensors)
             saved |= {"op": name, "result": results if gives_several else results[0]}
+            ops = framework(results[0].device, True)
             found = rule.tangent(ops, [tangents] if takes_pieces else tangents, saved)
             fitted = [
                 torch.zeros_like(result) if each is None else cast(each, result.dtype)

@@ -9,6 +9,7 @@ from torch.autograd import forward_ad
 
 from gradops._adapters.filling import with_traced_fill
 from gradops._adapters.functions import DERIVATIVES, pick
+from gradops._core.operation import OPERATIONS
 from gradops._core.rules import FUNCTIONS, Arguments
 from gradops._core.view import DType, Shape
 from gradops.torch._arguments import checked, for_operator
@@ -23,8 +24,11 @@ class _Torch:
         | {"moveaxis": torch.movedim, "concatenate": torch.cat}  # vmap lacks those aliases
     )
 
+    def __init__(self, device: Any, is_checked: bool) -> None:
+        self.device, self.is_checked = device, is_checked
+
     def run(self, name: str, first: Any, known: Arguments) -> Any:
-        return apply(name, pick(name, first, known))
+        return apply(name, pick(name, first, known), self.is_checked)
 
     def dtype(self, x: Any) -> DType:
         return NUMPY_DTYPES[x.dtype]
@@ -36,14 +40,22 @@ class _Torch:
         return x.detach()
 
     def full(self, shape: Shape, value: int, dtype: DType) -> Any:
-        return torch.full(shape, value, dtype=TORCH_DTYPES[dtype], device="cpu")
+        return torch.full(shape, value, dtype=TORCH_DTYPES[dtype], device=self.device)
+
+    def arange(self, length: int) -> Any:
+        return torch.arange(length, device=self.device)
 
 
-_OPS = _Torch()
+_CHECKING = {
+    name
+    for name in DERIVATIVES
+    if any(role.name in ("index", "offsets", "mask") for role in OPERATIONS[name].roles)
+}
 SHORTCUTS = {}
 for _name in DERIVATIVES:
-    _route = eager_route(_name, _OPS)
-    register(_name, _OPS, _route.record)
+    _route = eager_route(_name, _Torch)
+    for _overload in ["default", "checked"] if _name in _CHECKING else ["default"]:
+        register(_name, _overload, _Torch, _route.record)
     SHORTCUTS[_name] = _route.call
 
 
@@ -56,14 +68,16 @@ def _refuse_compiled_tangents(name: str) -> None:
         )
 
 
-def apply(name: str, arguments: Arguments) -> Any:
+def apply(name: str, arguments: Arguments, is_checked: bool = False) -> Any:
     """For a call that the shortcut did not take as it was given."""
     arguments = checked(name, arguments)
     if isinstance(arguments.get("fill_value"), torch.Tensor):
-        return with_traced_fill(_OPS, name, arguments)
+        return with_traced_fill(_Torch(arguments["x"].device, is_checked), name, arguments)
     if torch.compiler.is_compiling():
         _refuse_compiled_tangents(name)
-    elif (result := SHORTCUTS[name]((), arguments)) is not None:
+    elif (result := SHORTCUTS[name]((), arguments, is_checked)) is not None:
         return result
-    result = getattr(torch.ops.gradops, name).default(*for_operator(name, arguments))
+    overloads = getattr(torch.ops.gradops, name)
+    operator = overloads.checked if is_checked and name in _CHECKING else overloads.default
+    result = operator(*for_operator(name, arguments))
     return tuple(result) if isinstance(result, list) else result

@@ -1,25 +1,37 @@
-"""Tensors as NumPy arrays and back, over the same memory."""
+"""Tensors as the arrays that gradops takes and back, over the same memory."""
 
 from typing import Any
 
 import torch
 
 from gradops._core import dtypes
+from gradops._core.errors import DeviceError
+from gradops._cuda.torch_arrays import NUMPY_DTYPES as NUMPY_DTYPES
+from gradops._cuda.torch_arrays import TORCH_DTYPES as TORCH_DTYPES
+from gradops._cuda.torch_arrays import describe
 from gradops._ext.adapters.tensors import Borrower
 
-NUMPY_DTYPES = {getattr(torch, dtype.name): dtype for dtype in dtypes.KIND}
-TORCH_DTYPES = {value: key for key, value in NUMPY_DTYPES.items()}
 BORROWER = Borrower(torch, dtypes.KIND)
 
 
-def to_numpy(op: str, name: str, value: Any) -> Any:
+def try_cuda_array(tensor: Any, is_checked: bool) -> Any:
+    """``None`` leaves it to the operator, to serve or to refuse."""
+    try:
+        return describe("", tensor, is_checked)
+    except (TypeError, DeviceError):
+        return None
+
+
+def borrow(op: str, name: str, value: Any, is_checked: bool) -> Any:
     """An operator's argument as gradops takes it."""
     if isinstance(value, torch.Tensor):
+        if value.is_cuda:
+            return describe(op, value, is_checked)
         if (array := BORROWER.array(value)) is None:
             raise ValueError(f"{op}: {name} has no memory that a NumPy array can describe")
         return array
     if name == "xs":
-        return [to_numpy(op, name, each) for each in value]
+        return [borrow(op, name, each, is_checked) for each in value]
     return NUMPY_DTYPES[value] if isinstance(value, torch.dtype) else value
 
 

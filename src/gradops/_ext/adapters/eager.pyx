@@ -17,6 +17,7 @@ from gradops._ext.adapters.tensors cimport Borrower
 
 cdef enum:
     MOST_PLACES = 16
+    ON_HOST = 1, ON_GPU = 2
 
 
 cdef inline bint is_option(void* value) noexcept:
@@ -35,10 +36,10 @@ cdef class Plain:
     cdef Borrower borrower
     cdef dict dtypes, forward_mode
     cdef object tensor, parameter, dtype_type, is_grad_enabled, set_eval_frame, count_modes
-    cdef object has_functorch, has_function_mode, is_tracing
+    cdef object has_functorch, has_function_mode, is_tracing, cuda_array
 
-    def __init__(self, torch, Borrower borrower, dict dtypes):
-        self.borrower, self.dtypes = borrower, dtypes
+    def __init__(self, torch, Borrower borrower, dict dtypes, cuda_array):
+        self.borrower, self.dtypes, self.cuda_array = borrower, dtypes, cuda_array
         self.tensor, self.parameter, self.dtype_type = torch.Tensor, torch.nn.Parameter, torch.dtype
         self.forward_mode = vars(torch.autograd.forward_ad)
         self.is_grad_enabled, self.is_tracing = torch.is_grad_enabled, torch._C._is_tracing
@@ -65,16 +66,23 @@ cdef class Plain:
             return True
         return <long>self.forward_mode["_current_level"] >= 0
 
-    cdef array(self, value):
+    cdef array(self, value, bint is_checked, int* devices):
+        """It adds where that lies to a set of ``devices``."""
         kind = type(value)
-        return self.borrower.array(value) if kind is self.tensor or kind is self.parameter else None
+        if kind is not self.tensor and kind is not self.parameter:
+            return None
+        if value.is_cuda:
+            devices[0] |= ON_GPU
+            return self.cuda_array(value, is_checked)
+        devices[0] |= ON_HOST
+        return self.borrower.array(value)
 
-    cdef arrays(self, values):
+    cdef arrays(self, values, bint is_checked, int* devices):
         if type(values) is not list and type(values) is not tuple:
             return None
         cdef list arrays = []
         for each in values:
-            if (array := self.array(each)) is None:
+            if (array := self.array(each, is_checked, devices)) is None:
                 return None
             arrays.append(array)
         return arrays or None
@@ -141,21 +149,23 @@ cdef class Eager:
             values[i] = value
         return True
 
-    def call(self, tuple args, dict kwargs, /):
+    def call(self, tuple args, dict kwargs, bint is_checked=False, /):
         """Returns ``None`` if the call needs more care, or is wrong."""
         cdef Plain plain = self.plain
         cdef void* values[MOST_PLACES]
-        cdef int i
+        cdef int i, devices = 0
         if not self.bind(values, args, kwargs) or plain.is_transformed() or plain.is_observed():
             return None
         arrays = new_tuple(self.count)
         for i in range(self.count):
             value = <object>values[i]
             if self.takes_pieces and not i:
-                value = plain.arrays(value)
+                value = plain.arrays(value, is_checked, &devices)
+            elif self.arrays >> i & 1 and not is_option(values[i]):
+                value = plain.array(value, is_checked, &devices)
             elif not is_option(values[i]):
-                value = plain.array(value) if self.arrays >> i & 1 else plain.option(value)
-            if value is None and values[i] != <void*>None:
+                value = plain.option(value)
+            if (value is None and values[i] != <void*>None) or devices == ON_HOST | ON_GPU:
                 return None
             set_item(arrays, i, value)
         try:
@@ -232,11 +242,14 @@ cdef class Eager:
     cdef backward(self, ctx, saved, int places, tensors, grads):
         """Returns ``None`` if the pass needs more care."""
         cdef Plain plain = self.plain
-        cdef int i, source
+        cdef int i, source, devices = 0
         cdef void* values[MOST_PLACES]
         if call_with_none(plain.is_grad_enabled) or plain.is_observed():
             return None
-        g = plain.arrays(grads) if self.gives_several else plain.array(<object>item(grads, 0))
+        if self.gives_several:
+            g = plain.arrays(grads, True, &devices)
+        else:
+            g = plain.array(<object>item(grads, 0), True, &devices)
         if g is None:
             return None
         source = 0
@@ -249,8 +262,9 @@ cdef class Eager:
         for i in range(1, self.gradient_count):
             source = self.sources[i]
             value = <object>(self.gradient_defaults[i] if source < 0 else values[source])
-            if source >= 0 and places >> source & 1 and (value := plain.array(value)) is None:
-                return None
+            if source >= 0 and places >> source & 1:
+                if (value := plain.array(value, True, &devices)) is None:
+                    return None
             set_item(arguments, i, wanted[1:] if i == self.needs else value)
         if self.passes and not wanted[2]:
             return None, grads[0], None

@@ -22,6 +22,7 @@ cdef extern from "numpy/arrayobject.h":
 
     int _import_array() except -1
     int PyArray_SetBaseObject(void* array, void* base) except -1
+    bint PyArray_CheckExact(object)
     int PyArray_NDIM(PyArrayObject*)
     Py_ssize_t PyArray_DIM(PyArrayObject*, int)
     void* PyArray_DESCR(PyArrayObject*)
@@ -85,9 +86,11 @@ cdef class Borrower:
         return result
 
     cpdef tensor(self, result):
-        """Of a packed array, or of each in a tuple that is not ``None``."""
+        """Of a packed array, or of each in a tuple that is not ``None``. A tensor stays one."""
         if type(result) is tuple:
             return tuple([self.tensor(each) for each in <tuple>result if each is not None])
+        if not PyArray_CheckExact(result):
+            return result
         cdef PyArrayObject* array = <PyArrayObject*>result
         cdef int k, rank = PyArray_NDIM(array), code = self.codes[<object>PyArray_DESCR(array)]
         cdef dlpack.Managed* managed = <dlpack.Managed*>malloc(sizeof(dlpack.Managed) + 16 * rank)

@@ -80,7 +80,7 @@ cdef class Dispatcher:
     cdef Parameters parameters
     cdef void* defaults[MOST_PARAMETERS]
     cdef Py_ssize_t number, positional
-    cdef dict places, adopters
+    cdef dict places
     cdef object op, kept, make_plan, chosen_device, default_device, host
 
     def __init__(self, op, tuple roles, make_plan, context):
@@ -97,7 +97,7 @@ cdef class Dispatcher:
             default = each.default
             self.defaults[i] = NULL if default is each.empty else <void*>default
         self.chosen_device, self.default_device = context.chosen.get, context.default_device
-        self.adopters, self.host = context.ADOPTERS, context.host
+        self.host = context.host
 
     cdef int bind(self, void** given, tuple arguments, dict options) except -1:
         cdef Py_ssize_t i, count = len(arguments), turn = 0
@@ -134,8 +134,7 @@ cdef class Dispatcher:
             self.bind(<void**>signature.slots.data + FIRST_ARGUMENT, arguments, options)
             signature.describe_arrays(True)
             if signature.has_device:
-                adopt = self.adopters[type(signature.on_device[0])]
-                submission = adopt(self.op, signature.on_device)
+                submission = signature.submit(self.op, signature.on_device)
             else:
                 chosen = self.chosen_device() if device is None else device
                 if chosen is None:

@@ -21,6 +21,7 @@ cdef class Signature:
     cdef const Parameters* parameters
     cdef Words words, sizes, kept, slots  # the slots borrow from the caller, or from ``kept``
     cdef list objects, on_device  # ``objects`` are what else plans depend on
+    cdef object submit  # that of their ``Adopter``
     cdef bint has_objects, has_device, has_summary
     cdef size_t pattern
 
@@ -32,6 +33,7 @@ cdef class Signature:
     cdef void* keep(self, value) except NULL
     cdef int add_object(self, value) except -1
     cdef void* add_array(self, void* given, Py_ssize_t parameter, Py_ssize_t entry) except NULL
+    cdef int add_device_array(self, borrowed, submit) except -1
     cdef tuple add_arrays(self, tuple values, Py_ssize_t parameter)
     cdef int sum_up_pieces(self, void* arrays, Py_ssize_t head, Py_ssize_t first) except -1
     cdef int sum_up_outs(self, void* arrays, Py_ssize_t head, Py_ssize_t first) except -1

@@ -66,7 +66,7 @@ cdef enum:
     LITTLE_BYTES = 4096
     FEW_OUTS = 32  # to compare in pairs
 
-ADOPTERS = {}  # for each type of device array that has been met, what makes its ``Submission``
+ADOPTERS = {}  # for each type of device array that has been met, the fields of its ``Adopter``
 cdef dict adopters = ADOPTERS
 cdef object FLOAT64 = np.dtype(np.float64)
 _import_array()
@@ -98,6 +98,11 @@ cdef inline int append(Words* self, Py_ssize_t word) except -1:
 
 cdef object read(const Parameters* parameters, Py_ssize_t i, value):
     return (<tuple>parameters.roles)[i].read(<object>parameters.op, value)
+
+
+cdef object borrow(op, value):
+    cdef tuple adopter = adopters.get(type(value))
+    return None if adopter is None else value if adopter[0] is None else adopter[0](op, value)
 
 
 cpdef bint is_common(scalar):
@@ -240,16 +245,14 @@ cdef class Signature:
                 (<double*>address(value))[0] = <object>given
             elif is_numpy_scalar(value) and self.parameters.kinds[parameter] < OUT:
                 word, value = LITERAL if isinstance(value, float) else 0, PyArray_FROM_O(value)
-            elif type(value) in adopters:
-                word = ON_DEVICE
+            elif (borrowed := borrow(<object>self.parameters.op, value)) is not None:
+                value, word = borrowed, ON_DEVICE
             else:
                 role = (<tuple>self.parameters.roles)[parameter]
                 value, word = role.read_array(<object>self.parameters.op, value, entry)
             if word == ON_DEVICE:
-                self.on_device.append(value)
-                self.has_device = True
-                append(&self.words, word)
-                return given
+                self.add_device_array(value, (<tuple>adopters[type(<object>given)])[1])
+                return <void*>value
             given = self.keep(value)
         cdef PyArrayObject* array = <PyArrayObject*>given
         cdef PyArray_Descr* dtype = PyArray_DESCR(array)
@@ -267,6 +270,16 @@ cdef class Signature:
                 for k in range(j):
                     self.pattern = 3 * self.pattern + (llabs(strides[j]) > llabs(strides[k]))
         return given
+
+    cdef int add_device_array(self, borrowed, submit) except -1:
+        if self.has_device and submit is not self.submit:
+            raise ValueError(
+                f"{<object>self.parameters.op}: there are both CUDA and OpenCL arrays, expected "
+                "one kind"
+            )
+        self.on_device.append(borrowed)
+        self.submit, self.has_device = submit, True
+        return append(&self.words, ON_DEVICE)
 
     cdef tuple add_arrays(self, tuple values, Py_ssize_t parameter):
         cdef Py_ssize_t i, count = len(values)

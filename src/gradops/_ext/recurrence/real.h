@@ -11,6 +11,7 @@
 #define SOME_RULES -1
 #define ALL_RULES 0
 #define MAY_RECUR true
+#define NEW(type) (type)
 #define ROLLED
 #define THRIFTY _Pragma("GCC unroll 4")
 #define RARELY(condition) __builtin_expect(condition, 0)

@@ -1,0 +1,1 @@
+"""The calls of the CUDA driver that every small call makes."""

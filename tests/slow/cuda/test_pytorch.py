@@ -1,0 +1,178 @@
+"""What only a real GPU shows of PyTorch's tensors: its allocator, streams, graphs and autograd."""
+
+import time
+
+import pytest
+from adapters.calls import FORWARD, calls
+from support.cuda import LIBRARIES
+
+import gradops
+
+if "torch" not in [library.name for library in LIBRARIES]:
+    pytest.skip("needs GRADOPS_TEST_CUDA=torch", allow_module_level=True)
+
+import torch
+from adapters.tensors import tensor
+
+import gradops.torch as ops
+
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
+SLEEP_CYCLES = 2 * 10**9  # about a second
+
+
+def on_gpu(value):
+    return (
+        tensor(value).cuda()
+        if hasattr(value, "shape") and hasattr(value, "flags")
+        else tensor(value)
+    )
+
+
+def passes(name):
+    """For each sample: its inputs, and a forward pass whose other arrays are on the GPU already."""
+    for call in calls(name, "float32"):
+        if name == "masked_select" and "size" not in call.arguments[1]:
+            continue
+        known = {}
+
+        def convert(x, known=known):
+            return known[id(x)] if id(x) in known else known.setdefault(id(x), on_gpu(x))
+
+        inputs = [on_gpu(x).requires_grad_() for x in call.inputs]
+        yield inputs, lambda *xs, call=call, convert=convert: call.run(ops, xs, convert)
+
+
+def step(forward, inputs):
+    results = forward(*inputs)
+    grads = torch.autograd.grad(results, inputs, [y.detach().clamp(-9, 9) for y in results])
+    return [each.detach() for each in (*results, *grads)]
+
+
+def assert_equal(got, want):
+    torch.testing.assert_close(got, want, rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("name", FORWARD)
+def test_both_passes_in_a_cuda_graph(name):
+    for inputs, forward in passes(name):
+        with LIBRARIES[0].side_stream():
+            step(forward, inputs)
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            got = step(forward, inputs)
+        for x in inputs:
+            x.data.mul_(0.75)
+        graph.replay()
+        assert_equal(got, step(forward, inputs))
+
+
+def model(table, index, offsets):
+    rows = ops.linear_recurrence(0.9, ops.index_select(table, index), 0, offsets=offsets)
+    first, second, third = ops.unstack(ops.segment_max(ops.cumsum(rows, 0), index, 9), 1)
+    return (ops.masked_select(first * second, third > 0, size=5),)
+
+
+def model_arguments(seed=0):
+    torch.manual_seed(seed)
+    index, offsets = torch.randint(9, (40,)).cuda(), torch.tensor([0, seed, 40]).cuda()
+    return torch.randn(9, 3, device="cuda", requires_grad=True), index, offsets
+
+
+def test_reduce_overhead_replays_graphs_and_reports_a_bad_index():
+    compiled = torch.compile(model, mode="reduce-overhead", fullgraph=True)
+    torch._dynamo.utils.counters.clear()
+    for seed in range(5):
+        table, *rest = model_arguments(seed)
+        got = [x.clone() for x in step(lambda x, rest=rest: compiled(x, *rest), [table])]
+        assert_equal(got, step(lambda x, rest=rest: model(x, *rest), [table]))
+    assert not torch._dynamo.utils.counters["inductor"]["cudagraph_skips"]
+    rest[0][3] = 9
+    step(lambda x: compiled(x, *rest), [table])  # only a replay gets past this
+    with pytest.raises(IndexError, match="index_select: index 9 is out of bounds"):
+        gradops.synchronize()
+
+
+def returns_while_the_gpu_is_busy(function):
+    torch.cuda._sleep(SLEEP_CYCLES // 4)
+    (event := torch.cuda.Event()).record()
+    function()
+    is_busy = not event.query()
+    torch.cuda.synchronize()
+    return is_busy
+
+
+@pytest.mark.parametrize("way", ["eager", "create_graph", "compiled"])
+def test_a_backward_pass_does_not_wait(way):
+    function = torch.compile(model, fullgraph=True) if way == "compiled" else model
+    for is_warm in (False, True):
+        table, *rest = model_arguments()
+        loss = function(table, *rest)[0].sum() + ops.masked_select(table, table > 0).sum()
+
+        def backward(loss=loss, table=table):
+            torch.autograd.grad(loss, table, create_graph=way == "create_graph")
+
+        assert returns_while_the_gpu_is_busy(backward) or not is_warm
+    assert not returns_while_the_gpu_is_busy(lambda: ops.index_select(table, rest[0]))
+
+
+def test_work_goes_on_the_current_stream():
+    x, side = torch.zeros(1000, device="cuda"), torch.cuda.Stream()
+    gradops.cumsum(x.add_(0))
+    torch.cuda.synchronize()
+    with torch.cuda.stream(side):
+        torch.cuda._sleep(SLEEP_CYCLES // 4)
+        start = time.perf_counter()
+        y = gradops.cumsum(x.add_(1))
+        assert not side.query(), time.perf_counter() - start
+        assert y[-1].item() == 1000
+
+
+def test_memory_is_pytorchs_and_scratch_goes_back():
+    x, index = torch.ones(1 << 20, device="cuda"), torch.randint(1 << 19, (1 << 20,)).cuda()
+    before = torch.cuda.memory_allocated()
+    y = gradops.segment_sum(x, index, 1 << 19)
+    assert torch.cuda.memory_allocated() - before == y.nbytes
+    assert y.resize_(5).is_contiguous() and not y._is_view()
+
+
+def test_lack_of_memory_is_both_kinds_of_error():
+    most = torch.cuda.get_device_properties(0).total_memory - (1 << 20)
+    with pytest.raises(MemoryError, match=r"^expand: CUDA out of memory") as caught:
+        gradops.expand(torch.ones(1, dtype=torch.uint8, device="cuda"), most)
+    assert isinstance(caught.value, torch.OutOfMemoryError)
+    assert gradops.sum(torch.ones(3, device="cuda")).item() == 3
+
+
+def test_the_plain_functions_do_not_lose_a_gradient():
+    x = torch.ones(3, device="cuda", requires_grad=True)
+    with pytest.raises(TypeError, match=r"cumsum: .*requires a gradient"):
+        gradops.cumsum(x)
+    y = x.exp()
+    with torch.no_grad():
+        assert gradops.cumsum(x, out=y) is y
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        y.sum().backward()
+
+
+def test_lazy_and_sparse_tensors():
+    z = torch.tensor([1 + 2j, 3 + 4j], device="cuda")
+    assert gradops.cumsum(z.conj()).tolist() == [1 - 2j, 4 - 6j]
+    assert gradops.cumsum(z.conj().imag).tolist() == [-2, -6]
+    with pytest.raises(ValueError, match="out is read-only"):
+        gradops.cumsum(z, out=torch.empty_like(z).conj())
+    with pytest.raises(TypeError, match=r"cumsum: .*no plain memory"):
+        gradops.cumsum(z.to_sparse())
+    with pytest.raises(TypeError, match=r"cumsum: .*float8"):
+        gradops.cumsum(z.real.to(torch.float8_e5m2))
+
+
+def test_a_host_tensor_beside_cuda_ones_gets_its_gradient_on_the_host():
+    a, b = torch.full((3,), 2.0, device="cpu", requires_grad=True), torch.ones(3, device="cuda")
+    (h := ops.linear_recurrence(a, b, 0)).sum().backward()
+    assert (h.is_cuda, a.grad.is_cuda, a.grad.tolist()) == (True, False, [0, 3, 3])
+
+
+def test_rocm_is_refused(monkeypatch):
+    monkeypatch.setattr(torch.version, "hip", "6.4")
+    for module in (gradops, ops):
+        with pytest.raises(gradops.DeviceError, match=r"mean: .* ROCm"):
+            module.mean(torch.ones(13, 17, device="cuda"))
