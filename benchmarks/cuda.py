@@ -1,5 +1,6 @@
 """What the CUDA runtime adds to the kernels: to a small call, to a large one, and to the first."""
 
+import importlib
 import os
 import tempfile
 from collections.abc import Callable
@@ -7,8 +8,9 @@ from functools import partial
 from timeit import Timer
 from unittest import mock
 
+from gradops._ext.cuda.call import OPENED
+
 import gradops
-from gradops._cuda.runtime import OPENED
 
 from . import cases, fixed, timing
 from .case import Case
@@ -98,10 +100,12 @@ def first_cases(on_gpu: bool) -> list[Case]:
 
 def first_call(contest: Contest, case: Case, record: Record) -> None:
     call = contest.ours.waiting(Problem(case, on_gpu=True).gradops_call(contest.ours))
+    compiler = importlib.import_module("gradops._cuda.compiler")
     with (
         tempfile.TemporaryDirectory() as folder,
         mock.patch.dict(os.environ, GRADOPS_KERNEL_CACHE=folder),
         mock.patch.dict(OPENED, clear=True),
+        mock.patch.object(compiler, "OPTIONS", [*compiler.OPTIONS, "--no-cache"]),  # NVRTC's own
     ):
         record.seconds = timing.once(call)
     record.goals.append(Goal("seconds", record.seconds, MOST_FIRST_SECONDS))

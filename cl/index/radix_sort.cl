@@ -11,17 +11,20 @@ INLINE int digit_of(position_t key, int shift) { return key >> shift & (DIGITS -
 
 // For few keys, in one launch: a key's rank is the number of those that belong before it. A
 // work-group ranks RANKED keys, each lane comparing one of them with a part of all the keys.
+// The destinations up to `length` are then ranked too, which lists `segments` unless that is null.
 #define RANKED (GROUP < 32 ? GROUP : 32)
 
 KERNEL sort_by_rank(ARRAY(const position_t, keys), ARRAY(position_t, sorted),
-                    ARRAY(position_t, order), int count) {
+                    ARRAY(position_t, order), ARRAY(position_t, segments), int count, int length) {
     OPEN(const position_t, keys);
     OPEN(position_t, sorted);
     OPEN(position_t, order);
+    OPEN(position_t, segments);
     SHARED position_t others[TILE];
     SHARED int ranks[GROUP];
-    const int own = GROUP_ID * RANKED + LANE % RANKED, part = LANE / RANKED * RANKED * KEYS;
-    const position_t key = keys[min(own, count - 1)];
+    const int task = GROUP_ID * RANKED + LANE % RANKED, part = LANE / RANKED * RANKED * KEYS;
+    const int own = task < count ? task : 0;
+    const position_t key = task < count ? keys[task] : task - count;
 
     int rank = 0;
     for (int origin = 0; origin < count; origin += TILE) {
@@ -37,10 +40,15 @@ KERNEL sort_by_rank(ARRAY(const position_t, keys), ARRAY(position_t, sorted),
     }
     ranks[LANE] = rank;
     SYNC();
-    if (LANE >= RANKED || own >= count) return;
+    if (LANE >= RANKED) return;
     for (int i = LANE + RANKED; i < GROUP; i += RANKED) rank += ranks[i];
-    sorted[rank] = key;
-    order[rank] = own;
+    if (task < count) {
+        sorted[rank] = key;
+        order[rank] = own;
+    } else if (segments_buffer && task - count <= length) {
+        if (task - count < length) segments[2 * key] = rank;
+        if (key) segments[2 * key - 1] = rank;
+    }
 }
 
 // Otherwise a radix sort, of two launches to a digit. A work-group has the same `share` of the keys

@@ -2,6 +2,7 @@
 
 import weakref
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -32,11 +33,10 @@ def test_a_python_float_discount_is_not_rounded():
 
 def test_standard_errors_of_the_cox_model():
     def derivative(take):
-        return lambda loss, beta: take(loss, torch.tensor(beta)).numpy()
+        return lambda loss, beta: take(loss, torch.tensor(beta)).cpu().numpy()
 
-    assert_fits_cox_model(
-        ops, torch, derivative(functional.jacobian), derivative(functional.hessian)
-    )
+    xp = SimpleNamespace(asarray=torch.tensor, exp=torch.exp, log=torch.log)
+    assert_fits_cox_model(ops, xp, derivative(functional.jacobian), derivative(functional.hessian))
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
@@ -45,7 +45,10 @@ def test_nothing_is_copied_either_way(dtype, monkeypatch):
 
     def cumsum(x, **options):
         result = original(x, **options)
-        seen.extend([x.ctypes.data, result.ctypes.data])
+        on_host = isinstance(x, np.ndarray)
+        seen.extend(
+            [x.ctypes.data, result.ctypes.data] if on_host else [x.address, result.data_ptr()]
+        )
         return result
 
     original = gradops.cumsum
@@ -124,7 +127,8 @@ def test_zero_stride_and_read_only_cotangents(name):
     inputs = leaves(call)
     results = function_of(call)(*inputs)
     grad = partial(torch.autograd.grad, results, inputs, retain_graph=True)
-    got = grad([torch.from_numpy(np.broadcast_to(2.0, y.shape)) for y in results])
+    two = torch.from_numpy(np.broadcast_to(2.0, ())).to(results[0].device)
+    got = grad([two.expand(y.shape) for y in results])
     torch.testing.assert_close(got, grad([torch.full_like(y, 2) for y in results]), rtol=0, atol=0)
 
 

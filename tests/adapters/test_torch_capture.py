@@ -142,8 +142,9 @@ CAPTURED = {
 @pytest.mark.parametrize("capture", CAPTURED)
 def test_a_captured_graph_keeps_every_derivative(capture):
     function, x = CAPTURED[capture](torch.randn(4)), torch.randn(6 if "export" in capture else 4)
-    for derive in DERIVED.values():
-        assert_close(derive(function, x), derive(Model(), x))
+    with torch.jit.optimized_execution(not x.is_cuda):  # whose fused kernels cannot be transformed
+        for derive in DERIVED.values():
+            assert_close(derive(function, x), derive(Model(), x))
 
 
 @pytest.mark.parametrize("compiler", ["eager", "aot_eager", "inductor"])

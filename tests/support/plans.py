@@ -2,10 +2,10 @@
 
 import sys
 
+from gradops._ext.cuda.call import OPENED
 from gradops._ext.dispatch.dispatcher import HOST_PLANS
 
 from gradops._core.call import Call
-from gradops._cuda.runtime import OPENED
 
 
 def forget():

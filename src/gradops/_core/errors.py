@@ -4,8 +4,8 @@
 class DeviceError(RuntimeError):
     """A device cannot do what was asked.
 
-    There is no PyOpenCL, no driver or no such device, a kernel failed to build, or the process was
-    forked after it used OpenCL.
+    There is no PyOpenCL, NVRTC, driver or such device, a kernel failed to build, or the process was
+    forked after it used OpenCL or CUDA.
 
     Examples
     --------

@@ -8,8 +8,9 @@ from typing import Any
 
 from gradops._core.backend import Adopter, RemoteDevice
 from gradops._core.errors import DeviceError
-from gradops._cuda.arrays import CudaArray
-from gradops._cuda.runtime import OPENED, CudaRuntime
+from gradops._cuda.runtime import CudaRuntime
+from gradops._ext.cuda.arrays import CudaArray
+from gradops._ext.cuda.call import OPENED
 
 _ARRAY_TYPES = {"torch": "Tensor", "cupy": "ndarray"}
 

@@ -7,7 +7,8 @@ import cupy
 
 from gradops._core.errors import DeviceError
 from gradops._core.view import DType, Shape
-from gradops._cuda.arrays import CudaArray
+from gradops._cuda.library import Library
+from gradops._ext.cuda.arrays import CudaArray
 from gradops._gpu.launch import MAX_ALIGNMENT
 from gradops._gpu.layouts import checked_layout
 
@@ -37,7 +38,7 @@ class _Cupy:
         """Its lack of memory is a ``MemoryError`` already."""
 
 
-CUPY = _Cupy()
+CUPY: Library = _Cupy()
 
 
 def borrow(op: str, array: Any) -> CudaArray:

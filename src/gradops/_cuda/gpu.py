@@ -88,6 +88,7 @@ class Gpu:
         self.captured_checks: set[Check] = set()  # a graph can outlive their plans
         self.mailboxes: list[Mailbox] = []
         self.fault = self.take_mailbox()  # of all the checks that are not waited for
+        self.fault_address = self.fault.address
         self._modules: dict[tuple[Program, int], Any] = {}
         self.function = lru_cache(maxsize=None)(self._find_function)
 

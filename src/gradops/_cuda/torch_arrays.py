@@ -10,7 +10,8 @@ from gradops._core import dtypes
 from gradops._core.backend import DeviceLayout
 from gradops._core.errors import DeviceError
 from gradops._core.view import DType, Shape, packed_strides
-from gradops._cuda.arrays import CudaArray
+from gradops._cuda.library import Library
+from gradops._ext.cuda.arrays import CudaArray, TensorReader
 from gradops._gpu.launch import MAX_ALIGNMENT
 from gradops._gpu.layouts import checked_layout
 
@@ -61,7 +62,7 @@ class _Torch:
             raise OutOfMemoryError(f"{op}: {error}") from error
 
 
-TORCH = _Torch()
+TORCH: Library = _Torch()
 
 
 @lru_cache(maxsize=4096)
@@ -77,7 +78,7 @@ def _layout(
     return checked_layout(op, tuple(shape), in_bytes, known, 0, (misalignment, 0, is_own))
 
 
-def describe(op: str, tensor: Any, is_checked: bool = False) -> CudaArray:
+def _describe(op: str, tensor: Any, is_checked: bool) -> CudaArray:
     """Of a CUDA tensor. A lazy conjugate or negation is carried out, so it cannot be an ``out``."""
     try:
         own = tensor.resolve_conj().resolve_neg() if tensor.is_conj() or tensor.is_neg() else tensor
@@ -93,12 +94,12 @@ def describe(op: str, tensor: Any, is_checked: bool = False) -> CudaArray:
     return CudaArray(TORCH, own.get_device(), address, _layout(op, *form), own, is_checked)
 
 
-def borrow(op: str, tensor: Any) -> CudaArray | None:
-    if not tensor.is_cuda:
-        return None
-    if tensor.requires_grad and torch.is_grad_enabled():
-        raise TypeError(
-            f"{op}: a CUDA tensor requires a gradient, which would be lost; expected its "
-            ".detach(), or a call of gradops.torch"
-        )
-    return describe(op, tensor)
+def _refuse_gradient(op: str) -> None:
+    raise TypeError(
+        f"{op}: a CUDA tensor requires a gradient, which would be lost; expected its .detach(), or "
+        "a call of gradops.torch"
+    )
+
+
+_READER = TensorReader(torch, TORCH, _describe, _refuse_gradient)
+borrow, describe = _READER.borrow, _READER.read

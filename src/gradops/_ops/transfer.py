@@ -80,7 +80,7 @@ def to_host(x: Any) -> HostArray:
 
     Parameters
     ----------
-    x : pyopencl.array.Array or array_like
+    x : array_like, or a CUDA or PyOpenCL array
         An array with any offset and strides, on a device or already on the host.
 
     Returns
@@ -113,7 +113,13 @@ def synchronize(device: Any = None) -> None:
     Parameters
     ----------
     device : optional
-        Anything that :func:`device` takes. By default, every queue that gradops has used.
+        Anything that :func:`device` takes. By default, every queue and CUDA GPU that gradops has
+        used.
+
+    Raises
+    ------
+    IndexError, ValueError
+        If a CUDA graph has met a bad index, offset or count since the last call.
 
     Examples
     --------

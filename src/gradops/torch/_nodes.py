@@ -9,14 +9,15 @@ from torch.autograd import forward_ad
 
 from gradops._adapters.functions import DERIVATIVES
 from gradops._core.rules import Arguments, Framework
+from gradops._cuda.torch_arrays import describe
 from gradops._ext.adapters.eager import Eager, Plain
 from gradops.torch._layouts import Layout
-from gradops.torch._tensors import BORROWER, NUMPY_DTYPES, cast, try_cuda_array
+from gradops.torch._tensors import BORROWER, NUMPY_DTYPES, cast
 
 # For a device, and whether the indices, offsets and masks of its calls have been checked.
 Frameworks: TypeAlias = Callable[[Any, bool], Framework]
 
-_PLAIN = Plain(torch, BORROWER, NUMPY_DTYPES, try_cuda_array)
+_PLAIN = Plain(torch, BORROWER, NUMPY_DTYPES, describe)
 
 
 def _primal(x: Any) -> Any:

@@ -5,21 +5,12 @@ from typing import Any
 import torch
 
 from gradops._core import dtypes
-from gradops._core.errors import DeviceError
 from gradops._cuda.torch_arrays import NUMPY_DTYPES as NUMPY_DTYPES
 from gradops._cuda.torch_arrays import TORCH_DTYPES as TORCH_DTYPES
 from gradops._cuda.torch_arrays import describe
 from gradops._ext.adapters.tensors import Borrower
 
 BORROWER = Borrower(torch, dtypes.KIND)
-
-
-def try_cuda_array(tensor: Any, is_checked: bool) -> Any:
-    """``None`` leaves it to the operator, to serve or to refuse."""
-    try:
-        return describe("", tensor, is_checked)
-    except (TypeError, DeviceError):
-        return None
 
 
 def borrow(op: str, name: str, value: Any, is_checked: bool) -> Any:

@@ -1,7 +1,8 @@
 """What only a real GPU shows of PyTorch's tensors: its allocator, streams, graphs and autograd."""
 
-import time
+from functools import partial
 
+import numpy as np
 import pytest
 from adapters.calls import FORWARD, calls
 from support.cuda import LIBRARIES
@@ -21,11 +22,7 @@ SLEEP_CYCLES = 2 * 10**9  # about a second
 
 
 def on_gpu(value):
-    return (
-        tensor(value).cuda()
-        if hasattr(value, "shape") and hasattr(value, "flags")
-        else tensor(value)
-    )
+    return tensor(value) if isinstance(value, np.dtype) else tensor(value).cuda()
 
 
 def passes(name):
@@ -57,11 +54,10 @@ def test_both_passes_in_a_cuda_graph(name):
     for inputs, forward in passes(name):
         with LIBRARIES[0].side_stream():
             step(forward, inputs)
-        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
-            got = step(forward, inputs)
+        got, replay = LIBRARIES[0].capture(partial(step, forward, inputs))
         for x in inputs:
             x.data.mul_(0.75)
-        graph.replay()
+        replay()
         assert_equal(got, step(forward, inputs))
 
 
@@ -120,9 +116,8 @@ def test_work_goes_on_the_current_stream():
     torch.cuda.synchronize()
     with torch.cuda.stream(side):
         torch.cuda._sleep(SLEEP_CYCLES // 4)
-        start = time.perf_counter()
         y = gradops.cumsum(x.add_(1))
-        assert not side.query(), time.perf_counter() - start
+        assert not side.query()
         assert y[-1].item() == 1000
 
 

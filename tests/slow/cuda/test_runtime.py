@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from gradops._ext.cuda.call import OPENED
 from support import every_kernel, fresh_python, plans, shaped, twins, variants
 from support.arrays import assert_same_bits, exact, random_index, random_mask
 from support.backends import arrays_in, cuda_backend
@@ -12,7 +13,6 @@ from support.cuda import LIBRARIES
 
 import gradops
 from gradops._core.context import device_array
-from gradops._cuda.runtime import OPENED
 from gradops._ext.cuda import launch
 
 X, INDEX = exact((5, 3)), np.array([4, 0, 4])
@@ -241,7 +241,7 @@ def test_missing_bindings_are_named():
     error = fresh_python.error_of("""
         import sys; sys.modules["cuda"] = None
         import numpy, gradops
-        from gradops._cuda.arrays import CudaArray
+        from gradops._ext.cuda.arrays import CudaArray
         gradops.cumsum(CudaArray(None, 0, 0, None, None))
     """)
     assert error.startswith("gradops.DeviceError: cumsum: CUDA arrays need NVIDIA's cuda-bindings")

@@ -3,11 +3,11 @@
 from types import SimpleNamespace
 
 import numpy as np
+from gradops._ext.cuda.arrays import CudaArray
 from gradops._ext.dispatch.dispatcher import PlanCache
 from gradops._ext.dispatch.signature import ADOPTERS
 
 import gradops
-from gradops._cuda.arrays import CudaArray
 from gradops._gpu.backend import GpuBackend
 from gradops._gpu.launch import Limits
 from gradops._gpu.layouts import byte_range, checked_layout

@@ -1,6 +1,7 @@
 """PyTorch's and CuPy's CUDA arrays, streams and graphs, behind the same few methods."""
 
 import contextlib
+import gc
 import importlib
 
 import numpy as np
@@ -46,6 +47,7 @@ class Torch:
 
     def capture(self, function):
         """Its results, and what replays it and waits."""
+        gc.collect()  # an older graph that is freed during a capture ends it
         with self.torch.cuda.graph(graph := self.torch.cuda.CUDAGraph()):
             results = function()
         return results, lambda: (graph.replay(), self.torch.cuda.synchronize())

@@ -11,10 +11,10 @@ import threading
 from pathlib import Path
 
 import numpy as np
+from gradops._ext.cuda.arrays import CudaArray
 from gradops._ext.dispatch.signature import ADOPTERS
 
 from gradops._cuda import compiler
-from gradops._cuda.arrays import CudaArray
 from gradops._cuda.runtime import CudaRuntime
 from gradops._gpu.layouts import checked_layout
 

@@ -148,6 +148,13 @@ def logcumsumexp_grad(out_grad, x, axis, *, exclusive=False, reverse=False, offs
     return _scan_grad(gradient, out_grad, x, axis, exclusive, reverse, offsets)
 
 
+def _complex_beside(x, *others):
+    x = native(x)
+    if x.dtype.kind == "c" or not any(map(np.iscomplexobj, others)):
+        return x
+    return cast(x, np.complex128 if x.dtype == np.float64 else np.complex64)
+
+
 def _coefficients(a, initial, like, axis, offsets):
     """Wide, and broadcast to `like`, and to that with a place on the axis for each segment."""
     wide, shape = widen(native(like)).dtype, np.shape(like)
@@ -198,6 +205,7 @@ def _draw_recurrence(d):
     signed=(0, 1, "initial"),
 )
 def linear_recurrence(a, b, axis, *, initial=None, reverse=False, offsets=None):
+    b = _complex_beside(b, a, initial)
     factors, start = _coefficients(a, initial, b, axis, offsets)
     arrays = [b, factors, _at_each_step(start, np.shape(b)[axis], axis, offsets)]
     return by_segment(lambda b, a, h: _recur(a, b, h[..., 0]), arrays, axis, reverse, offsets)
@@ -228,7 +236,7 @@ def _draw_recurrence_grad(d):
 def linear_recurrence_grad(
     out_grad, a, h, axis, *, initial=None, reverse=False, offsets=None, needs=(True, True, True)
 ):
-    out_grad = native(out_grad)
+    out_grad = _complex_beside(out_grad, a, h, initial)
     factors, start = _coefficients(a, initial, out_grad, axis, offsets)
     length = out_grad.shape[axis]
     along = partial(by_segment, axis=axis, reverse=reverse, offsets=offsets)
@@ -246,7 +254,7 @@ def linear_recurrence_grad(
         None if initial is None else expand_grad(first, np.shape(initial)),
     ]
     real = out_grad.real.dtype
-    dtypes = [out_grad.dtype if np.iscomplexobj(x) else real for x in (a, out_grad, initial)]
+    dtypes = [out_grad.dtype if np.iscomplexobj(x) else real for x in (a, h, initial)]
     return tuple(
         cast(grad if dtype.kind == "c" else grad.real, dtype)
         if needed and grad is not None

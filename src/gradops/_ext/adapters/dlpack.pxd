@@ -1,6 +1,6 @@
-"""The structs of DLPack's unversioned exchange."""
+"""The structs of DLPack."""
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 
 cdef enum:
@@ -23,3 +23,9 @@ cdef struct Managed:
     Tensor tensor
     void* owner
     void (*release)(Managed*) noexcept nogil
+
+# The table of functions that a type of array offers since DLPack 1.2.
+cdef struct Exchange:
+    uint32_t major, minor
+    void* others[4]
+    int (*view)(void* array, Tensor* borrowed) noexcept

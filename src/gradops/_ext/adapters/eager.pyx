@@ -73,7 +73,11 @@ cdef class Plain:
             return None
         if value.is_cuda:
             devices[0] |= ON_GPU
-            return self.cuda_array(value, is_checked)
+            op, flag = "", <object>is_checked
+            try:
+                return call_with(self.cuda_array, <void*>op, <void*>value, <void*>flag, NULL)
+            except (TypeError, RuntimeError):  # the operator has more to say
+                return None
         devices[0] |= ON_HOST
         return self.borrower.array(value)
 

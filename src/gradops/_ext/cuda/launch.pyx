@@ -8,7 +8,7 @@ Whatever can block does so without the GIL, which a callback on the stream may b
 cimport cython
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.tuple cimport PyTuple_GetItem
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
 
@@ -80,23 +80,22 @@ cdef class Kernel:
         self.groups, self.lanes = groups, lanes
 
 
-def launch(*given):
-    """Takes a call, which has a ``stream``, and then a kernel and its words."""
-    cdef size_t stream = (<object>PyTuple_GetItem(given, 0)).stream
-    cdef Kernel kernel = <Kernel?><object>PyTuple_GetItem(given, 1)
+cdef int run(launched, size_t stream, given, int first) except -1:
+    """The kernel's words are those of a tuple from ``first`` on."""
+    cdef Kernel kernel = <Kernel?>launched
     cdef void* arguments[MOST_ARGUMENTS]
     cdef uint64_t words[MOST_ARGUMENTS]
     cdef int i, status
     memcpy(arguments, kernel.arguments, kernel.count * sizeof(void*))
     for i in range(kernel.place_count):
-        word = <object>PyTuple_GetItem(given, 2 + i)
+        word = <object>PyTuple_GetItem(given, first + i)
         words[i] = 0 if word is None else word  # an empty array has no memory
         arguments[kernel.places[i]] = words + i
     with nogil:
         status = driver.launch(
             kernel.function, kernel.groups, 1, 1, kernel.lanes, 1, 1, 0, stream, arguments, NULL
         )
-    check(status)
+    return check(status)
 
 
 def copy(size_t stream, size_t dst, size_t src, size_t size):
@@ -106,7 +105,7 @@ def copy(size_t stream, size_t dst, size_t src, size_t size):
     check(status)
 
 
-def push_context(size_t context):
+cpdef bint push_context(size_t context) except -1:
     """Unless it is current already. Returns whether it has to be popped."""
     cdef size_t current = 0
     check(driver.get_context(&current))
@@ -115,12 +114,12 @@ def push_context(size_t context):
     return current != context
 
 
-def pop_context():
+cpdef int pop_context() except -1:
     cdef size_t popped = 0
-    check(driver.pop_context(&popped))
+    return check(driver.pop_context(&popped))
 
 
-def is_capturing(size_t stream):
+cdef bint is_capturing(size_t stream) except -1:
     """The default stream never is."""
     cdef int state = 0
     if stream:
@@ -151,10 +150,6 @@ def collect(size_t event, size_t address, Py_ssize_t size):
         status = driver.wait_for_event(event)
     check(status)
     return PyBytes_FromStringAndSize(<char*>address, size)
-
-
-def has_ticket(size_t fault):
-    return (<uint32_t*>fault)[0] != 0
 
 
 def clear(size_t address, size_t size):
