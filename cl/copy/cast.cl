@@ -1,7 +1,7 @@
 // A copy that casts under same_kind and may divide. Strides are in bytes.
 //
-// FROM, TO  constants for a huge array. Otherwise they name the arguments, or there would be over a
-//           hundred programs; every lane takes the same branches.
+// FROM, TO  constants, or the names of the arguments, which spares over a hundred programs. Every
+//           lane then takes the same branches.
 #include "include/dtypes.cl"
 
 INLINE ulong convert(ulong bits, dtype_t from, dtype_t to, long divisor) {
@@ -47,9 +47,10 @@ KERNEL cast(ARRAY(const uchar, src), ARRAY(uchar, dst), WALK(walk_t, walk), long
 
 // Fills `size` bytes with the one element of `src`, divided. A work-group takes `share` of them.
 KERNEL fill_with_quotient(ARRAY(const uchar, src), ARRAY(uchar, dst), long size, long share,
-                          dtype_t type, long divisor) {
+                          dtype_t from, long divisor) {
     OPEN(const uchar, src);
     OPEN(uchar, dst);
+    const dtype_t type = FROM;
     ulong real = convert(load_bits(src, type.size), type, type, divisor), imaginary = real;
     if (type.kind == COMPLEX)
         imaginary = convert(load_bits(src + type.size, type.size), type, type, divisor);

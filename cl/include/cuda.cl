@@ -4,7 +4,12 @@
 // here, and `(type)(x, y)` compiles, to the comma operator.
 
 #undef __global__  // whose own text has the word that is defined away below
-#define KERNEL extern "C" __attribute__((__global__)) __launch_bounds__(GROUP) void
+#if RESIDENT_LANES  // that a program wants on each unit, at the cost of registers
+#define BOUNDS __launch_bounds__(GROUP, RESIDENT_LANES / GROUP)
+#else
+#define BOUNDS __launch_bounds__(GROUP)
+#endif
+#define KERNEL extern "C" __attribute__((__global__)) BOUNDS void
 #define SHARED __shared__
 #define NEW(type) type
 #define SYNC() __syncthreads()

@@ -76,7 +76,8 @@ INLINE scaled_t cross_stored_run(const inputs_t *in, const boundary_t *own, long
 // a map cannot be trusted.
 OUTLINE scaled_t descend(inputs_t in, boundary_t own, global const node_t *nodes, int level,
                          long stop, scaled_t h) {
-    own.at = stop;
+    const options_t given = in.options, options = OPTIONS;  // a call would hide the constants
+    in.options = options, own.at = stop;
     long at = entered_at(&own, level);
     for (int tried = level - 1; at != stop;) {
         const long next = crossed_after(&own, at, tried);

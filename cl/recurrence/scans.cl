@@ -4,7 +4,7 @@
 // OPERATOR  PRODUCT, MAXIMUM for a log-sum-exp, or AFFINE
 // EARLIEST_SCAN, LAST_SCAN  those that the program takes
 // PARTS     2 for complex numbers
-// OPTIONS   `given`, or if CONSTANT the same as constants
+// OPTIONS   `given`, or the same as constants, as they are if CONSTANT
 #include "include/dtypes.cl"
 
 // On a GPU, a call would keep the structs that it takes in memory, even on the way past it.

@@ -58,6 +58,12 @@ def _start_driver() -> None:
     compiled.bind([int(ask(driver.cuGetProcAddress, x, _API_VERSION, 0)) for x in names], fail)
 
 
+def limits_for(units: int, memory: int) -> Limits:
+    return Limits(
+        True, MAX_GROUP, units, STATIC_SHARED_BYTES, memory, fill_bytes=memory, specialises=True
+    )
+
+
 class Mailbox(NamedTuple):
     """Pinned memory, which the GPU and the host reach at one address."""
 
@@ -82,7 +88,7 @@ class Gpu:
         self.name = ask(driver.cuDeviceGetName, 256, device).partition(b"\0")[0].decode()
         self.architecture = f"sm_{major}{minor}"
         memory = ask(driver.cuDeviceTotalMem, device)
-        self.limits = Limits(True, MAX_GROUP, units, STATIC_SHARED_BYTES, memory, fill_bytes=memory)
+        self.limits = limits_for(units, memory)
         self.context = int(ask(driver.cuDevicePrimaryCtxRetain, device))
         self.plans = PlanCache(), PlanCache()  # by ``defers_checks``
         self.captured_checks: set[Check] = set()  # a graph can outlive their plans

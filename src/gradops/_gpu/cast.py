@@ -32,7 +32,7 @@ def _plan_cast(
     axes = merge_axes(copy_axes(*layout))
     size = size_of(axes)
     capacity = walks.walk_capacity(len(axes), size >= limits.small)
-    known = (source, result) if size >= limits.huge else ()
+    known = (source, result) if size >= limits.huge or limits.specialises else ()
     program = _program(limits, capacity, walks.extent(axes), *known)
     scalars = (walks.walk(axes, capacity), size, describe(source), describe(result), divisor)
     return Launch(program, "cast", ceil_div(size, limits.group * BATCH), scalars)
@@ -47,7 +47,8 @@ def cast(stream: Stream, src: View, dst: View, divisor: int) -> None:
 def _plan_fill(size: int, dtype: DType, divisor: int, limits: Limits) -> Launch:
     size *= dtype.itemsize
     share = limits.group * VECTORS_OF_A_QUOTIENT * VECTOR_BYTES
-    program = _program(limits, walks.walk_capacity(1, large=False), 0)  # that of small casts
+    known = (dtype, dtype) if limits.specialises else ()
+    program = _program(limits, walks.walk_capacity(1, large=False), 0, *known)  # as small casts
     scalars = (size, share, describe(dtype), divisor)
     return Launch(program, "fill_with_quotient", ceil_div(size, share), scalars)
 

@@ -208,7 +208,8 @@ def _choose_tiling(job: Job, replays: bool, lanes: int, limits: Limits) -> Tilin
 
 def _plan_carries(job: Job, scan: int, limits: Limits) -> tuple[Launch, ...]:
     (outer, length, inner), scalars = job.shape, job.scalars(job.task)
-    defines: Defines = {"LAST_SCAN": scan, "OPTIONS": "given", **job.defines(limits)}
+    options = initialiser(job.task.before_final().fields()) if limits.specialises else "given"
+    defines: Defines = {"LAST_SCAN": scan, "OPTIONS": options, **job.defines(limits)}
     program, group = (
         program_of("recurrence/generic_carries", **defines),
         min(_CHAINING_LANES, limits.group),
@@ -254,7 +255,7 @@ def _plan(job: Job, limits: Limits) -> Passes:
             SEGMENTED=job.segments > 0,
             SHORT=length <= RUN and (is_large or job.is_entered),
             LONG=job.is_long and not has_nodes,
-            OPTIONS=initialiser(own.fields()) if is_huge else "given",
+            OPTIONS=initialiser(own.fields()) if is_huge or limits.specialises else "given",
             **job.defines(limits),
         )
         scalars = *job.scalars(own), tiles.argument

@@ -42,6 +42,7 @@ class Limits(NamedTuple):
     fill_bytes: int = 1 << 31  # into a buffer, from which NVIDIA's own fill hangs or faults
     flushes: bool = False  # it may take float32 subnormals for zeros
     most_tiles: int = 1 << 30  # that one work-group may take of a product or a recurrence
+    specialises: bool = False  # it compiles a program for known dtypes far sooner than one for all
 
     @property
     def resident_groups(self) -> int:

@@ -31,6 +31,7 @@ from gradops._gpu.tiling import BLOCK_2, BLOCK_3, RUN, Style, Tile, choose_tilin
 
 SHORT_ITEMS_OF_A_LANE = 16
 COLUMNS = 16  # of a work-group, in a first pass by columns
+RESIDENT_LANES = 1024  # on a unit; NVRTC would otherwise take registers for half as many
 STAGED_RUN_BYTES = 64  # lanes that write vectors this far apart take twice as long
 # Short segments split for nothing, and long ones take two passes in any case.
 _SEGMENTED = Style(steps=16, lanes=128, line_lanes=WARP, longest_pass=0)
@@ -136,6 +137,7 @@ def _plan(
             LINES=lines,
             FLIPPED=lines and reverse,
             STAGED=staged and not totals,
+            RESIDENT_LANES=0 if arithmetic["PAIRED"] else RESIDENT_LANES,
             **arithmetic,
         )
         return Launch(program, "scan", tiling.groups, scalars, tiling.lanes)

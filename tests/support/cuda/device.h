@@ -6,7 +6,7 @@ extern "C" Place threadIdx, blockIdx, gridDim;
 extern "C" void __syncthreads();
 
 #define __shared__ static
-#define __launch_bounds__(lanes)
+#define __launch_bounds__(...)
 #define fma __builtin_fma
 #define fabs __builtin_fabs
 #define __popc __builtin_popcount

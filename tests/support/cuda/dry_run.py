@@ -9,11 +9,11 @@ from gradops._ext.dispatch.signature import ADOPTERS
 
 import gradops
 from gradops._gpu.backend import GpuBackend
-from gradops._gpu.launch import Limits
+from gradops._cuda.gpu import limits_for
 from gradops._gpu.layouts import byte_range, checked_layout
 from support.backends import map_arrays
 
-H100 = Limits(True, 256, 132, 48 << 10, 80 << 30, fill_bytes=80 << 30)
+H100 = limits_for(132, 80 << 30)
 
 
 class _Absent(CudaArray):
