@@ -146,6 +146,22 @@ def test_lazy_conjugates_and_negations():
     assert ops.cumsum(z.imag).tolist() == [-2, -6]
 
 
+def test_a_lazy_zero_with_an_offset_is_a_gradient():
+    a, b = (torch.ones(2, requires_grad=True) for _ in range(2))
+    torch.cat([a, ops.cumsum(b, 0)]).sgn().sum().backward()
+    assert b.grad.tolist() == [0, 0]
+
+
+def test_the_plain_functions_take_the_host_tensors_of_an_old_pytorch():
+    program = """
+import torch, gradops
+torch.__version__ = "2.1.0+cpu"
+del torch.OutOfMemoryError
+print(gradops.cumsum(torch.ones(2)))
+"""
+    assert output_of(program).strip() == "[1. 2.]"
+
+
 def test_scalars_and_empty_tensors():
     assert gradcheck(lambda x: (ops.cumsum(x, 0), ops.sum(x, 0), ops.expand(x, 3)), ones())
     assert ops.unstack(ones(0, 2)) == ()

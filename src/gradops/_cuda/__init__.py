@@ -15,11 +15,23 @@ from gradops._ext.cuda.call import OPENED
 _ARRAY_TYPES = {"torch": "Tensor", "cupy": "ndarray"}
 
 
+def _release(version: str) -> list[int]:
+    return [int(part) for part in version.split(".")[:2]]
+
+
+def _refuse_old_tensor(op: str, tensor: Any) -> None:
+    if tensor.is_cuda:
+        found = sys.modules["torch"].__version__
+        raise DeviceError(f"{op}: CUDA tensors need PyTorch 2.7 or later, but this is {found}")
+
+
 def find_adopter(array_type: type) -> Adopter | None:
     if array_type is CudaArray:
         return Adopter(None, CudaRuntime)
     for library, name in _ARRAY_TYPES.items():
         if issubclass(array_type, getattr(sys.modules.get(library), name, ())):
+            if library == "torch" and _release(sys.modules[library].__version__) < [2, 7]:
+                return Adopter(_refuse_old_tensor, CudaRuntime)
             return Adopter(import_module(f"gradops._cuda.{library}_arrays").borrow, CudaRuntime)
     return None
 

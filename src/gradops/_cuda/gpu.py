@@ -161,4 +161,5 @@ class Gpu:
                 raise_reported(fault)
             except Exception as error:
                 error.add_note("It was found earlier, in a CUDA graph or a backward pass.")
+                vars(error)["is_earlier"] = True  # so it must not be met by repeating the call
                 raise

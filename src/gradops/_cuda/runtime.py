@@ -149,7 +149,8 @@ class CudaRuntime(Call):  # type: ignore[misc]
 
     def write(self, buffer: int, start: int, src: HostArray) -> None:
         if not self.is_captured:
-            compiled.copy(self.stream, buffer + start, src.ctypes.data, src.nbytes)
+            pageable = src.copy()  # pinned memory would be read after the call has returned
+            compiled.copy(self.stream, buffer + start, pageable.ctypes.data, src.nbytes)
             return
         from gradops._cuda.gpu import FILL
 
@@ -164,6 +165,9 @@ class CudaRuntime(Call):  # type: ignore[misc]
     def read(self, buffer: int, start: int, dst: HostArray) -> None:
         if self.is_captured:
             self._refuse_to_read()
+        if buffer in self.mailboxes:  # a copy within the host need not keep the stream's order
+            dst.reshape(-1).view("u1").data[:] = self.read_later(buffer, start, dst.nbytes, False)()
+            return
         compiled.copy(self.stream, dst.ctypes.data, buffer + start, dst.nbytes)
         compiled.wait_for_stream(self.stream)
 

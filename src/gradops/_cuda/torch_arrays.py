@@ -80,13 +80,13 @@ def _layout(
 
 def _describe(op: str, tensor: Any, is_checked: bool) -> CudaArray:
     """Of a CUDA tensor. A lazy conjugate or negation is carried out, so it cannot be an ``out``."""
+    own = tensor.resolve_conj().resolve_neg() if tensor.is_conj() or tensor.is_neg() else tensor
     try:
-        own = tensor.resolve_conj().resolve_neg() if tensor.is_conj() or tensor.is_neg() else tensor
         address = own.data_ptr()
         form = own.shape, own.stride(), own.dtype, address % MAX_ALIGNMENT, own is tensor
     except RuntimeError:
         address, form = 0, None
-    if form is None or (not address and tensor.numel()):
+    if form is None or (own.numel() and address in (0, own.storage_offset() * own.itemsize)):
         raise TypeError(
             f"{op}: a CUDA tensor has no plain memory, as a sparse, nested or traced one has not; "
             "expected a dense tensor, or a call of gradops.torch"

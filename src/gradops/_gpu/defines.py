@@ -15,15 +15,21 @@ Defines = dict[str, str | int]
 # A type for moving this many bytes.
 BITS = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong", 16: "uint4", 32: "uint8", 64: "uint16"}
 
+_SIGNED = {1: "signed char", 2: "short", 4: "int", 8: "long"}
 _NARROW_FLOATS = {dtypes.FLOAT16: "float16", dtypes.BFLOAT16: "bfloat16", dtypes.FLOAT32: "float"}
 UINT32 = np.dtype(np.uint32)
 _BFLOAT_KIND = 5  # dtypes.cl's, after those of dtypes.KIND
 
 
+def integer_type(dtype: DType) -> str:
+    """In CUDA, a plain ``char`` has the sign of the host's, which is none on Arm."""
+    return _SIGNED[dtype.itemsize] if dtype.kind == "i" else BITS[dtype.itemsize]
+
+
 def _stored_as(dtype: DType, signed: bool = False) -> str:
     if dtype in (dtypes.FLOAT32, dtypes.FLOAT64):
         return "float" if dtype == dtypes.FLOAT32 else "real_t"
-    return BITS[dtype.itemsize].removeprefix("u" if signed and dtype.kind == "i" else "")
+    return integer_type(dtype) if signed else BITS[dtype.itemsize]
 
 
 class Adding(NamedTuple):

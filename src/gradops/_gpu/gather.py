@@ -12,7 +12,7 @@ from gradops._core.layout import (
 from gradops._core.view import DType, Shape, View, packed_strides
 from gradops._gpu import walks
 from gradops._gpu.copy import copy, packed
-from gradops._gpu.defines import BITS
+from gradops._gpu.defines import BITS, integer_type
 from gradops._gpu.launch import (
     SECTOR_BYTES,
     VECTOR_BYTES,
@@ -58,11 +58,10 @@ def _plan_gather(
     slabs = plan_slabs((outer, length, inner), count * inner, word, batch, alignment, staging)
     reach = walks.extent(list(map(Axis, (outer, length, inner), strides))) if source.strides else 0
     small = checks and not large
-    position_t = BITS[position.itemsize].removeprefix("u" if position.kind == "i" else "")
     program = program_of(
         "index/gather",
         item_t=BITS[word],
-        position_t="uchar" if small else position_t,
+        position_t="uchar" if small else integer_type(position),
         index_t=limits.index_type(outer * max(length, count) * inner, reach),
         OWN=len(taken) == 3 or not large,
         CHECKS=checks,

@@ -47,7 +47,7 @@ def resolve_offsets(stream: Stream, given: View, length: int, refusal: Refusal) 
     dtype = ints(given.dtype.itemsize, given.dtype.kind == "i")
     launch = _launch(stream, "check_offsets", given.size, length, BLOCK_2, BLOCK_3, *dtype)
     stream.launch(launch, given, offsets, found)
-    if stream.runtime.defers_checks and given.size > 1:
+    if stream.runtime.defers_checks and (given.size > 1 or not length):
         fault, ticket = stream.watch(refusal)
         launch = _launch(stream, "repair_offsets", given.size, length, ticket)
         stream.launch(launch, offsets, found, fault)

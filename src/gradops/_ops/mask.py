@@ -68,7 +68,11 @@ def masked_select(
     return call.plan.run(sparse_mask.select_from_view, *arguments)
 
 
-@operation(of_x_shape, linear("out_grad", "masked_select"), batched_indexing.masked_select_grad)
+@operation(
+    of_x_shape,
+    linear("out_grad", "masked_select", lambda saved: {"size": saved["out_grad_shape"][0]}),
+    batched_indexing.masked_select_grad,
+)
 def masked_select_grad(
     call: Call,
     out_grad: ArrayLike,

@@ -16,7 +16,7 @@ from gradops._core.dtypes import check_dtype
 from gradops._core.inputs import PYTHON_VALUES, are_integers, host_array
 from gradops._core.operation import OPERATIONS
 from gradops._core.rules import Arguments
-from gradops.torch._tensors import BORROWER, NUMPY_DTYPES
+from gradops.torch._tensors import BORROWER, NUMPY_DTYPES, TORCH_DTYPES
 
 _EXPECTED_DTYPES = f"expected one of {', '.join(map(str, NUMPY_DTYPES))}"
 _NUMBERS = (bool, int, float, complex, torch.SymInt, torch.SymFloat)
@@ -65,7 +65,7 @@ def _copy_to_tensor(op: str, name: str, value: Any, gpu: Any) -> torch.Tensor:
     if any(issubclass(kind, torch.Tensor) for kind in kinds):
         return torch.stack([_tensor(op, name, each, gpu) for each in value])
     is_traced = torch.compiler.is_compiling() or torch.SymInt in kinds or torch.SymFloat in kinds
-    if is_traced or (gpu is not None and type(value) is float):  # an upload cannot be captured
+    if is_traced:
         is_numbers = all(kind in _NUMBERS for kind in kinds)
         tensor = (
             _traced_numbers(value, kinds, gpu) if is_numbers else torch.as_tensor(np.asarray(value))
@@ -75,8 +75,11 @@ def _copy_to_tensor(op: str, name: str, value: Any, gpu: Any) -> torch.Tensor:
         if is_coefficient and isinstance(value, PYTHON_VALUES) and are_integers(value, array):
             array = array.astype(np.float64)
         check_dtype(op, name, array.dtype)
-        tensor = BORROWER.tensor(gradops.to_host(array))
-        tensor = torch.ops.aten.lift_fresh.default(tensor)  # which tells a tracer of the constant
+        array = gradops.to_host(array)
+        if gpu is not None and not array.ndim:  # an upload waits, and cannot be captured
+            tensor = torch.full((), array.item(), dtype=TORCH_DTYPES[array.dtype], device=gpu)
+        else:  # the operator tells a tracer of the constant
+            tensor = torch.ops.aten.lift_fresh.default(BORROWER.tensor(array))
     # gradops reads these Python values by what they are for, not by NumPy's dtype for them.
     if isinstance(value, (int, torch.SymInt, list, tuple, range)):
         if name in ("index", "mask") and not tensor.numel():

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch._functorch.utils import enable_single_level_autograd_function
 
-from gradops._adapters.functions import returns_several, run
+from gradops._adapters.functions import DERIVATIVES, returns_several, run
 from gradops._core.operation import OPERATIONS
 from gradops._core.rules import Framework
 from gradops.torch._batching import run_batch, run_older_batch
@@ -21,13 +21,21 @@ from gradops.torch._nodes import Frameworks
 from gradops.torch._tensors import BORROWER, borrow
 
 _LIBRARY = torch.library.Library("gradops", "FRAGMENT")
+CHECKING = {
+    name
+    for name in DERIVATIVES
+    if any(role.name in ("index", "offsets", "mask") for role in OPERATIONS[name].roles)
+}
 
 
 def register(name: str, overload: str, framework: Frameworks, record: Callable[..., Any]) -> None:
     operation, is_checked = OPERATIONS[name], overload == "checked"
+    has_check = name in CHECKING and not is_checked
     full_name = f"{name}.{overload}".removesuffix(".default")
     _LIBRARY.define(full_name + schema(operation), tags=[torch.Tag.pt2_compliant_tag])
     operator = getattr(getattr(torch.ops.gradops, name), overload)
+    if has_check:  # a compiler must keep it, even where only derivatives use its arguments
+        torch.fx.node.has_side_effect(operator)
     gives_pieces = returns_several(name) and not name.endswith("_grad")
 
     def ops_for(args: Sequence[Any]) -> Framework:

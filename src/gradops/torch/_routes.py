@@ -9,12 +9,11 @@ from torch.autograd import forward_ad
 
 from gradops._adapters.filling import with_traced_fill
 from gradops._adapters.functions import DERIVATIVES, pick
-from gradops._core.operation import OPERATIONS
 from gradops._core.rules import FUNCTIONS, Arguments
 from gradops._core.view import DType, Shape
 from gradops.torch._arguments import checked, for_operator
 from gradops.torch._nodes import eager_route
-from gradops.torch._operators import register
+from gradops.torch._operators import CHECKING, register
 from gradops.torch._tensors import NUMPY_DTYPES, TORCH_DTYPES, cast
 
 
@@ -46,15 +45,10 @@ class _Torch:
         return torch.arange(length, device=self.device)
 
 
-_CHECKING = {
-    name
-    for name in DERIVATIVES
-    if any(role.name in ("index", "offsets", "mask") for role in OPERATIONS[name].roles)
-}
 SHORTCUTS = {}
 for _name in DERIVATIVES:
     _route = eager_route(_name, _Torch)
-    for _overload in ["default", "checked"] if _name in _CHECKING else ["default"]:
+    for _overload in ["default", "checked"] if _name in CHECKING else ["default"]:
         register(_name, _overload, _Torch, _route.record)
     SHORTCUTS[_name] = _route.call
 
@@ -78,6 +72,6 @@ def apply(name: str, arguments: Arguments, is_checked: bool = False) -> Any:
     elif (result := SHORTCUTS[name]((), arguments, is_checked)) is not None:
         return result
     overloads = getattr(torch.ops.gradops, name)
-    operator = overloads.checked if is_checked and name in _CHECKING else overloads.default
+    operator = overloads.checked if is_checked and name in CHECKING else overloads.default
     result = operator(*for_operator(name, arguments))
     return tuple(result) if isinstance(result, list) else result

@@ -110,6 +110,57 @@ def test_a_backward_pass_does_not_wait(way):
     assert not returns_while_the_gpu_is_busy(lambda: ops.index_select(table, rest[0]))
 
 
+@pytest.mark.parametrize("initial", [0, True, np.float32(2), 0.5])
+def test_a_backward_pass_with_scalars_and_casts_is_captured(initial):
+    inputs = [torch.ones(5, dtype=x).cuda().requires_grad_() for x in (torch.float32, torch.half)]
+    passes = partial(step, lambda a, b: [ops.linear_recurrence(a, b, 0, initial=initial)], inputs)
+    with LIBRARIES[0].side_stream():
+        want = passes()
+    got, replay = LIBRARIES[0].capture(passes)
+    replay()
+    assert_equal(got, want)
+
+
+def test_the_derivative_of_a_selections_gradient_does_not_wait():
+    g, mask = torch.ones(2, device="cuda", requires_grad=True), torch.tensor([1, 0, 1]).cuda() > 0
+    for is_warm in (False, True):
+        loss = ops.masked_select_grad(g, mask, (3,)).sum()
+        assert returns_while_the_gpu_is_busy(loss.backward) or not is_warm
+
+
+def test_a_compiled_gradient_checks_the_index_of_its_unused_forward():
+    gradient = torch.func.grad(lambda x, index: ops.index_select(x, index).sum())
+    with pytest.raises(IndexError, match="index 7 is"):
+        torch.compile(gradient, fullgraph=True)(torch.ones(3).cuda(), torch.tensor([1, 7]).cuda())
+
+
+def test_an_eager_call_raises_a_graphs_bad_offsets():
+    x, offsets = torch.ones(5, device="cuda"), torch.tensor([0, 2, 5]).cuda()
+    _, replay = LIBRARIES[0].capture(lambda: ops.cumsum(x, 0, offsets=offsets))
+    offsets[1] = 6
+    replay()
+    with pytest.raises(ValueError, match="offsets"):
+        ops.cumsum(x)
+
+
+def test_a_lazy_zero_with_an_offset_is_a_gradient():
+    a, b = (torch.ones(2, device="cuda", requires_grad=True) for _ in range(2))
+    torch.cat([a, ops.cumsum(b, 0)]).sgn().sum().backward()
+    assert b.grad.tolist() == [0, 0]
+
+
+def test_pinned_arguments_are_read_and_a_bad_index_is_seen_on_a_busy_stream():
+    a, b = torch.ones(1 << 16, device="cpu").pin_memory(), torch.ones(1 << 16, device="cuda")
+    out, index = torch.zeros(2, device="cuda"), torch.tensor([0, 1 << 16]).cuda()
+    for _ in range(2):
+        torch.cuda._sleep(SLEEP_CYCLES // 8)
+        h = gradops.linear_recurrence(a.fill_(1), b, 0)
+        a.zero_()
+        with pytest.raises(IndexError, match="index 65536 is"):
+            gradops.index_select(b, index, out=out)
+        assert (h[-1].item(), out.tolist()) == (1 << 16, [0, 0])
+
+
 def test_work_goes_on_the_current_stream():
     x, side = torch.zeros(1000, device="cuda"), torch.cuda.Stream()
     gradops.cumsum(x.add_(0))

@@ -107,6 +107,7 @@ SPOILED = {
     "start": (scan, [0, 2, 5], [-(2**40), 2, 5]),
     "fall": (scan, [0, 2, 2, 5], [0, 2**40, 3, 5]),
     "end": (lambda x, offsets: gradops.cumsum(x, 0, offsets=offsets), [0, 2, 5], [0, 2, 2**40]),
+    "single": (lambda x, offsets: scan(x[:0], offsets), [0], [3]),
     "count": (lambda x, mask: gradops.masked_select_grad(x[0], mask, (5,)), MASK, ~MASK),
 }
 

@@ -36,7 +36,8 @@ def _compile(source, name, options):
         source += f'\nextern "C" {{ auto entry_{kernel} = describe<{kernel}>({kernel}); }}'
     defines = [each for each in options if each.startswith("-D")]
     source = (_HERE / "device.h").read_text() + source.replace("((always_inline))", "(())")
-    code = _shared_library(source, "-std=c++17", "-Wno-narrowing", "-nostdlib", "-lm", *defines)
+    dialect = "-std=c++17", "-Wno-narrowing", "-funsigned-char"  # as on an Arm host
+    code = _shared_library(source, *dialect, "-nostdlib", "-lm", *defines)
     return len(code).to_bytes(8, "little") + code
 
 

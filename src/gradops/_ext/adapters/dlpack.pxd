@@ -29,3 +29,11 @@ cdef struct Exchange:
     uint32_t major, minor
     void* others[4]
     int (*view)(void* array, Tensor* borrowed) noexcept
+
+
+cdef inline bint has_memory(const Tensor* own, tensor) except -1:
+    """A PyTorch tensor that has none, such as a lazy zero, gives its offset as its address."""
+    cdef size_t address = <size_t>own.data + own.offset
+    if address >> 44:  # no offset is that large, and most addresses are
+        return True
+    return address != 0 and address != <size_t>tensor.storage_offset() * (own.bits // 8)

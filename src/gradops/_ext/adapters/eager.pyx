@@ -174,8 +174,10 @@ cdef class Eager:
             set_item(arrays, i, value)
         try:
             result = plain.borrower.tensor(call_with(self.run, <void*>arrays, <void*>None, NULL))
-        except (TypeError, ValueError):  # the public function has more to say
-            return None
+        except (TypeError, ValueError) as error:
+            if hasattr(error, "is_earlier"):
+                raise
+            return None  # the public function has more to say
         operands = self.operands(values)
         for i in range(1, tuple_size(operands)):
             if not is_option(item(operands, i)) and (<object>item(operands, i)).requires_grad:

@@ -73,7 +73,7 @@ cdef class Borrower:
         for k in range(own.rank):
             shape[k], strides[k] = own.shape[k], own.strides[k] * (own.bits // 8)
             is_empty |= shape[k] == 0
-        if own.data == NULL and not is_empty:
+        if not is_empty and not dlpack.has_memory(own, tensor):
             return None
         Py_INCREF(dtype)  # NumPy keeps this reference, and the next
         if is_empty:

@@ -79,7 +79,8 @@ cdef class TensorReader:
             PyErr_Clear()
             return self.describe(op, tensor, is_checked)
         if (
-            own.data == NULL or own.rank > MOST_RANK or call_with(self.is_neg, <void*>tensor, NULL)
+            not dlpack.has_memory(&own, tensor) or own.rank > MOST_RANK
+            or call_with(self.is_neg, <void*>tensor, NULL)
             or (own.kind == dlpack.COMPLEX and self.is_conj(tensor))
         ):
             return self.describe(op, tensor, is_checked)
