@@ -159,7 +159,7 @@ torch.__version__ = "2.1.0+cpu"
 del torch.OutOfMemoryError
 print(gradops.cumsum(torch.ones(2)))
 """
-    assert output_of(program).strip() == "[1. 2.]"
+    assert output_of(program) == ["[1.", "2.]"]
 
 
 def test_scalars_and_empty_tensors():

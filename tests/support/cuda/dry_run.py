@@ -8,8 +8,8 @@ from gradops._ext.dispatch.dispatcher import PlanCache
 from gradops._ext.dispatch.signature import ADOPTERS
 
 import gradops
-from gradops._gpu.backend import GpuBackend
 from gradops._cuda.gpu import limits_for
+from gradops._gpu.backend import GpuBackend
 from gradops._gpu.layouts import byte_range, checked_layout
 from support.backends import map_arrays
 
