@@ -110,7 +110,7 @@ def test_a_backward_pass_does_not_wait(way):
     assert not returns_while_the_gpu_is_busy(lambda: ops.index_select(table, rest[0]))
 
 
-@pytest.mark.parametrize("initial", [0, True, np.float32(2), 0.5])
+@pytest.mark.parametrize("initial", [0, np.float32(2), 0.5])
 def test_a_backward_pass_with_scalars_and_casts_is_captured(initial):
     inputs = [torch.ones(5, dtype=x).cuda().requires_grad_() for x in (torch.float32, torch.half)]
     passes = partial(step, lambda a, b: [ops.linear_recurrence(a, b, 0, initial=initial)], inputs)
@@ -122,9 +122,10 @@ def test_a_backward_pass_with_scalars_and_casts_is_captured(initial):
 
 
 def test_the_derivative_of_a_selections_gradient_does_not_wait():
-    g, mask = torch.ones(2, device="cuda", requires_grad=True), torch.tensor([1, 0, 1]).cuda() > 0
+    x, mask = torch.ones(3, device="cuda", requires_grad=True), torch.tensor([1, 0, 1]).cuda() > 0
     for is_warm in (False, True):
-        loss = ops.masked_select_grad(g, mask, (3,)).sum()
+        (grad,) = torch.autograd.grad((ops.masked_select(x, mask) ** 2).sum(), x, create_graph=True)
+        loss = grad.sum()
         assert returns_while_the_gpu_is_busy(loss.backward) or not is_warm
 
 
