@@ -14,11 +14,12 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
 
 EXT = Path("src/gradops/_ext")
-HEADERS = [*EXT.glob("*/*.h"), *Path("cl/recurrence").glob("*.cl")]  # some of those are C too
+HEADERS = [*EXT.glob("*/*.h"), *Path("cl").glob("*/*.cl")]  # some of those are C too
 # The slowest to compile come first, so that no core is left waiting for one at the end.
 AT_EACH_LEVEL = (
     *("scan/cumsum", "reduce/sum", "index/scatter_table", "index/scatter_sorted"),
     *("index/scatter_sparse", "recurrence/recurrence", "mask/compress", "copy/copy"),
+    *("segment/pool", "segment/softmax", "segment/dot_rows", "reduce/extremes", "mask/choose"),
     *("index/gather", "index/resolve"),
 )
 # For `make test-sanitizers`: instrumented kernels, at the levels that this processor can run.
@@ -36,10 +37,11 @@ if sysconfig.get_platform().endswith("x86_64") and platform.architecture()[0] ==
 EXACT = ["-O3", "-g0", "-ffp-contract=off", "-fno-strict-aliasing", "-fno-trapping-math"]
 FLAGS = EXACT
 OPENMP = "-fopenmp"
-# Their loops are left to the compiler, which has to be told to use the widest vectors. GCC 12 fuses
-# complex products, whatever it is told, if it may put a number's two parts in one vector.
-SCANS = {"avx2": ["-fno-tree-slp-vectorize"], "portable": ["-fno-tree-slp-vectorize"]}
-SCANS["avx512"] = [*SCANS["avx2"], "-mprefer-vector-width=512"]
+# Their loops are left to the compiler, which has to be told to use the widest vectors.
+LEFT_TO_COMPILER = "recurrence", "softmax", "pool", "dot_rows", "extremes", "choose"
+WIDEST = ["-mprefer-vector-width=512"]
+# GCC 12 fuses complex products, whatever it is told, if it may put both parts in one vector.
+UNFUSED = ["-fno-tree-slp-vectorize"]
 
 MACROS: list[tuple[str, str | None]] = [
     ("Py_LIMITED_API", "0x030B0000"),
@@ -100,7 +102,8 @@ def at_level(name: str, level: str) -> Extension:
     source = translated.with_stem(f"{stem}_{level}")
     if not source.exists():
         source.write_text(f'#define PyInit_{stem} PyInit_{source.stem}\n#include "{stem}.c"\n')
-    flags = LEVELS[level] + (SCANS[level] if stem == "recurrence" else [])
+    flags = LEVELS[level] + (UNFUSED if stem == "recurrence" else [])
+    flags += WIDEST if level == "avx512" and stem in LEFT_TO_COMPILER else []
     module = extension(f"{name}_{level}", source, flags)
     module.depends.append(str(translated))
     return module

@@ -25,6 +25,8 @@ typedef int flag_t;  // a bool that needs no padding
 // An array argument is a buffer and an offset in bytes. OPEN joins the two.
 #define ARRAY(type, name) global uchar *name##_buffer, long name##_offset
 #define OPEN(type, name) global type *name = (global type *)(name##_buffer + name##_offset)
+#define OPEN_OR_NULL(type, name) \
+    global type *name = name##_buffer ? (global type *)(name##_buffer + name##_offset) : 0
 
 // Neighbouring items that move in one memory access, as a value of `bits_type`. Narrow ones are
 // reached by shifting words, or compilers split the access up and keep the pack in memory.

@@ -11,15 +11,15 @@ INLINE int digit_of(position_t key, int shift) { return key >> shift & (DIGITS -
 
 // For few keys, in one launch: a key's rank is the number of those that belong before it. A
 // work-group ranks RANKED keys, each lane comparing one of them with a part of all the keys.
-// The destinations up to `length` are then ranked too, which lists `segments` unless that is null.
+// The destinations up to `length` are then ranked too, which gives their `bounds` unless that is null.
 #define RANKED (GROUP < 32 ? GROUP : 32)
 
 KERNEL sort_by_rank(ARRAY(const position_t, keys), ARRAY(position_t, sorted),
-                    ARRAY(position_t, order), ARRAY(position_t, segments), int count, int length) {
+                    ARRAY(position_t, order), ARRAY(long, bounds), int count, int length) {
     OPEN(const position_t, keys);
     OPEN(position_t, sorted);
     OPEN(position_t, order);
-    OPEN(position_t, segments);
+    OPEN(long, bounds);
     SHARED position_t others[TILE];
     SHARED int ranks[GROUP];
     const int task = GROUP_ID * RANKED + LANE % RANKED, part = LANE / RANKED * RANKED * KEYS;
@@ -45,9 +45,8 @@ KERNEL sort_by_rank(ARRAY(const position_t, keys), ARRAY(position_t, sorted),
     if (task < count) {
         sorted[rank] = key;
         order[rank] = own;
-    } else if (segments_buffer && task - count <= length) {
-        if (task - count < length) segments[2 * key] = rank;
-        if (key) segments[2 * key - 1] = rank;
+    } else if (bounds_buffer && task - count <= length) {
+        bounds[key] = rank;
     }
 }
 

@@ -4,15 +4,16 @@
 // A segment is long if it holds two multiples of `spacing`, a power of two. scatter_long.cl takes
 // those; here a lane adds up a short one, for one pack of columns. `inner` counts packs.
 //
-// All arithmetic goes through sum_op.cl or extreme_op.cl: widen, tallies, and scatter_op.cl.
+// All arithmetic goes through reduce_op.cl and scatter_op.cl.
 //
-// SPARSE  as in sorted_segments.cl: a constant, or the name of the kernel's argument
+// SPARSE  as in segments.cl: a constant, or the name of the kernel's argument
+// ORDERED whether `order` is null: a constant, or that test
 // PACK    the neighbouring columns in a pack_t
 // JOBS    the segments that a lane works on side by side...
 // BATCH   ...and the terms of each that it loads before it adds any
 #include "index/scatter_op.cl"
 #include "include/local_staging.cl"
-#include "index/sorted_segments.cl"
+#include "index/segments.cl"
 
 typedef PACK_OF(source_t, pack_t) items_t;
 
@@ -35,8 +36,10 @@ INLINE void load_batches(job_t *jobs, global const position_t *order,
                          SLAB_SPACE const pack_t *values, index_t width) {
     index_t origins[JOBS][BATCH];
     UNROLLED for (int j = 0; j < JOBS; j++)
-        UNROLLED for (int b = 0; b < BATCH; b++)
-            origins[j][b] = jobs[j].entry + b < jobs[j].end ? order[jobs[j].entry + b] : 0;
+        UNROLLED for (int b = 0; b < BATCH; b++) {
+            const index_t entry = jobs[j].entry + b;
+            origins[j][b] = entry >= jobs[j].end ? 0 : ORDERED ? entry : (index_t)order[entry];
+        }
     UNROLLED for (int j = 0; j < JOBS; j++)
         UNROLLED for (int b = 0; b < BATCH; b++)
             if (STAGE || jobs[j].entry + b < jobs[j].end)  // a spare local load is cheaper
@@ -61,15 +64,15 @@ INLINE bool add_batches(job_t *jobs) {
 
 KERNEL scatter_short(ARRAY(const pack_t, base), ARRAY(const pack_t, values), ARRAY(pack_t, dst),
                      ARRAY(const position_t, keys), ARRAY(const position_t, order),
-                     ARRAY(const segment_t, segments), long outer, long length,
+                     ARRAY(const long, segments), long outer, long length,
                      long count, divisor_t slots, divisor_t inner, long spacing,
                      int sparse, long share, long slabs, int divides, long fill) {
     OPEN(const pack_t, base);
     OPEN(const pack_t, values);
     OPEN(pack_t, dst);
     OPEN(const position_t, keys);
-    OPEN(const position_t, order);
-    OPEN(const segment_t, segments);
+    OPEN_OR_NULL(const position_t, order);
+    OPEN(const long, segments);
     const index_t width = COLUMNS ? inner.value : 1, slab = count * width;
     const index_t first_slab = GROUP_ID * slabs;
     OPEN_SLABS(pack_t, packs, values, 0);
@@ -81,7 +84,7 @@ KERNEL scatter_short(ARRAY(const pack_t, base), ARRAY(const pack_t, values), ARR
         UNROLLED for (int j = 0; j < JOBS; j++) {
             index_t slot, column, i = min(first + j * GROUP, stop - 1);
             const index_t row = divide(split_column(i, inner, &column), slots, &slot);
-            const segment_t segment = segments[slot];
+            const segment_t segment = segment_in(segments, slot, SPARSE);
             if (SPARSE) i = (row * (index_t)length + (index_t)keys[slot]) * width + column;
             jobs[j].target = i;
             jobs[j].terms = (row - first_slab) * slab + column;

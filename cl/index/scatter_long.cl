@@ -1,7 +1,7 @@
 // The long segments of scatter.cl. The additions of a column are serial, so one lane makes them,
 // from local memory that all the lanes of its work-group fill.
 #include "index/scatter_op.cl"
-#include "index/sorted_segments.cl"
+#include "index/segments.cl"
 
 #define FETCH 8
 
@@ -22,7 +22,7 @@ INLINE wide_t add_segment(wide_t sum, global const source_t *terms, long inner,
         UNROLLED for (int k = 0; k < FETCH; k++) {
             const long own = entry + k * depth + level;
             if (terms) batch[k] = terms[origins[k] * inner];
-            origins[k] = order[min(own + 2 * round, end - 1)];
+            origins[k] = ORIGIN(order, min(own + 2 * round, end - 1));
         }
         SYNC();
         const int ready = level == 0 && entry >= begin ? min((long)round, end - entry) : 0;
@@ -36,17 +36,20 @@ INLINE wide_t add_segment(wide_t sum, global const source_t *terms, long inner,
 }
 
 // A task is one multiple of `spacing` and one of the `tiles` of `width` among the outer * inner
-// columns. Only the tasks of a long segment's first multiple have work to do.
+// columns. Only the tasks of a long segment's first multiple have work to do. One of `keys` and
+// `bounds` may be null.
 KERNEL scatter_long(ARRAY(const source_t, base), ARRAY(const source_t, values),
                     ARRAY(result_t, dst), ARRAY(const position_t, keys),
-                    ARRAY(const position_t, order), long outer, long length, long count,
-                    long inner, long spacing, long tasks, divisor_t tiles, int width,
-                    int divides) {
+                    ARRAY(const position_t, order), ARRAY(const long, bounds), long outer,
+                    long length, long count, long inner, long spacing, long tasks,
+                    divisor_t tiles, int width, int divides) {
     OPEN(const source_t, base);
     OPEN(const source_t, values);
     OPEN(result_t, dst);
     OPEN(const position_t, keys);
-    OPEN(const position_t, order);
+    OPEN_OR_NULL(const position_t, order);
+    OPEN(const long, bounds);
+#define KEY(entry) (keys_buffer ? (long)keys[entry] : segment_holding(bounds, length, entry))
     SHARED wide_t stage[GROUP * FETCH];
     SHARED int has_work[GROUP];
 
@@ -54,15 +57,16 @@ KERNEL scatter_long(ARRAY(const source_t, base), ARRAY(const source_t, values),
     for (long first = GROUP_ID; first < tasks; first += groups * GROUP) {
         // Most tasks are idle, so each lane looks at one.
         long tile, sample = divide(min(first + LANE * groups, tasks - 1), tiles, &tile) * spacing;
-        const position_t here = keys[sample], before = keys[max(sample - spacing, 0L)];
-        has_work[LANE] = (keys[sample + spacing] == here) & (sample == 0 || before != here);
+        const long here = KEY(sample), before = KEY(max(sample - spacing, 0L));
+        has_work[LANE] = (KEY(sample + spacing) == here) & (sample == 0 || before != here);
         SYNC();
         for (int i = 0; i < GROUP && first + i * groups < tasks; i++) {
             if (!has_work[i]) continue;
             sample = divide(first + i * groups, tiles, &tile) * spacing;
-            const long key = keys[sample], track = tile * width + LANE % width;
-            const long begin = first_at_least(keys, max(sample - spacing, 0L), sample, key);
-            const long end = segment_end(keys, count, sample + spacing);
+            const long key = KEY(sample), track = tile * width + LANE % width;
+            const long low = max(sample - spacing, 0L), next = sample + spacing;
+            const long begin = bounds_buffer ? bounds[key] : first_at_least(keys, low, sample, key);
+            const long end = bounds_buffer ? bounds[key + 1] : segment_end(keys, count, next);
             const long row = track / inner, column = track - row * inner;
             const long target = (row * length + key) * inner + column;
             global const source_t *terms = row < outer ? values + row * count * inner + column : 0;

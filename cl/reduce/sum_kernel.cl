@@ -48,7 +48,9 @@ KERNEL reduce(ARRAY(result_t, dst), TERM_ARRAYS, WALK(walk_t, kept), WALK(walk_t
         }
         UNROLLED for (int i = 0; i < BATCH * CHAINS * PACK; i++) {
             const int k = i % (CHAINS * PACK);
-            sums[k] = add(sums[k], widen(TERM(batch[i / PACK], i % PACK)));
+            const int term = done + i / PACK / CHAINS * interleaved + i / PACK % CHAINS;
+            if (!EXTREME || term < left)  // only a sum can take zeros for missing terms
+                sums[k] = add(sums[k], widen(TERM(batch[i / PACK], i % PACK)));
         }
     }
     UNROLLED for (int span = OUTPUTS; span < CHAINS * PACK; span *= 2)

@@ -1,5 +1,5 @@
 // A pack of the terms of a sum.
-#include "include/sum_op.cl"
+#include "include/reduce_op.cl"
 
 #if READS_WIDE
 typedef struct { wide_t bits; } terms_t;

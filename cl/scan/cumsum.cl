@@ -3,7 +3,7 @@
 // An axis that is shared among several work-groups takes two passes. The first leaves the total of
 // every level-2 block, cumsum_carries.cl turns those into carries, and the second starts from them.
 //
-// All arithmetic goes through sum_op.cl: widen, add (earlier operand first), NEUTRAL, narrow.
+// All arithmetic goes through reduce_op.cl: widen, add (earlier operand first), NEUTRAL, narrow.
 //
 // TOTALS   this is the first of two passes
 // LINES    `inner` is 1, so a run is contiguous...

@@ -1,7 +1,7 @@
 // The fixed order of a cumulative sum. A lane scans a run of 8 positions. Runs are chained in 16s
 // (level 1), those blocks in 16s (level 2), those in 32s (level 3), and those without limit
 // (level 4).
-#include "include/sum_op.cl"
+#include "include/reduce_op.cl"
 
 #define MAPS 16
 #define TOP_MAPS 32

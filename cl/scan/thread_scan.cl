@@ -1,5 +1,5 @@
 // The part of a scan that one lane does alone: a run of RUN positions, a power of two up to 8.
-#include "include/sum_op.cl"
+#include "include/reduce_op.cl"
 
 // Items beyond `count` are zeros that reach no result.
 INLINE void load_items(global const source_t *first, index_t stride, int count, source_t *items) {

@@ -8,12 +8,12 @@
 // field_t  holds a key or a count: Rusticl loses a field of a lead_t that has padding
 #include "include/dtypes.cl"
 #include "include/ordered_key.cl"
-#include "index/sorted_segments.cl"
+#include "index/segments.cl"
 
 // The most extreme key so far, and how many have it.
 typedef struct { field_t key, count; } lead_t;
 
-typedef struct { long outer, length, count, pieces, infinity, is_min; dtype_t type; } sharing_t;
+typedef struct { long outer, length, count, pieces, infinity, is_min, sparse; dtype_t type; } sharing_t;
 
 // `origin` is where its first entry lies in `values` and `dst`.
 typedef struct {
@@ -32,7 +32,7 @@ INLINE lead_t merge(lead_t a, lead_t b) {
 // Past the `end` it takes the last entry again, so that loads need no condition.
 INLINE void load_entries(track_t track, index_t first, index_t end, index_t *places, bits_t *keys) {
     UNROLLED for (int b = 0; b < BATCH; b++)
-        places[b] = track.origin + (index_t)track.order[min(first + b, end - 1)] * track.inner;
+        places[b] = track.origin + ORIGIN(track.order, min(first + b, end - 1)) * track.inner;
     UNROLLED for (int b = 0; b < BATCH; b++) {
         const bits_t x = TIES ? track.values[places[b]] : 0;
         keys[b] = key_of(unsigned_bits(x) ? x : 0, track.infinity, track.is_min);  // zeros tie
@@ -64,14 +64,14 @@ INLINE void hand_out(track_t track, index_t first, index_t end, bits_t key, resu
 // after the launch for the segments to hand out, for which it gets `grad`.
 KERNEL share_in_segments(ARRAY(const result_t, grad), ARRAY(const bits_t, values),
                          ARRAY(result_t, dst), ARRAY(const position_t, keys),
-                         ARRAY(const position_t, order), ARRAY(const segment_t, segments),
+                         ARRAY(const position_t, order), ARRAY(const long, segments),
                          ARRAY(lead_t, leads), sharing_t how, divisor_t inner, divisor_t slots) {
     OPEN(const result_t, grad);
     OPEN(const bits_t, values);
     OPEN(result_t, dst);
     OPEN(const position_t, keys);
-    OPEN(const position_t, order);
-    OPEN(const segment_t, segments);
+    OPEN_OR_NULL(const position_t, order);
+    OPEN(const long, segments);
     OPEN(lead_t, leads);
     index_t column, slot;
     const index_t row = divide(divide(GROUP_ID * GROUP + LANE, inner, &column), slots, &slot);
@@ -84,7 +84,7 @@ KERNEL share_in_segments(ARRAY(const result_t, grad), ARRAY(const bits_t, values
     index_t begin = slot * PIECE, end = begin + PIECE, low = end, high = end;
     lead_t lead = {0, 0};
     if (segments_buffer) {
-        const segment_t segment = segments[slot];
+        const segment_t segment = segment_in(segments, slot, how.sparse);
         begin = segment.begin, end = segment.end;
         if (begin == end) return;
         low = min(end, (begin + PIECE - 1) & -PIECE), high = max(low, end & -PIECE);

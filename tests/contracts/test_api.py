@@ -1,4 +1,4 @@
-"""The public names and signatures. A released signature only gains keyword-only arguments."""
+"""The public names and signatures. A released signature only gains keywords and defaults."""
 
 import inspect
 import pickle
@@ -40,14 +40,14 @@ logcumsumexp_grad(out_grad, x, axis, *, exclusive=False, reverse=False, offsets=
 linear_recurrence(a, b, axis, *, initial=None, reverse=False, offsets=None, out=None)
 linear_recurrence_grad(out_grad, a, h, axis, *, initial=None, reverse=False, \
 offsets=None, needs=(True, True, True), out=None)
-segment_sum(x, index, num_segments, *, axis=0, dtype=None, out=None)
-segment_sum_grad(out_grad, index, *, axis=0, out=None)
-segment_mean(x, index, num_segments, *, axis=0, out=None)
-segment_mean_grad(out_grad, index, *, axis=0, out=None)
-segment_max(x, index, num_segments, *, axis=0, fill_value=0, out=None)
-segment_max_grad(out_grad, x, index, *, axis=0, out=None)
-segment_min(x, index, num_segments, *, axis=0, fill_value=0, out=None)
-segment_min_grad(out_grad, x, index, *, axis=0, out=None)
+segment_sum(x, index=None, num_segments=None, *, offsets=None, axis=0, dtype=None, out=None)
+segment_sum_grad(out_grad, index=None, *, offsets=None, axis=0, x_shape=None, out=None)
+segment_mean(x, index=None, num_segments=None, *, offsets=None, axis=0, out=None)
+segment_mean_grad(out_grad, index=None, *, offsets=None, axis=0, x_shape=None, out=None)
+segment_max(x, index=None, num_segments=None, *, offsets=None, axis=0, fill_value=0, out=None)
+segment_max_grad(out_grad, x, index=None, *, offsets=None, axis=0, out=None)
+segment_min(x, index=None, num_segments=None, *, offsets=None, axis=0, fill_value=0, out=None)
+segment_min_grad(out_grad, x, index=None, *, offsets=None, axis=0, out=None)
 take_along_axis(x, index, axis=-1, *, out=None)
 take_along_axis_grad(out_grad, index, x_shape, axis=-1, *, out=None)
 device(spec)
@@ -71,7 +71,7 @@ def test_public_names():
         for name, value in vars(gradops).items()
         if not name.startswith("_") and not isinstance(value, types.ModuleType)
     }
-    assert public == set(gradops.__all__) - {"__version__"} == {*NAMES, "DeviceError"}
+    assert public == set(gradops.__all__) - {"__version__"} == {*NAMES, "DeviceError", "Index"}
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import gradops
-from gradops._cpu import backend as cpu_backend
+from gradops._cpu import host as cpu_host
 from gradops._cpu import kernels
 from support import cuda, twins, variants
 from support.arrays import DTYPES, INEXACT, assert_close, assert_same_bits
@@ -168,8 +168,8 @@ def cpu_at(level, streaming=False):
     previous = kernels.level
     kernels.use(level)  # which also forgets the plans
     try:
-        threshold = 0 if streaming else cpu_backend.STREAM_BYTES
-        with gradops.device("cpu"), mock.patch.object(cpu_backend, "STREAM_BYTES", threshold):
+        threshold = 0 if streaming else cpu_host.STREAM_BYTES
+        with gradops.device("cpu"), mock.patch.object(cpu_host, "STREAM_BYTES", threshold):
             yield
     finally:
         kernels.use(previous)

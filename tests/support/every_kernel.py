@@ -79,4 +79,4 @@ def note_launches(names, monkeypatch):
 def kernel_names(on_cuda=False):
     sources = [path.read_text() for path in files("gradops.cl").glob("*/*.cl")]
     names = set(re.findall(r"^KERNEL (\w+)", "\n".join(sources), re.MULTILINE))
-    return names if on_cuda else names - {"fill", "deliver", "repair_offsets"}
+    return names if on_cuda else names - {"fill", "deliver"}

@@ -57,11 +57,40 @@ def _indexing(x):
             yield f"{name}_grad", call(grad, *tied, segments, axis=1)
 
 
+def _extremes(x):
+    offsets = random_offsets(x.shape[1], 5)
+    yield "max", call(x, 1)
+    yield "min_grad", call(x[:, 0], x, 1)
+    yield "cummax", call(x, 1, reverse=True, offsets=offsets)
+    yield "cummin_grad", call(x, x, 1)
+    each = random_index(x.shape, x.shape[1])
+    yield "put_along_axis", call(x, each, x, 1)
+    yield "put_along_axis_grad", call(x, x, each[:1, :1], x[:, :1], 1)
+
+
+def _groups(x):
+    """One segment has nearly all the entries, in several pieces if the axis is long."""
+    length = x.shape[1]
+    offsets, index = np.array([0, 0, 1, length]), random_index(length, 3, dtype="uint8") // 2
+    yield "segment_mean", call(x, offsets=offsets, axis=1)
+    yield "segment_max_grad", call(x[:, [0, 0, 0]], x, offsets=offsets, axis=1)
+    yield "segment_softmax", call(x, index, 3, axis=1)
+    yield "segment_softmax_grad", call(x, x, offsets=offsets, axis=1)
+    yield "segment_logsumexp", call(x, offsets=offsets, axis=1)
+    yield "segment_logsumexp_grad", call(x[:, [0, 0]], x, index, axis=1)
+    table, weights = np.resize(x, (3, x.shape[2])), x[0, :, 0].copy()
+    bags = {"offsets": offsets, "mode": "mean"}, {"segments": index, "num_segments": 3, "mode": "max"}
+    for options in bags:
+        yield "embedding_bag", call(table, index * 2, weights=weights, padding_idx=2, **options)
+        yield "embedding_bag_grad", call(table, table, index, weights=weights, **options)
+
+
 def _masks(x):
     whole, rows = random_mask(x.shape), random_mask((x.shape[1], 1))
     for mask in (whole, rows):
         yield "masked_select", call(x, mask)
         yield "masked_select_grad", call(twins.masked_select(x, mask), mask, x.shape)
+    yield "masked_scatter", call(x, rows, twins.masked_select(x, rows)[::-1].copy())
     yield "masked_select", call(x, whole, size=x.size // 3)
     yield "masked_select_grad", call(x[whole], whole, x.shape[2:])
 
@@ -69,5 +98,5 @@ def _masks(x):
 def calls(shape, dtype="float32", data=exact):
     """A list of (name, args, options) that work along the middle axis of a 3-D `shape`."""
     x, a = data(shape, dtype), factors(shape, dtype)
-    every = [*_scans(x, a), *_moves_and_sums(x), *_indexing(x), *_masks(x)]
+    every = [*_scans(x, a), *_moves_and_sums(x), *_indexing(x), *_extremes(x), *_groups(x), *_masks(x)]
     return [(name, *each) for name, each in every if takes(name, dtype)]

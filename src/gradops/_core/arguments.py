@@ -5,8 +5,9 @@ A plan therefore cannot depend on anything that the dispatcher does not compare.
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
+from gradops._core.groups import CheckedIndex
 from gradops._core.roles import Role, VaryingScalar
 from gradops._core.sizes import fits, peek
 from gradops._core.view import Buffer, Pieces, Value, View
@@ -22,6 +23,10 @@ class _Decoder:
     def array(self, array: Any, memory: Value, given: Value, relation: int) -> View | None:
         if not (word := next(self.words)):
             return None
+        if word in (words.CHECKED, words.CHECKED_WITH_NEGATIVE):
+            entries, length = islice(self.sizes, 2)
+            storage = cast(View, self.array(array, memory, given, relation))
+            return CheckedIndex(storage, entries, length, word != words.CHECKED)
         if word == words.ON_DEVICE:
             place, own = next(self.layouts)
             address, origin, writeable = own.of_buffer

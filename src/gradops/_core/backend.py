@@ -5,11 +5,15 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
+from gradops._core.groups import Groups
 from gradops._core.plan import Plan, Refusal
 from gradops._core.view import DType, HostArray, Pieces, Shape, Value, View
 
-Operator: TypeAlias = Literal["sum", "product", "logsumexp"]
+Operator: TypeAlias = Literal["sum", "product", "logsumexp", "max", "min"]
 Reduction: TypeAlias = Literal["sum", "mean", "max", "min"]
+Extreme: TypeAlias = Literal["max", "min"]
+Softmax: TypeAlias = Literal["softmax", "logsumexp", "softmax_grad", "logsumexp_grad"]
+PoolMode: TypeAlias = Literal["sum", "mean", "max", "lead", "tied"]
 Constant: TypeAlias = HostArray | View  # 0-d; only the host gets one that a step computes
 Check: TypeAlias = tuple[bool, Refusal]  # the last two arguments of ``resolve_index``
 
@@ -59,6 +63,25 @@ class Adjoint(NamedTuple):
     leaving: View | None = None  # the gradient of each segment's initial state
     checkpoints: View | None = None  # what flows into each slot
     entering: View | None = None  # those, as the input for an axis of one run
+
+
+class Pooling(NamedTuple):
+    """How the rows of a group are reduced. Each is first multiplied by its entry's weight.
+
+    "lead" is "max" with two float64 rows for each group: a key for the maximum, and the share of
+    ``operand``, a gradient, that each of the values which tie for it gets. "tied" is a sum of such
+    shares, where the weighted row of ``operand`` that has the group's number ties.
+    """
+
+    mode: PoolMode
+    rows: View  # positions: the row that each entry takes
+    weights: View | None = None
+    # float64. Of a mean: for each group, in place of its length. Otherwise for each row of
+    # gradients, by which the weights are divided.
+    divisors: View | None = None
+    operand: View | None = None
+    skipped_row: int = -1  # its entries take no part
+    skipped_group: int = -1  # it counts as empty
 
 
 class Backend(Protocol):
@@ -111,6 +134,17 @@ class Backend(Protocol):
     def divide(self, src: View, dst: View, divisor: int) -> None:
         """``dst[...] = src / divisor`` in float64. ``src`` broadcasts, at equal rank."""
 
+    def divide_by_counts(self, src: View, counts: View, dst: View) -> None:
+        """Real floats, each by its own int64 count, in float64. A count of 0 is taken for 1."""
+
+    def choose(self, x: View, y: Any, if_tied: Any, otherwise: Any, dst: View) -> None:
+        """``dst = if_tied`` where ``x`` equals ``y`` or is NaN, and else ``otherwise``.
+
+        Each but ``x`` may be a 0-d NumPy array, of 8 bytes at most unless it is zero. One of the
+        four may broadcast, at equal rank. ``x`` and ``y`` have a real dtype of their own. ``dst``
+        may be one of the others.
+        """
+
     def split(self, src: View, pieces: Sequence[View] | Pieces) -> None:
         """``pieces[i] = src[:, i, :]``. A piece has any shape of ``outer * inner`` elements.
 
@@ -126,16 +160,19 @@ class Backend(Protocol):
         They are refused unless they start at 0, never decrease, and end at ``length``, maybe 0.
         """
 
+    def resolve_bounds(self, offsets: View, length: int, refusal: Refusal) -> View:
+        """The same, as the ``bounds`` of ``Groups``."""
+
     def scan(self, src: View, dst: View, how: Scan) -> None:
         """Running results of an operator, each segment in the fixed order from its own start.
 
         ``src`` may be ``dst`` itself, unless the scan is exclusive and not a sum. For a sum it may
-        hold bools or narrower integers if ``dst`` is a 64-bit integer array. The other operators
-        take floats, and a product complex ones too.
+        hold bools or narrower integers if ``dst`` is a 64-bit integer array. An extreme takes any
+        real dtype, and is not exclusive. The others take floats, and a product complex ones too.
         """
 
     def scan_grad(self, grad: View, src: View, dst: View, how: Scan) -> None:
-        """The gradient of a scan other than a sum. ``src`` has a floating dtype of its own.
+        """The gradient of a product or a log-sum-exp. ``src`` has a floating dtype of its own.
 
         For a product, zero times infinity is zero, so that no overflow reaches across a zero. For
         logsumexp, -inf gets +0, and the +inf entries of a prefix share its gradient equally. An
@@ -156,9 +193,21 @@ class Backend(Protocol):
         float64. It may also be the wide form of a floating ``dst``. An integer sum's divisor is 1.
         """
 
+    def find_extremes(self, src: View, dst: View, which: Extreme) -> None:
+        """As ``reduce``, in any real dtype. Extremes are those of ``scatter``."""
+
     def resolve_index(self, index: View, length: int, wrap: bool, refusal: Refusal | None) -> View:
         """What ``gather`` and ``scatter`` take as ``positions``, from a 1-D index of any integer
         dtype. It is refused unless it lies within ``[-length if wrap else 0, length)``."""
+
+    def sort(self, groups: Groups) -> Groups:
+        """Sorted, stably. A primitive that takes groups calls this and the next two itself."""
+
+    def bound(self, groups: Groups) -> Groups:
+        """Sorted, and with ``bounds``."""
+
+    def label(self, groups: Groups) -> Groups:
+        """With ``positions``, and with ``keys`` if they are sorted."""
 
     def place_slices(self, x: View, axis: int, positions: View) -> View:
         """As positions in ``span_of(x)``: the elements of these slices of the unpacked ``x``."""
@@ -185,7 +234,7 @@ class Backend(Protocol):
     def scatter(
         self,
         base: View | None,
-        positions: View,
+        groups: Groups,
         values: View,
         dst: View,
         reduction: Reduction,
@@ -194,8 +243,8 @@ class Backend(Protocol):
         """Reduce each ``values[:, j, :]`` into ``dst[:, positions[j], :]``, in order of ``j``.
 
         A sum starts from ``base``, or +0 for ``None``. If ``base`` is ``dst`` itself, the cost must
-        not grow with ``dst``. A sum without a base, or on the CPU in place, also takes the 3-D
-        ``positions`` of ``gather``.
+        not grow with ``dst``. Without a base, or in place, it also takes the 3-D ``positions`` of
+        ``gather``.
 
         The other reductions take real floats and no base, and put the 0-d ``fill`` where nothing
         arrives. A mean divides the wide sum from +0. An extreme is NaN if any of its values is,
@@ -203,7 +252,7 @@ class Backend(Protocol):
         """
 
     def scatter_grad(
-        self, grad: View, positions: View, values: View | None, dst: View, reduction: Reduction
+        self, grad: View, groups: Groups, values: View | None, dst: View, reduction: Reduction
     ) -> None:
         """The gradient of a mean (``values`` is ``None``) or an extreme, for 1-D ``positions``.
 
@@ -211,6 +260,26 @@ class Backend(Protocol):
         those that equal the extreme (the NaNs, if it is NaN; -0 equals +0). The others get +0.
         ``values`` has a floating dtype of its own.
         """
+
+    def put(self, positions: View, values: Any, dst: View, takes: bool) -> None:
+        """``dst[:, positions[j], :] = values[:, j, :]``, in order of ``j``, with positions as for
+        ``gather``. ``values`` may be a constant, as for ``choose``.
+
+        If it ``takes``, it goes the other way and from the last ``j``, and leaves zeros in ``dst``.
+        """
+
+    def pool(self, src: View, groups: Groups, dst: View, how: Pooling) -> None:
+        """Reduce rows of the 2-D ``src`` into a row of ``dst`` for each group, in the order of
+        pieces. An empty group gives +0. Each array has a real floating dtype of its own, and the
+        rows of ``src`` may all be one."""
+
+    def dot_rows(self, table: View, grad: View, labels: View, dst: View, how: Pooling) -> None:
+        """For each entry, its row of ``table`` times the row ``labels[j]`` of ``grad``, added up in
+        the fixed order. If the mode is "tied", ``grad`` is the result of "lead"."""
+
+    def softmax(self, x: View, grad: View | None, groups: Groups, dst: View, kind: Softmax) -> None:
+        """Of real floats, in the order of pieces. For "softmax_grad", ``x`` is the forward's
+        result. ``grad`` has the dtype of ``dst``."""
 
     def select(self, mask: View, shape: Shape, largest: int) -> Any:
         """The *selection* of a one-byte ``mask`` that has the rank of ``shape`` and broadcasts.

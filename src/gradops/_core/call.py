@@ -36,6 +36,11 @@ def of_x_shape(a: Any) -> Result:
     return Result(a.x_shape, a.out_grad.dtype)
 
 
+def like_x(a: Any) -> Result:
+    """The rule for a gradient that is given the forward's input."""
+    return Result(a.x.shape, a.out_grad.dtype)
+
+
 def is_literal(array: View) -> bool:
     """Whether it came as Python numbers, which have no dtype of their own."""
     return bool(array.buffer.flags & words.LITERAL)
@@ -125,6 +130,13 @@ class Call:
             )
         return array
 
+    def ordered(self, name: str, value: Any) -> View:
+        """An ``array`` that must not be complex."""
+        array = self.array(name, value)
+        if array.dtype.kind == "c":
+            raise TypeError(f"{self.op}: {name} has dtype {array.dtype}, expected a real dtype")
+        return array
+
     def integers(self, name: str, value: Any) -> View:
         """An ``array`` that must have an integer dtype."""
         array = self.array(name, value)
@@ -203,7 +215,11 @@ class Call:
                 return self.packed(array, dst.dtype)  # the primitive may yet run out of memory
             self.copy(array, dst.reshape(array.shape))
             return dst
-        return dst if is_out and array.buffer.relation else array  # ``result`` allowed it
+        return dst if self.is_in_place(array, dst) else array
+
+    def is_in_place(self, array: View, dst: View) -> bool:
+        """Whether ``result`` has let ``dst`` be the very memory of this input."""
+        return self._outs.get(dst) is dst and bool(array.buffer.relation)
 
     def result(self, out: Any, in_place: View | None = None, shape: Shape | None = None) -> View:
         """A packed destination: ``out`` itself if that is safe, even as the input ``in_place``.

@@ -36,6 +36,12 @@ def check_count(op: str, name: str, value: Any) -> int:
     return count
 
 
+def check_choice(op: str, name: str, value: str, choices: Sequence[str]) -> None:
+    if value not in choices:
+        *first, last = map(repr, choices)
+        raise ValueError(f"{op}: {name} is {value!r}, expected {', '.join(first)} or {last}")
+
+
 def check_axis(op: str, axis: Any, rank: int) -> int:
     """The axis, counted from the front."""
     position: int = axis if type(axis) is int else check_integer(op, "axis", axis)

@@ -1,5 +1,7 @@
 """The fifteen dtypes, and the rules that relate them."""
 
+from functools import cache
+
 import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike
@@ -104,6 +106,12 @@ def complex_if(is_complex: bool, dtype: DType) -> DType:
 
 def largest_finite(dtype: DType) -> float:
     return float(ml_dtypes.finfo(dtype).max)  # type: ignore[no-untyped-call]
+
+
+@cache
+def infinity(dtype: DType) -> int:
+    """Its bits, or 0 if it is not a real floating dtype."""
+    return int(np.array(np.inf, dtype).view(f"i{dtype.itemsize}")) if dtype in REAL else 0
 
 
 def adds_as(source: DType, result: DType) -> bool:

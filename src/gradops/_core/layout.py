@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
+from gradops._core.sizes import Size
 from gradops._core.view import Shape, View, packed_strides
 
 T = TypeVar("T")
@@ -107,3 +108,12 @@ def expanded_shape(own: Shape, shape: Shape) -> Shape:
     """``shape``, with each -1 that stands over an axis of ``own`` as the length of that."""
     new = len(shape) - len(own)
     return tuple([own[i - new] if i >= new and n == -1 else n for i, n in enumerate(shape)])
+
+
+def shape_along(shape: Shape, index: Shape, axis: int) -> Shape:
+    """What an index takes along an axis. A length that a framework keeps symbolic is not 1, and may
+    not be compared."""
+    axes = enumerate(zip(shape, index, strict=False))
+    return tuple(
+        [n if k != axis and isinstance(i, int | Size) and i == 1 else i for k, (n, i) in axes]
+    )

@@ -52,6 +52,12 @@ def _read_flags(op: str, name: str, values: Any) -> tuple[bool, ...]:
     return tuple(map(bool, checks.check_sequence(op, name, values)))
 
 
+def read_choice(op: str, name: str, value: Any) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{op}: {name} is {value!r}, expected a string")
+    return str(value)
+
+
 # For each form: the dispatcher's kind of parameter, and what checks a value and makes it plain.
 _FORMS: dict[str, tuple[int, Callable[[str, str, Any], Any]]] = {
     "array": (words.ARRAY, inputs.host_array),
@@ -65,6 +71,7 @@ _FORMS: dict[str, tuple[int, Callable[[str, str, Any], Any]]] = {
     "axes": (words.OPTION, _read_axes),
     "flag": (words.OPTION, lambda op, name, value: bool(value)),
     "flags": (words.OPTION, _read_flags),
+    "choice": (words.OPTION, read_choice),
     "dtype": (words.OPTION, dtypes.check_dtype),
     "scalar": (words.SCALAR, read_scalar),
 }
@@ -75,6 +82,7 @@ _BY_ANNOTATION: dict[Any, str] = {
     Sequence[Any]: "outs",
     int: "count",
     checks.ShapeLike: "shape",
+    str: "choice",
     bool: "flag",
     Sequence[bool]: "flags",
     DTypeLike: "dtype",
@@ -82,6 +90,7 @@ _BY_ANNOTATION: dict[Any, str] = {
 }
 _BY_NAME = {
     ("axis", "count"): "axis",
+    ("padding_idx", "count"): "axis",
     ("axis", "shape"): "axes",
     ("shape", "shape"): "lengths",
     ("out", "scalar"): "out",
@@ -95,6 +104,7 @@ class Role:
         self.form = _BY_NAME.get((self.name, form), form)
         self.kind, self._read = _FORMS[self.form]
         self.is_optional = types.NoneType in typing.get_args(annotation)
+        self.is_index = self.name in ("index", "segments")
 
     def read(self, op: str, value: Any) -> Any:
         return None if value is None and self.is_optional else self._read(op, self.name, value)

@@ -11,6 +11,7 @@ from gradops._core.view import DType, Shape
 
 Arguments: TypeAlias = dict[str, Any]
 FUNCTIONS = "conj", "exp", "where", "broadcast_to", "concatenate", "moveaxis", "reshape", "roll"
+RESULT_NAMES = "h", "y"  # as gradients call the forward's result
 
 
 class Framework(Protocol):
@@ -47,20 +48,25 @@ class Derivative(NamedTuple):
     # From the inputs' tangents, and what ``save`` returned with ``op`` and ``result``, to the
     # result's tangent.
     tangent: Callable[[Framework, Sequence[Any], Arguments], Any]
-    # What the rules read the values of: inputs, and ``h`` for the result if it is not one of them.
+    # What the rules read the values of: inputs, and one of ``RESULT_NAMES`` for the result.
     keeps: Container[str] = ()
     # If ``backward`` comes to one call, which compiled code can then make: that operation.
     gradient: str | None = None
     # Whether that call is for the second of two inputs, and the first has the result's gradient.
     passes: bool = False
 
+    @property
+    def kept_result(self) -> str | None:
+        return next((x for x in RESULT_NAMES if x in self.keeps and x not in self.inputs), None)
+
     def save(self, arguments: Arguments, result: Any) -> Arguments:
         """Of an input ``x`` that is not kept, there is only ``x_shape``."""
-        saved = {"h": result, **arguments} if "h" in self.keeps else arguments.copy()
+        saved = {self.kept_result: result, **arguments} if self.kept_result else arguments.copy()
         for name in self.inputs:
             if name not in self.keeps:
                 value = saved.pop(name)
-                saved[f"{name}_shape"] = None if name == "xs" else np.shape(value)
+                shape = [np.shape(each) for each in value] if name == "xs" else np.shape(value)
+                saved[f"{name}_shape"] = shape
         return saved
 
 

@@ -1,16 +1,16 @@
 """The primitives on the host: each picks a kernel, merges its axes, and picks a way of storing."""
 
 import math
-import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from itertools import pairwise
-from typing import NamedTuple, get_args
+from typing import Any, NamedTuple, cast, get_args
 
 import numpy as np
 
 from gradops._core import dtypes, layout
 from gradops._core.backend import Adjoint, Check, Constant, Recurrence, Reduction, Scan, spare_bytes
+from gradops._core.groups import Groups, grouped_by
 from gradops._core.layout import Axis
 from gradops._core.plan import Plan, Refusal
 from gradops._core.settings import CACHE_BYTES
@@ -25,18 +25,18 @@ from gradops._core.view import (
     packed_strides,
     span_of,
 )
-from gradops._cpu import sums
+from gradops._cpu import extremes, grouping, host, sums
+from gradops._cpu.host import Host, along, constant, streams
 from gradops._cpu.kernels import at_level, number
 from gradops._cpu.reserve import Reserve
-from gradops._ext.common import cache, machine
-from gradops._ext.dispatch.plan import EMPTY, ROWS, SCRATCH
+from gradops._ext.common import cache
+from gradops._ext.dispatch.plan import ROWS
 from gradops._ext.index import gather_strided
+from gradops._ext.index.put import PUT
 from gradops._ext.scan.partition import CHECK_OFFSETS
 
 cache.set_cap(512 << 20 if CACHE_BYTES is None else CACHE_BYTES)
 
-# A result this large would not stay in cache anyway, so it is written past it.
-STREAM_BYTES = 32 << 20 if machine.STREAMS_WELL else sys.maxsize
 # Quotients that are broadcast afterwards are computed this many bytes at a time.
 _QUOTIENT_BYTES = 8 << 20
 _COUNTED_BLOCK = 512  # as in mask/selection.pxd
@@ -47,7 +47,6 @@ _LONGEST_ROW, _CACHED_SLAB = 64 << 10, 512 << 10
 _NARROW_ROW, _SHORT_ROW, _CACHED_SUMS = 4, 16, 1 << 16
 _SPARSE = 8  # destinations to an entry, beyond which a table costs more than visiting each
 
-_UINT32 = np.dtype(np.uint32)
 _REDUCTIONS = get_args(Reduction)
 
 
@@ -61,23 +60,8 @@ class CountedMask(NamedTuple):
         """As kernels take them: the mask, its counts and a packed ``x``, broadcast alike."""
         rank = len(self.shape)
         strides = [layout.spread_strides(each.shape, each.strides, rank) for each in (self.mask, x)]
-        mask, x = _along(layout.merge_axes(map(Axis, self.shape, *strides)), self.mask, x)
+        mask, x = along(layout.merge_axes(map(Axis, self.shape, *strides)), self.mask, x)
         return mask, self.counts, x
-
-
-def _along(axes: Sequence[Axis], *arrays: View) -> list[View]:
-    """A source and maybe a destination, on these axes."""
-    shape, *strides = zip(*axes, strict=True)
-    return [each.restride(shape, own) for each, own in zip(arrays, strides, strict=False)]
-
-
-def _constant(value: Constant) -> View:
-    return value if isinstance(value, View) else View(Buffer(value, True), (), value.dtype)
-
-
-def _streams(dst: View, src: View | None = None) -> bool:
-    """In place, the lines are in cache already."""
-    return dst is not src and dst.nbytes >= STREAM_BYTES
 
 
 def _halves(src: View, dst: View) -> list[tuple[View, View]]:
@@ -104,24 +88,25 @@ def _place_slices(x: HostArray, axis: int, positions: HostArray, origin: int) ->
     return places.ravel()
 
 
-class CpuBackend:
+class CpuBackend(Host):
     """See ``Backend`` for what each method does."""
 
     is_remote = can_fail_late = False
 
+    choose, divide_by_counts = extremes.choose, extremes.divide_by_counts
+    find_extremes = extremes.find_extremes
+    sort, bound, label = grouping.sort, grouping.bound, grouping.label
+    pool, dot_rows, softmax = grouping.pool, grouping.dot_rows, grouping.softmax
+
     def __init__(self, plan: Plan) -> None:
-        self._plan, self._run, self._reserve = plan, plan.run, Reserve(plan)
+        super().__init__(plan)
+        self._reserve = Reserve(plan)
 
     def reserving(self) -> AbstractContextManager[None]:
         return self._reserve.taken_first()
 
     def _run_typed(self, module: str, kernel: str, dtype: DType, *arguments: Value) -> None:
-        self._run(getattr(at_level(module), f"{kernel}_for")[number(dtype)](None), *arguments)
-
-    def empty(self, shape: Shape, dtype: DType, is_result: bool = False) -> View:
-        like = View(Buffer(None, True), shape, dtype)
-        step = (EMPTY, like, dtype) if is_result else (SCRATCH, like.nbytes)
-        return View(self._plan.allocate(True, like.nbytes, not is_result, *step), shape, dtype)
+        self.run(getattr(at_level(module), f"{kernel}_for")[number(dtype)](None), *arguments)
 
     def load(self, array: View) -> View:
         if array.dtype.isnative:
@@ -137,31 +122,24 @@ class CpuBackend:
         return result.buffer.memory
 
     def export_rows(self, result: View) -> Value:
-        return self._run(ROWS, result, result.buffer.memory, result.dtype)
+        return self.run(ROWS, result, result.buffer.memory, result.dtype)
 
     def commit(self, out: View) -> None:
         """Nothing is left in flight on the CPU."""
 
     await_readers = commit
 
-    def copy(self, src: View, dst: View) -> None:
-        if src.dtype != dst.dtype:
-            self._run(dtypes.cast_into, src, dst)
-            return
-        axes = layout.merge_axes(layout.copy_axes(dst.shape, src.shape, src.strides, dst.strides))
-        self._run(at_level("copy.copy").COPY, *_along(axes, src, dst), _streams(dst))
-
     def store(self, src: View, out: View) -> None:
         self.copy(src, out)
 
     def fill(self, dst: View, value: Constant) -> None:
-        self.copy(_constant(value), dst)
+        self.copy(constant(value), dst)
 
     def divide(self, src: View, dst: View, divisor: int) -> None:
         if src.size == dst.size:
             self._run_typed("reduce.sum", "divide", src.dtype, src, dst, divisor)
             return
-        for own, target in self._plan.sharing_scratch(_halves(src, dst)):
+        for own, target in self.plan.sharing_scratch(_halves(src, dst)):
             quotients = self.empty(own.shape, src.dtype)
             self.divide(own, quotients, divisor)
             self.copy(quotients, target)
@@ -174,49 +152,53 @@ class CpuBackend:
 
     def _move_stack(self, whole: View, pieces: Sequence[View | None] | Pieces, joins: bool) -> None:
         arrays = pieces.memory if isinstance(pieces, Pieces) else pieces
-        self._run(at_level("copy.copy").MOVE_STACK, whole, arrays, joins, _streams(whole))
+        self.run(at_level("copy.copy").MOVE_STACK, whole, arrays, joins, streams(whole))
 
     def resolve_offsets(self, offsets: View, length: int, refusal: Refusal) -> View:
         bounds = self.empty(offsets.shape, dtypes.INT64)  # which no other thread can make invalid
         self.copy(offsets, bounds)
-        self._run(*refusal, offsets, unless=(self._run(CHECK_OFFSETS, bounds, length), False))
+        self.run(*refusal, offsets, unless=(self.run(CHECK_OFFSETS, bounds, length), False))
         return bounds
 
+    resolve_bounds = resolve_offsets
+
     def scan(self, src: View, dst: View, how: Scan) -> None:
+        if how.operator in ("max", "min"):
+            extremes.scan(self, src, dst, how)
+            return
         if how.operator != "sum":
             self.scan_grad(None, src, dst, how)
             return
-        options = how.offsets, how.exclusive, how.reverse, _streams(dst, src)
+        options = how.offsets, how.exclusive, how.reverse, streams(dst, src)
         self._run_typed("scan.cumsum", "cumsum", src.dtype, src, dst, *options)
 
     def scan_grad(self, grad: View | None, src: View, dst: View, how: Scan) -> None:
         """Without ``grad``, the scan itself."""
         options = how.offsets, how.operator == "product", how.exclusive, how.reverse
         kernel = at_level("recurrence.recurrence").SCAN
-        self._run(kernel, src, grad, dst, *options, spare_bytes(src), _streams(dst, src))
+        self.run(kernel, src, grad, dst, *options, spare_bytes(src), streams(dst, src))
 
     def recur(self, b: View, dst: View, how: Recurrence) -> None:
-        self._run(at_level("recurrence.recurrence").RECUR, b, dst, *how, _streams(dst, b))
+        self.run(at_level("recurrence.recurrence").RECUR, b, dst, *how, streams(dst, b))
 
     def recur_grad(self, grad: View, h: View, how: Recurrence, wanted: Adjoint) -> None:
         kernel = at_level("recurrence.recurrence").RECUR_GRAD
-        self._reserve.run(kernel, grad, h, *how, *wanted, _streams(grad))
+        self._reserve.run(kernel, grad, h, *how, *wanted, streams(grad))
 
     def reduce(self, src: View, dst: View, divisor: int) -> None:
         sums.add_up(self, self._reserve, src, dst, divisor)
 
     def resolve_index(self, index: View, length: int, wrap: bool, refusal: Refusal | None) -> View:
-        is_short = length < 1 << 32 and index.size < 1 << 32
-        positions = self.empty(index.shape, _UINT32 if is_short else dtypes.UINT64)
+        positions = self.empty(index.shape, grouping.position_dtype(index.size, length))
         kernel = at_level("index.resolve").resolve_for[f"{index.dtype.name}_t"](None)
-        is_bad = self._run(kernel, index, positions, length, wrap)
+        is_bad = self.run(kernel, index, positions, length, wrap)
         if refusal:
-            self._run(*refusal, index, unless=(is_bad, 0))
+            self.run(*refusal, index, unless=(is_bad, 0))
         return positions
 
     def place_slices(self, x: View, axis: int, positions: View) -> View:
         (origin, length), size = span_of(x), x.size // x.shape[axis] * positions.size
-        places = Buffer(self._run(_place_slices, x, axis, positions, origin), True)
+        places = Buffer(self.run(_place_slices, x, axis, positions, origin), True)
         return self.resolve_index(View(places, (size,), dtypes.INT64), length, False, None)
 
     def checks_late(self, entries: int, results: int) -> bool:
@@ -232,12 +214,12 @@ class CpuBackend:
     ) -> None:
         if not src.is_packed:
             groups = layout.fold_axes(src.shape, src.strides, dst.shape[0], dst.shape[2])
-            sides = [_along(layout.merge_axes(axes), src)[0] for axes in groups]
-            self._run(gather_strided.GATHER, *sides, positions, dst)
+            sides = [along(layout.merge_axes(axes), src)[0] for axes in groups]
+            self.run(gather_strided.GATHER, *sides, positions, dst)
             if not src.dtype.isnative:
                 real, parts = dtypes.real_parts(dst.dtype)
                 unsigned = np.dtype(f"u{real.itemsize}")
-                self._run(_swap_bytes, View(dst.buffer, (dst.size * parts,), unsigned, dst.start))
+                self.run(_swap_bytes, View(dst.buffer, (dst.size * parts,), unsigned, dst.start))
             return
         if positions.ndim == 3:
             positions, src, dst = self._by_slab(positions, src, dst)
@@ -248,7 +230,7 @@ class CpuBackend:
             if duplicate and row <= _LONGEST_ROW and length * row <= _CACHED_SLAB
             else None
         )
-        self._run(at_level("index.gather").GATHER, src, positions, dst, at_once, _streams(dst))
+        self.run(at_level("index.gather").GATHER, src, positions, dst, at_once, streams(dst))
         if duplicate and not at_once:
             self.copy(src, duplicate)
 
@@ -265,7 +247,7 @@ class CpuBackend:
         if positions.shape[2] > 1:
             slabs = [math.prod(each.shape[1:]) for each in arrays]
             positions = self._roomy(positions, *slabs)
-            self._run(at_level("index.resolve").JOIN_COLUMNS, positions)
+            self.run(at_level("index.resolve").JOIN_COLUMNS, positions)
             arrays = tuple(
                 [x.reshape((x.shape[0], n, 1)) for x, n in zip(arrays, slabs, strict=True)]
             )
@@ -275,75 +257,93 @@ class CpuBackend:
     def scatter(
         self,
         base: View | None,
-        positions: View,
+        groups: Groups,
         values: View,
         dst: View,
         reduction: Reduction,
         fill: Constant | None,
     ) -> None:
-        if positions.ndim == 3:
-            positions, dst, values = self._by_slab(positions, dst, values)
-            base = base and dst
-        start = base if fill is None else _constant(fill)
-        self._scatter(values, start, positions, dst, dst.shape[1], reduction, False)
+        if groups.positions and groups.positions.ndim == 3:
+            positions, dst, values = self._by_slab(groups.positions, dst, values)
+            base, groups = base and dst, Groups(values.shape[1], dst.shape[1], positions)
+        adds_floats = reduction in ("sum", "mean") and dst.dtype in dtypes.INEXACT
+        if not groups.positions and adds_floats and base is None:
+            grouping.add_stretches(self, values, groups, dst, reduction)
+            return
+        self._scatter(
+            values, base if fill is None else constant(fill), groups, dst, reduction, False
+        )
 
     def scatter_grad(
-        self, grad: View, positions: View, values: View | None, dst: View, reduction: Reduction
+        self, grad: View, groups: Groups, values: View | None, dst: View, reduction: Reduction
     ) -> None:
-        self._scatter(values or dst, grad, positions, dst, grad.shape[1], reduction, True)
+        self._scatter(values or dst, grad, groups, dst, reduction, True)
 
     def _scatter(
         self,
         values: View,
         start: View | None,
-        positions: View,
+        groups: Groups,
         dst: View,
-        length: int,
         reduction: Reduction,
         is_grad: bool,
     ) -> None:
         """See ``open_scatter`` in index/scatter.pxd for ``start``."""
+        groups = self.label(groups)
+        positions, length = cast(View, groups.positions), groups.length
         (outer, count, inner), (real, parts) = values.shape, dtypes.real_parts(values.dtype)
-        row, method, stream = inner * parts, "sorted", _streams(dst, start)
+        row, method, stream = inner * parts, "sorted", streams(dst, start)
         is_small = row <= _NARROW_ROW or (row <= _SHORT_ROW and length * row <= _CACHED_SUMS)
         if is_small and length <= _SPARSE * count:
             method = "table"
         elif positions.ndim == 2:  # one index serves all outer indices, laid end to end
             positions = self._roomy(positions, values.size, dst.size)
-            self._run(_lay_end_to_end, positions, length)
+            self.run(_lay_end_to_end, positions, length)
             count, length = outer * count, outer * length
             positions = positions.reshape((count,))
             values, dst = values.reshape((1, count, inner)), dst.reshape((1, length, inner))
+            groups = grouped_by(positions, length)
         if row <= _SHORT_ROW and _SPARSE * count < length and not is_grad:
             has_room = row * real.itemsize != 2 or count <= 1 << 16  # for an entry's number
-            method = "sparse" if has_room and positions.dtype == _UINT32 else method
-        arrays, options = (
-            (values, start, positions, dst),
-            (_REDUCTIONS.index(reduction), is_grad, stream),
-        )
+            method = "sparse" if has_room and positions.dtype == grouping.UINT32 else method
+        if method == "sorted":
+            groups = self.sort(groups)
+            positions = cast(View, groups.keys)
+        options = _REDUCTIONS.index(reduction), is_grad, stream, groups.order
+        arrays = values, start, positions, dst
         self._run_typed(f"index.scatter_{method}", "scatter", values.dtype, *arrays, *options)
+
+    def put(self, positions: View, values: Any, dst: View, takes: bool) -> None:
+        shape = positions.shape if positions.ndim == 3 else (1, positions.size, 1)
+        if not isinstance(values, View):
+            values = constant(values).restride((dst.shape[0], shape[1], dst.shape[2]), (0, 0, 0))
+        self.run(PUT, positions.reshape(shape), values, dst, takes)
 
     def select(self, mask: View, shape: Shape, largest: int) -> CountedMask:
         counts = self.empty((layout.ceil_div(mask.size, _COUNTED_BLOCK) + 1,), dtypes.INT64)
         repeats = math.prod(shape) // mask.size
-        count = self._run(at_level("mask.compress").COUNT, mask, counts, repeats)
+        count = self.run(at_level("mask.compress").COUNT, mask, counts, repeats)
         return CountedMask(mask, counts, shape, count)
 
     def check_count(self, selection: CountedMask, count: int, refusal: Refusal) -> None:
-        self._run(*refusal, selection.count, unless=(selection.count, count))
+        self.run(*refusal, selection.count, unless=(selection.count, count))
 
     def compress(
         self, src: View, selection: CountedMask, dst: View, padding: Constant | None
     ) -> None:
-        self._run(at_level("mask.compress").MOVE, *selection.beside(src), dst, False, _streams(dst))
+        self.run(at_level("mask.compress").MOVE, *selection.beside(src), dst, False, streams(dst))
         if padding is not None:
-            repeated = _constant(padding).restride(dst.shape, (0,))
-            self._run(at_level("copy.copy").PAD, repeated, dst, selection.count, STREAM_BYTES)
+            repeated = constant(padding).restride(dst.shape, (0,))
+            self.run(at_level("copy.copy").PAD, repeated, dst, selection.count, host.STREAM_BYTES)
 
     def compress_all(self, src: View, selection: CountedMask) -> Value:
         kernel = at_level("mask.compress").COMPRESS_ALL
-        return self._run(
-            kernel, *selection.beside(src), selection.count, dtypes.NATIVE[src.dtype], STREAM_BYTES
+        return self.run(
+            kernel,
+            *selection.beside(src),
+            selection.count,
+            dtypes.NATIVE[src.dtype],
+            host.STREAM_BYTES,
         )
 
     def spread(self, values: View, selection: CountedMask, shape: Shape, dst: View) -> None:
@@ -353,4 +353,4 @@ class CpuBackend:
             sums.add_up(self, self._reserve, places, dst, 1, (mask, counts, values))
             return
         arrays = selection.beside(dst.reshape(selection.shape))
-        self._run(at_level("mask.compress").MOVE, *arrays, values, True, _streams(dst))
+        self.run(at_level("mask.compress").MOVE, *arrays, values, True, streams(dst))

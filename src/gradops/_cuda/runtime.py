@@ -24,6 +24,9 @@ if TYPE_CHECKING:
 
 LETTER_BYTES = 2048  # as in fill.cl
 
+# How to do without a read, where a result's length depends on values.
+_KNOWN_LENGTHS = {"masked_select": "a size", "masked_scatter_grad": "an out"}
+_KNOWN_LENGTHS |= dict.fromkeys(("segment_sum_grad", "segment_mean_grad"), "an x_shape")
 _HALVES = struct.Struct("2Q")
 _opening = threading.Lock()
 
@@ -130,7 +133,7 @@ class CudaRuntime(Call):  # type: ignore[misc]
         return mailbox
 
     def _refuse_to_read(self) -> None:
-        way = "a size" if self.op == "masked_select" else "every array on the GPU"
+        way = _KNOWN_LENGTHS.get(self.op, "every array on the GPU")
         raise DeviceError(
             f"{self.op}: this call has to read from the GPU, which it cannot while a CUDA graph is "
             f"captured; expected {way}"

@@ -2,13 +2,12 @@
 
 import math
 
-import numpy as np
-
 from gradops._core.backend import Reduction
+from gradops._core.dtypes import infinity
 from gradops._core.layout import (
     ceil_div,
 )
-from gradops._core.view import DType, HostArray, Shape, View
+from gradops._core.view import HostArray, Shape, View
 from gradops._gpu.defines import BITS, UINT32, Defines, bits_of
 from gradops._gpu.launch import (
     Int32,
@@ -16,7 +15,6 @@ from gradops._gpu.launch import (
     Limits,
     divisor_of,
     longs,
-    planner,
     program_of,
 )
 from gradops._gpu.stream import Stream
@@ -25,17 +23,6 @@ BATCH = 4
 # A sort pays if each entry stands for this many values, and segments are short enough for a lane.
 SORTED_VALUES = 16
 SORTED_SEGMENT = 256
-
-
-@planner
-def infinity(dtype: DType) -> int:
-    return bits_of(np.array(np.inf, dtype))
-
-
-def scatter_defines(dtype: DType, reduction: Reduction) -> Defines:
-    """For extreme_op.cl."""
-    is_min = reduction == "min"
-    return {"bits_t": BITS[dtype.itemsize], "INFINITY_BITS": infinity(dtype), "IS_MIN": is_min}
 
 
 def suits(shape: Shape, segments: int, limits: Limits) -> bool:

@@ -16,11 +16,14 @@ from gradops._gpu import (
     index,
     mask,
     offsets,
+    pieces,
+    put,
     recurrence,
     reduce,
     scan,
     scatter,
     segment_grad,
+    sort,
 )
 from gradops._gpu.runtime import Runtime
 from gradops._gpu.stream import Stream, retrying
@@ -44,21 +47,32 @@ class GpuBackend(Stream):
 
     fill = retrying(Stream.repeat)
     divide = retrying(copy.divide)
+    divide_by_counts = retrying(segment_grad.divide_by_counts)
+    choose = retrying(put.choose)
     split = retrying(copy.split)
     join = retrying(copy.join)
     copy = retrying(copy.copy)
     resolve_offsets = retrying(offsets.resolve_offsets)
+    resolve_bounds = retrying(offsets.resolve_bounds)
     scan = retrying(scan.scan)
     scan_grad = retrying(recurrence.scan_grad)
     recur = retrying(recurrence.recur)
     recur_grad = retrying(recurrence.recur_grad)
+    find_extremes = retrying(reduce.find_extremes)
     reduce = retrying(reduce.reduce)
     resolve_index = retrying(index.resolve_index)
+    bound = retrying(sort.bound)
+    label = retrying(sort.label)
+    sort = retrying(sort.sort)
     place_slices = retrying(index.place_slices)
     checks_late = gather.checks_late
     gather = retrying(gather.gather)
     scatter = retrying(scatter.scatter)
     scatter_grad = retrying(segment_grad.scatter_grad)
+    put = retrying(put.put)
+    pool = retrying(pieces.pool)
+    dot_rows = retrying(pieces.dot_rows)
+    softmax = retrying(pieces.softmax)
     select = retrying(mask.Selection)
     check_count = mask.check_count
     compress = retrying(mask.compress)

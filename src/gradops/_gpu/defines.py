@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gradops._core import dtypes
-from gradops._core.dtypes import real_parts
+from gradops._core.dtypes import infinity, real_parts
 from gradops._core.view import DType, HostArray
 from gradops._gpu.launch import Limits, longs, planner
 
@@ -33,21 +33,22 @@ def _stored_as(dtype: DType, signed: bool = False) -> str:
 
 
 class Adding(NamedTuple):
-    """The arithmetic of sum_op.cl, for real dtypes."""
+    """The arithmetic of reduce_op.cl, for real dtypes."""
 
     source: DType
     result: DType
     in_order: bool = False  # the sum is the plain loop, so it may overflow where that does
     reads_wide: bool = False
     writes_wide: bool = False
+    operator: str = "sum"  # or "max", or "min"
 
     @property
     def is_floating(self) -> bool:
-        return dtypes.KIND[self.result] == dtypes.FLOAT
+        return dtypes.KIND[self.result] == dtypes.FLOAT and self.operator == "sum"
 
     @property
     def is_paired(self) -> bool:
-        return self.source == dtypes.FLOAT64 and not self.in_order
+        return self.source == dtypes.FLOAT64 and self.is_floating and not self.in_order
 
     @property
     def wide(self) -> DType:
@@ -57,13 +58,28 @@ class Adding(NamedTuple):
         return dtypes.UINT64 if self.is_floating or self.result.itemsize == 8 else UINT32
 
     def defines(self, limits: Limits) -> Defines:
-        return _sum_defines(self, limits).copy()
+        if self.operator == "sum":
+            return _sum_defines(self, limits).copy()
+        bits, is_min = BITS[self.source.itemsize], self.operator == "min"
+        sign = -(1 << 8 * self.source.itemsize - 1) if self.source.kind == "i" else 0
+        return {
+            "source_t": "wide_t" if self.reads_wide else bits,
+            "result_t": "wide_t" if self.writes_wide else bits,
+            "integer_t": BITS[self.wide.itemsize],
+            "bits_t": bits,
+            "EXTREME": True,
+            "INFINITY_BITS": infinity(self.source),
+            "IS_MIN": is_min,
+            "FLIPPED_BITS": f"{(~sign if is_min else sign) % 2**64:#x}UL",
+            "READS_WIDE": self.reads_wide,
+            "WRITES_WIDE": self.writes_wide,
+        }
 
 
 @planner
 def _sum_defines(adding: Adding, limits: Limits) -> Defines:
     """Integers wrap, so a sign only matters where one is extended or converted."""
-    source, result, _, reads_wide, writes_wide = adding
+    source, result, _, reads_wide, writes_wide, _ = adding
     decode, encode = "from_bool" if source.kind == "b" else "as_is", "as_is"
     if adding.is_floating:
         of_kind = {"b": "bool", "i": "long", "u": "ulong"}
@@ -75,6 +91,7 @@ def _sum_defines(adding: Adding, limits: Limits) -> Defines:
         "source_t": "wide_t" if reads_wide else _stored_as(source, is_signed),
         "result_t": "wide_t" if writes_wide else _stored_as(result),
         "integer_t": "ulong" if result.itemsize == 8 else "uint",
+        "EXTREME": False,
         "DECODE": decode,
         "ENCODE": encode,
         "FLOATING": adding.is_floating,

@@ -22,7 +22,7 @@ from gradops._gpu.stream import Stream
 RESOLVE_BATCH = 4
 
 
-def _position_dtype(count: int, length: int, limits: Limits) -> DType:
+def position_dtype(count: int, length: int, limits: Limits) -> DType:
     return UINT32 if max(count, length) <= limits.narrow else dtypes.UINT64
 
 
@@ -35,7 +35,7 @@ def _program(position: DType, axes: int = 1) -> Program:
 def _plan_resolve(
     count: int, lowest: int, length: int, dtype: DType, limits: Limits
 ) -> tuple[Launch, DType]:
-    position = _position_dtype(count, length, limits)
+    position = position_dtype(count, length, limits)
     share = round_up(ceil_div(count, limits.resident_groups), limits.group * RESOLVE_BATCH)
     scalars = (count, share, lowest, length, *ints(dtype.itemsize, dtype.kind == "i"))
     return Launch(_program(position), "resolve", ceil_div(count, share), scalars), position
@@ -63,7 +63,7 @@ def place_slices(stream: Stream, x: View, axis: int, positions: View) -> View:
     axes = [Axis(n, step) for n, step in zip(x.shape, steps, strict=True)]
     axes[axis] = Axis(positions.size, 0, 1)
     axes, total = merge_axes(axes), size_of(axes)
-    places = stream.scratch((total,), _position_dtype(total, length, stream.limits))
+    places = stream.scratch((total,), position_dtype(total, length, stream.limits))
     capacity = walks.walk_capacity(len(axes), False)
     scalars = (
         walks.walk(axes, capacity),
@@ -80,7 +80,7 @@ def place_slices(stream: Stream, x: View, axis: int, positions: View) -> View:
 def flatten(stream: Stream, positions: View, length: int) -> View:
     """3-D positions along an axis of ``length``, as positions in the flattened array."""
     (outer, count, inner), total = positions.shape, positions.size
-    dtype = _position_dtype(total, outer * length * inner, stream.limits)
+    dtype = position_dtype(total, outer * length * inner, stream.limits)
     flat = stream.scratch((total,), dtype)
     sizes = (total, divisor_of(count), divisor_of(inner), length)
     groups = ceil_div(total, stream.limits.group * RESOLVE_BATCH)

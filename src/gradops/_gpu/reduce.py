@@ -1,4 +1,4 @@
-"""Sums over any axes: how lanes and work-groups share the outputs and their terms."""
+"""Sums and extremes over any axes: how lanes and work-groups share the outputs and their terms."""
 
 import math
 from typing import Any, NamedTuple
@@ -175,12 +175,14 @@ def add_up(
     dst: View,
     divisor: int,
     *sources: View,
+    operator: str = "sum",
 ) -> None:
     """``like`` is the terms' shape, their strides unless they are packed, and their dtype."""
     shape, strides, dtype = like
     source, (result, parts) = real_parts(dtype)[0], real_parts(dst.dtype)
     strides = strides or packed_strides(shape, dtype.itemsize)
-    strides, adding = tuple([step // source.itemsize for step in strides]), Adding(source, result)
+    strides = tuple([step // source.itemsize for step in strides])
+    adding = Adding(source, result, operator=operator)
     *earlier, last = _plan(terms, shape, strides, dst.shape, adding, parts, divisor, stream.limits)
     for launch, count in earlier:
         sums = stream.scratch((count,), adding.wide)
@@ -189,6 +191,10 @@ def add_up(
     stream.launch(last.launch, dst, *sources)
 
 
-def reduce(stream: Stream, src: View, dst: View, divisor: int) -> None:
+def reduce(stream: Stream, src: View, dst: View, divisor: int, operator: str = "sum") -> None:
     terms = Terms("reduce/sum", alignment_of(src.address, VECTOR_BYTES))
-    add_up(stream, terms, (src.shape, src.strides, src.dtype), dst, divisor, src)
+    add_up(stream, terms, (src.shape, src.strides, src.dtype), dst, divisor, src, operator=operator)
+
+
+def find_extremes(stream: Stream, src: View, dst: View, which: str) -> None:
+    reduce(stream, src, dst, 1, which)

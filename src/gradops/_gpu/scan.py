@@ -1,4 +1,4 @@
-"""Cumulative sums, whose order keeps them monotone. Other operators are in recurrence.py."""
+"""Cumulative sums, whose order keeps them monotone, and extremes. The rest is in recurrence.py."""
 
 from functools import partial
 from typing import NamedTuple, cast
@@ -75,8 +75,8 @@ def _carry_defines(adding: Adding, limits: Limits) -> Defines:
     return adding._replace(reads_wide=True, writes_wide=True).defines(limits)
 
 
-def _wide(src: View, dst: View) -> DType:
-    return Adding(real_parts(src.dtype)[0], real_parts(dst.dtype)[0]).wide
+def _adding(source: DType, result: DType, operator: str) -> Adding:
+    return Adding(real_parts(source)[0], real_parts(result)[0], operator=operator)
 
 
 def _is_staged(inner: int, result: DType, tile: Tile) -> bool:
@@ -107,11 +107,13 @@ def _plan(
     aligned: bool,
     exclusive: bool,
     reverse: bool,
+    operator: str,
     limits: Limits,
 ) -> Passes:
-    (source, parts), (result, _) = real_parts(source), real_parts(result)
+    adding, parts = _adding(source, result, operator), real_parts(source)[1]
+    source, result = adding[:2]
     shape = outer, length, inner = shape[0], shape[1], shape[2] * parts
-    arithmetic = Adding(source, result).defines(limits)
+    arithmetic = adding.defines(limits)
     large = outer * length * inner >= limits.small
     lines = large and inner == 1
     ragged = length % RUN != 0
@@ -137,14 +139,14 @@ def _plan(
             LINES=lines,
             FLIPPED=lines and reverse,
             STAGED=staged and not totals,
-            RESIDENT_LANES=0 if arithmetic["PAIRED"] else RESIDENT_LANES,
+            RESIDENT_LANES=0 if adding.is_paired else RESIDENT_LANES,
             **arithmetic,
         )
         return Launch(program, "scan", tiling.groups, scalars, tiling.lanes)
 
     if tiling.spans == 1:
         return Passes(scan_pass(False))
-    chains, level_3, level_4 = _plan_carries(shape, Adding(source, result), limits)
+    chains, level_3, level_4 = _plan_carries(shape, adding, limits)
     by_columns = inner * source.itemsize >= SECTOR_BYTES
     totals = _plan_columns(shape, reverse, arithmetic, limits) if by_columns else scan_pass(True)
     return Passes(scan_pass(False), (totals, *chains), level_3, level_4)
@@ -159,9 +161,11 @@ def _plan_segmented(
     result: DType,
     exclusive: bool,
     reverse: bool,
+    operator: str,
     limits: Limits,
 ) -> Passes:
-    (source, parts), (result, _) = real_parts(source), real_parts(result)
+    adding, parts = _adding(source, result, operator), real_parts(source)[1]
+    source, result = adding[:2]
     shape = outer, length, inner = shape[0], shape[1], shape[2] * parts
     padded = RUN * count_slots(length, segments, RUN)
     huge = outer * length * inner >= limits.huge
@@ -176,14 +180,14 @@ def _plan_segmented(
             LINES=huge and inner == 1,
             STAGED=huge and not totals and _is_staged(inner, result, tiling.tile),
             OPTIONS=initialiser(flags) if huge else "given",
-            **Adding(source, result).defines(limits),
+            **adding.defines(limits),
         )
         scalars = (*shape, segments, tiling.argument, longs(*flags))
         return Launch(program, "scan_segments", tiling.groups, scalars, tiling.lanes)
 
     if not levels:
         return Passes(scan_pass(False))
-    defines = _carry_defines(Adding(source, result), limits)
+    defines = _carry_defines(adding, limits)
     program = program_of("scan/segmented_carries", RUN=RUN, **defines)
     sizes = [(outer * (length // block) * inner,) for block in (BLOCK_2, BLOCK_3)]
     chains = [
@@ -199,35 +203,36 @@ def _plan_segmented(
 
 
 def _sum_segments(
-    stream: Stream, levels: int, src: View, dst: View, offsets: View, exclusive: bool, reverse: bool
+    stream: Stream, levels: int, src: View, dst: View, offsets: View, how: Scan
 ) -> None:
-    segments = (offsets.size - 1, levels)
-    passes = _plan_segmented(
-        src.shape, *segments, src.dtype, dst.dtype, exclusive, reverse, stream.limits
-    )
-    directory = list_slots(stream, offsets, src.shape[1], reverse, RUN)
+    segments, options = (offsets.size - 1, levels), (how.exclusive, how.reverse, how.operator)
+    passes = _plan_segmented(src.shape, *segments, src.dtype, dst.dtype, *options, stream.limits)
+    directory = list_slots(stream, offsets, src.shape[1], how.reverse, RUN)
+    wide = _adding(src.dtype, dst.dtype, how.operator).wide
     level_3 = level_4 = None
     if passes.before:
         totals, *chains = passes.before
-        level_3 = stream.scratch(passes.level_3, _wide(src, dst))
-        level_4 = stream.scratch(passes.level_4, _wide(src, dst))
+        level_3 = stream.scratch(passes.level_3, wide)
+        level_4 = stream.scratch(passes.level_4, wide)
         stream.launch(totals, src, None, level_3, None, offsets, directory)
         for launch in chains:
             stream.launch(launch, level_3, level_4, offsets)
     stream.launch(passes.scan, src, dst, level_3, level_4, offsets, directory)
 
 
-def _sum(stream: Stream, src: View, dst: View, exclusive: bool, reverse: bool) -> None:
+def _sum(stream: Stream, src: View, dst: View, how: Scan) -> None:
     aligned = not (
         src.address % (RUN * src.dtype.itemsize) or dst.address % (RUN * dst.dtype.itemsize)
     )
-    passes = _plan(src.shape, src.dtype, dst.dtype, aligned, exclusive, reverse, stream.limits)
+    options = aligned, how.exclusive, how.reverse, how.operator
+    passes = _plan(src.shape, src.dtype, dst.dtype, *options, stream.limits)
+    wide = _adding(src.dtype, dst.dtype, how.operator).wide
     level_3 = level_4 = None
     if passes.before:
         totals, chain_3, *chain_4 = passes.before
-        level_3 = stream.scratch(passes.level_3, _wide(src, dst))
+        level_3 = stream.scratch(passes.level_3, wide)
         stream.launch(totals, src, None, level_3, None)
-        level_4 = stream.scratch(passes.level_4, _wide(src, dst))
+        level_4 = stream.scratch(passes.level_4, wide)
         stream.launch(chain_3, level_3, level_4)
         for launch in chain_4:
             stream.launch(launch, level_4)
@@ -235,13 +240,13 @@ def _sum(stream: Stream, src: View, dst: View, exclusive: bool, reverse: bool) -
 
 
 def scan(stream: Stream, src: View, dst: View, how: Scan) -> None:
-    if how.operator != "sum":
+    if how.operator in ("product", "logsumexp"):
         recurrence.scan_grad(stream, None, src, dst, how)
     elif how.offsets is None:
-        _sum(stream, src, dst, how.exclusive, how.reverse)
+        _sum(stream, src, dst, how)
     elif src.shape[1] <= BLOCK_2:
-        _sum_segments(stream, 0, src, dst, how.offsets, how.exclusive, how.reverse)
+        _sum_segments(stream, 0, src, dst, how.offsets, how)
     else:
-        rest = partial(_sum_segments, exclusive=how.exclusive, reverse=how.reverse)
+        rest = partial(_sum_segments, how=how._replace(offsets=None))
         arrays, levels = (src, dst, how.offsets), cast(Offsets, how.offsets).levels
         stream.run(Branch(stream, rest, *arrays).take, levels, *[x.buffer.memory for x in arrays])

@@ -1,20 +1,21 @@
 """Scatters: sort the index, list its segments, and reduce each in order."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from gradops._core.backend import Reduction
 from gradops._core.dtypes import real_parts
+from gradops._core.groups import Groups, grouped_by
 from gradops._core.layout import (
     ceil_div,
 )
-from gradops._core.view import DType, HostArray, Shape, View
+from gradops._core.view import DType, HostArray, View
 from gradops._gpu import atomic_extremes
 from gradops._gpu.copy import copy
 from gradops._gpu.defines import BITS, Adding, Defines, bits_of
-from gradops._gpu.index import flatten
+from gradops._gpu.index import flatten, position_dtype
 from gradops._gpu.launch import (
     LINE_BYTES,
     VECTOR_BYTES,
@@ -28,7 +29,7 @@ from gradops._gpu.launch import (
     program_of,
 )
 from gradops._gpu.local_staging import STAGE_BYTES, plan_slabs
-from gradops._gpu.sort import group, is_sparse
+from gradops._gpu.sort import label, list_segments, sort
 from gradops._gpu.stream import Stream
 
 # A lane waits for memory every few terms, so segments of about this length get a work-group...
@@ -64,10 +65,8 @@ class Work(NamedTuple):
     length: int
     inner: int
     entries: int
-
-    @property
-    def sparse(self) -> bool:
-        return is_sparse(self.entries, self.length)
+    sparse: bool
+    ordered: bool  # the entries are in order already
 
     @property
     def slots(self) -> int:
@@ -77,7 +76,7 @@ class Work(NamedTuple):
 def _plan_short(
     work: Work, spacing: int, itemsize: int, alignment: int, how: Arithmetic, limits: Limits
 ) -> Launch:
-    outer, length, inner, count = work
+    outer, length, inner, count, *_ = work
     large = outer * max(work.slots, count) * inner >= limits.small
     widest = math.gcd(VECTOR_BYTES, alignment) // itemsize if large else 1
     pack = math.gcd(LARGEST_PACK, inner, widest)
@@ -90,11 +89,13 @@ def _plan_short(
     slabs = plan_slabs((outer, count, packs), work.slots * packs, word, jobs, alignment, limits)
     if int(slabs.defines["STAGE"]) > STAGE_BYTES and (jobs, batch) == WITH_FEW_TERMS:
         jobs, batch = WITH_FEW_STAGED
+    is_huge = outer * count * inner >= limits.huge
     program = program_of(
         "index/scatter",
         index_t=limits.index_type(outer * max(length, count) * packs),
         pack_t=BITS[word],
-        SPARSE=work.sparse if outer * count * inner >= limits.huge else "sparse",
+        SPARSE=work.sparse if is_huge else "sparse",
+        ORDERED=work.ordered if is_huge else "!order",
         PACK=pack,
         JOBS=jobs,
         BATCH=batch,
@@ -107,7 +108,7 @@ def _plan_short(
 
 
 def _plan_long(work: Work, how: Arithmetic, limits: Limits) -> Launch | None:
-    outer, length, inner, count = work
+    outer, length, inner, count, *_ = work
     columns, samples = outer * inner, (count - 1) // LONG_SEGMENT
     # With a column for every lane of the device, even a single segment is parallel enough.
     if not samples or columns >= limits.units * limits.group:
@@ -125,29 +126,18 @@ def _plan_long(work: Work, how: Arithmetic, limits: Limits) -> Launch | None:
 def _arithmetic(reduction: Reduction, dtype: DType, size: int, limits: Limits) -> Arithmetic:
     divides = Int32(reduction == "mean")
     if reduction in ("max", "min"):
-        defines = atomic_extremes.scatter_defines(dtype, reduction) | {
-            "EXTREME": True,
-            "DIVIDES": False,
-        }
-        return Arithmetic(defines, divides)
+        defines = Adding(dtype, dtype, operator=reduction).defines(limits)
+        return Arithmetic(defines | {"DIVIDES": False}, divides)
     defines = Adding(dtype, dtype, in_order=True).defines(limits)
     shared = defines["FLOATING"] and size < limits.huge
-    defines |= {"EXTREME": False, "DIVIDES": "divides" if shared else divides}
-    return Arithmetic(defines, divides)
+    return Arithmetic(defines | {"DIVIDES": "divides" if shared else divides}, divides)
 
 
 @planner
 def _plan(
-    shape: Shape,
-    count: int,
-    dtype: DType,
-    position: DType,
-    alignment: int,
-    reduction: Reduction,
-    limits: Limits,
+    work: Work, dtype: DType, position: DType, alignment: int, reduction: Reduction, limits: Limits
 ) -> Scatter:
-    dtype, parts = real_parts(dtype)
-    work = Work(shape[0], shape[1], shape[2] * parts, count)
+    count = work.entries
     how = _arithmetic(reduction, dtype, work.outer * count * work.inner, limits)
     how.defines["position_t"] = BITS[position.itemsize]
     long = _plan_long(work, how, limits)
@@ -172,7 +162,7 @@ def _with_flat_positions(
 def scatter(
     stream: Stream,
     base: View | None,
-    positions: View,
+    groups: Groups,
     values: View,
     dst: View,
     reduction: Reduction,
@@ -180,24 +170,31 @@ def scatter(
 ) -> None:
     if fill is None:
         fill = np.zeros((), dst.dtype)
+    if groups.positions and groups.positions.ndim == 3:
+        positions, values, dst = _with_flat_positions(stream, groups.positions, values, dst)
+        groups, base = grouped_by(positions, dst.shape[1]), base and dst
     if reduction in ("max", "min") and atomic_extremes.suits(
         values.shape, dst.shape[1], stream.limits
     ):
+        positions = cast(View, label(stream, groups).positions)
         atomic_extremes.scatter(stream, positions, values, dst, reduction, fill)
         return
-    if positions.ndim == 3:
-        positions, values, dst = _with_flat_positions(stream, positions, values, dst)
-    alignment = alignment_of(values.address, dst.address, base.address if base else 0)
-    planned = _plan(
-        dst.shape, positions.size, dst.dtype, positions.dtype, alignment, reduction, stream.limits
+    groups, (real, parts), (outer, length, inner) = (
+        sort(stream, groups),
+        real_parts(dst.dtype),
+        dst.shape,
     )
-    keys, order, segments = group(stream, positions, dst.shape[1])
-    if is_sparse(positions.size, dst.shape[1]):
+    work = Work(outer, length, inner * parts, groups.entries, groups.is_sparse, not groups.order)
+    alignment = alignment_of(values.address, dst.address, base.address if base else 0)
+    position = groups.keys.dtype if groups.keys else position_dtype(*groups[:2], stream.limits)
+    planned = _plan(work, real, position, alignment, reduction, stream.limits)
+    segments = list_segments(stream, groups)
+    if work.sparse:
         if base is None:
             stream.repeat(dst, fill)
         elif base is not dst:
             copy(stream, base, dst)
-    short = planned.short.and_then(bits_of(fill))
-    stream.launch(short, base, values, dst, keys, order, segments)
+    arrays = base, values, dst, groups.keys, groups.order
+    stream.launch(planned.short.and_then(bits_of(fill)), *arrays, segments)
     if planned.long:
-        stream.launch(planned.long, base, values, dst, keys, order)
+        stream.launch(planned.long, *arrays, None if work.sparse else segments)

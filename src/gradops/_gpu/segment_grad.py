@@ -1,16 +1,19 @@
 """The gradients of segment means and extremes: count who shares, divide, and hand out."""
 
 import math
+from typing import cast
 
 import numpy as np
 
 from gradops._core import dtypes
 from gradops._core.backend import Reduction
+from gradops._core.dtypes import infinity
+from gradops._core.groups import Groups
 from gradops._core.layout import (
     ceil_div,
 )
 from gradops._core.view import Shape, View
-from gradops._gpu.atomic_extremes import entry_defines, groups_for, infinity, scatter_shape, suits
+from gradops._gpu.atomic_extremes import entry_defines, groups_for, scatter_shape, suits
 from gradops._gpu.defines import BITS, UINT32, describe, real_defines
 from gradops._gpu.gather import gather
 from gradops._gpu.launch import (
@@ -26,7 +29,7 @@ from gradops._gpu.launch import (
 )
 from gradops._gpu.reduce import reduce
 from gradops._gpu.scatter import scatter
-from gradops._gpu.sort import group
+from gradops._gpu.sort import label, list_segments, sort
 from gradops._gpu.stream import Stream
 
 # Counters are copied until there are this many, if each would otherwise take a crowd of entries.
@@ -65,8 +68,15 @@ def _count(
     return totals
 
 
-def _divide(stream: Stream, program: Program, grad: View, counts: View, stretch: int) -> View:
-    shares = stream.scratch(grad.shape, grad.dtype)
+def _divide(
+    stream: Stream,
+    program: Program,
+    grad: View,
+    counts: View,
+    stretch: int,
+    dst: View | None = None,
+) -> View:
+    shares = dst or stream.scratch(grad.shape, grad.dtype)
     sizes = (grad.size, divisor_of(stretch), divisor_of(counts.size))
     scalars = (*sizes, describe(grad.dtype), Int32(counts.dtype.itemsize))
     launch = Launch(program, "divide_by_counts", groups_for(grad.size, stream.limits), scalars)
@@ -74,9 +84,16 @@ def _divide(stream: Stream, program: Program, grad: View, counts: View, stretch:
     return shares
 
 
+def divide_by_counts(stream: Stream, src: View, counts: View, dst: View) -> None:
+    defines = entry_defines(counts, counts, dst, stream.limits) | real_defines(stream.limits)
+    _divide(stream, program_of("segment/segment_grad", **defines), src, counts, 1, dst)
+
+
 def _share_sorted(
-    stream: Stream, grad: View, positions: View, values: View | None, dst: View, is_min: bool
+    stream: Stream, grad: View, groups: Groups, values: View | None, dst: View, is_min: bool
 ) -> None:
+    groups = sort(stream, groups)
+    positions = cast(View, groups.keys)
     (outer, length, inner), count, limits = grad.shape, positions.size, stream.limits
     defines = entry_defines(values or dst, positions, grad, limits) | real_defines(limits)
     defines |= {"result_t": BITS[dst.dtype.itemsize], "TIES": values is not None, "PIECE": PIECE}
@@ -84,33 +101,35 @@ def _share_sorted(
     field = np.dtype(f"u{max(dtype.itemsize, positions.dtype.itemsize)}")
     defines["field_t"] = BITS[field.itemsize]
     program = program_of("segment/segment_grad_sorted", **defines)
-    how = longs(outer, length, count, pieces, infinity(dtype), is_min) + describe(grad.dtype)
-    keys, order, segments = group(stream, positions, length)
+    how = longs(outer, length, count, pieces, infinity(dtype), is_min, groups.is_sparse)
+    segments = list_segments(stream, groups)
     leads = stream.scratch((outer, pieces, inner, 2), field)
 
     for given, listed in [(None, None), (grad, segments), (grad, None)]:
-        if slots := listed.shape[0] if listed else pieces:
-            groups = ceil_div(outer * slots * inner, limits.group)
-            scalars = (how, divisor_of(inner), divisor_of(slots))
-            launch = Launch(program, "share_in_segments", groups, scalars)
-            stream.launch(launch, given, values, dst, keys, order, listed, leads)
+        if slots := listed.size - 1 if listed else pieces:
+            lanes = outer * slots * inner
+            scalars = (how + describe(grad.dtype), divisor_of(inner), divisor_of(slots))
+            launch = Launch(program, "share_in_segments", ceil_div(lanes, limits.group), scalars)
+            stream.launch(launch, given, values, dst, groups.keys, groups.order, listed, leads)
 
 
 def scatter_grad(
     stream: Stream,
     grad: View,
-    positions: View,
+    groups: Groups,
     values: View | None,
     dst: View,
     reduction: Reduction,
 ) -> None:
+    groups = label(stream, groups)
+    positions = cast(View, groups.positions)
     (_, segments, inner), limits = grad.shape, stream.limits
     # A walk that writes parts of sectors takes twice as long, which only sparing three tables of
     # the gradient's size is worth.
     itemsize = dst.dtype.itemsize
     wasteful = values and not is_affordable(3 * grad.size * itemsize, dst.size * itemsize)
     if (inner * itemsize >= SECTOR_BYTES or wasteful) and not suits(dst.shape, segments, limits):
-        _share_sorted(stream, grad, positions, values, dst, reduction == "min")
+        _share_sorted(stream, grad, groups, values, dst, reduction == "min")
         return
     defines = entry_defines(values or dst, positions, grad, limits) | real_defines(limits)
     program = program_of("segment/segment_grad", **defines)
@@ -119,7 +138,7 @@ def scatter_grad(
         gather(stream, _divide(stream, program, grad, counts, inner), positions, dst, None)
         return
     extremes = stream.scratch(grad.shape, values.dtype)
-    scatter(stream, None, positions, values, extremes, reduction, None)
+    scatter(stream, None, groups, values, extremes, reduction, None)
     counts = _count(stream, program, values.shape, segments, positions, values, extremes)
     shares = _divide(stream, program, grad, counts, 1)
     scalars = (

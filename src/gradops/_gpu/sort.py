@@ -1,8 +1,13 @@
-"""Grouping an index by destination, with a stable sort."""
+"""Grouping an index by destination, with a stable sort, and the other forms of groups."""
 
+from typing import cast
+
+from gradops._core import dtypes
+from gradops._core.groups import Groups
 from gradops._core.layout import ceil_div
 from gradops._core.view import DType, View
 from gradops._gpu.defines import BITS
+from gradops._gpu.index import position_dtype
 from gradops._gpu.launch import Int32, Launch, Limits, Program, ints, planner, program_of
 from gradops._gpu.stream import Stream
 
@@ -10,8 +15,6 @@ from gradops._gpu.stream import Stream
 RANKED = 32
 KEY_BYTES_OF_A_LANE = 32
 
-# With more destinations than this for each entry, only those that are hit get lanes.
-SPARSEST_INDEX = 2
 # A compute unit compares this many pairs of keys in the time that a radix sort's launches take.
 PAIRS_OF_A_UNIT = 1 << 21
 DIGIT_BITS = 4
@@ -63,33 +66,54 @@ def _sort(stream: Stream, positions: View, length: int) -> tuple[View, View]:
     return keys, order
 
 
-def _sort_by_rank(stream: Stream, positions: View, segments: View | None) -> tuple[View, View]:
-    count, dtype, length = positions.size, positions.dtype, segments.shape[0] if segments else 0
+def _sort_by_rank(stream: Stream, positions: View, bounds: View | None) -> tuple[View, View]:
+    count, dtype, more = positions.size, positions.dtype, bounds.size if bounds else 0
     keys, order = (stream.scratch(positions.shape, dtype) for _ in range(2))
-    groups = ceil_div(count + length + bool(segments), min(stream.limits.group, RANKED))
-    launch = Launch(_program(dtype), "sort_by_rank", groups, ints(count, length))
-    stream.launch(launch, positions, keys, order, segments)
+    groups = ceil_div(count + more, min(stream.limits.group, RANKED))
+    launch = Launch(_program(dtype), "sort_by_rank", groups, ints(count, more - 1))
+    stream.launch(launch, positions, keys, order, bounds)
     return keys, order
 
 
-def is_sparse(count: int, length: int) -> bool:
-    """As in sorted_segments.cl."""
-    return length > count * SPARSEST_INDEX
-
-
-def group(stream: Stream, positions: View, length: int) -> tuple[View, View, View]:
-    """The sorted positions, their order, and the slots that list their segments."""
-    count, dtype, sparse = positions.size, positions.dtype, is_sparse(positions.size, length)
-    most_pairs = stream.limits.units * PAIRS_OF_A_UNIT
-    if not sparse and (count + length) * count <= most_pairs:
-        segments = stream.scratch((length, 2), dtype)
-        return *_sort_by_rank(stream, positions, segments), segments
+def sort(stream: Stream, groups: Groups) -> Groups:
+    if groups.is_sorted:
+        return groups
+    count, length, positions = groups.entries, groups.length, cast(View, groups.positions)
+    most_pairs, bounds = stream.limits.units * PAIRS_OF_A_UNIT, None
+    if not groups.is_sparse and (count + length) * count <= most_pairs:
+        bounds = stream.scratch((length + 1,), dtypes.INT64)
     if count * count <= most_pairs:
-        keys, order = _sort_by_rank(stream, positions, None)
-    else:
-        keys, order = _sort(stream, positions, length)
-    segments = stream.scratch((count, 2), dtype) if sparse else stream.zeros((length, 2), dtype)
-    program = program_of("index/sorted_segments", position_t=BITS[dtype.itemsize])
-    launch = Launch(program, "list_segments", ceil_div(count, stream.limits.group), (count, sparse))
-    stream.launch(launch, keys, segments)
-    return keys, order, segments
+        return Groups(count, length, positions, *_sort_by_rank(stream, positions, bounds), bounds)
+    return Groups(count, length, positions, *_sort(stream, positions, length))
+
+
+def _convert(stream: Stream, kernel: str, dtype: DType, src: View, dst: View, *sizes: int) -> View:
+    index_t = stream.limits.index_type(*sizes)
+    program = program_of("index/grouping", position_t=BITS[dtype.itemsize], index_t=index_t)
+    stream.launch(Launch(program, kernel, ceil_div(dst.size, stream.limits.group), sizes), src, dst)
+    return dst
+
+
+def _list(stream: Stream, groups: Groups, sparse: bool) -> View:
+    keys, slots = cast(View, groups.keys), groups.entries if sparse else groups.length
+    dst, sizes = stream.scratch((slots + 1,), dtypes.INT64), (keys.size, slots, Int32(sparse))
+    return _convert(stream, "list_segments", keys.dtype, keys, dst, *sizes)
+
+
+def list_segments(stream: Stream, groups: Groups) -> View:
+    """Of sorted groups, for ``segment_in`` of segments.cl."""
+    return groups.bounds or _list(stream, groups, groups.is_sparse)
+
+
+def bound(stream: Stream, groups: Groups) -> Groups:
+    groups = sort(stream, groups)
+    return groups._replace(bounds=groups.bounds or _list(stream, groups, False))
+
+
+def label(stream: Stream, groups: Groups) -> Groups:
+    if groups.positions:
+        return groups
+    sizes, bounds = groups[:2], cast(View, groups.bounds)
+    keys = stream.scratch(sizes[:1], position_dtype(*sizes, stream.limits))
+    _convert(stream, "label_entries", keys.dtype, bounds, keys, *sizes)
+    return groups._replace(positions=keys, keys=keys)

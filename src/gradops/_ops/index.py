@@ -22,7 +22,7 @@ def _gradients(a: Any) -> list[Result | None]:
     return [each if needed else None for each, needed in zip(both, needs, strict=True)]
 
 
-@operation(like("x"), INDEX_ADD, indexed("x", "value", gathers=False, wraps=True))
+@operation(like("x"), INDEX_ADD, indexed("x", "value", gathers=False))
 def index_add(
     call: Call, x: ArrayLike, index: ArrayLike, value: ArrayLike, *, axis: int = 0, out: Any = None
 ) -> Any:
@@ -202,7 +202,7 @@ def index_select(
 @operation(
     of_x_shape,
     linear("out_grad", "index_select"),
-    indexed(None, "out_grad", gathers=False, wraps=True),
+    indexed(None, "out_grad", gathers=False),
 )
 def index_select_grad(
     call: Call,

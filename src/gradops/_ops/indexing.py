@@ -1,7 +1,7 @@
 """What all indexing operations share: the checked index, and the calls of the primitives."""
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from gradops._core import dtypes, inputs
 from gradops._core.backend import spare_bytes
 from gradops._core.call import Call, Result, holds_python_integers, zero
 from gradops._core.checks import check_axis
+from gradops._core.groups import CheckedIndex, Groups, grouped_by
 from gradops._core.layout import fold, splice
 from gradops._core.pages import stays_untouched
 from gradops._core.plan import HopelessError
@@ -39,12 +40,31 @@ def _read_python_index(value: Any, read: HostArray, *bounds: Any) -> HostArray:
     return read.astype(np.int64)
 
 
+def check_size(op: str, name: str, size: int, length: int) -> None:
+    if size != length:
+        raise ValueError(f"{op}: {name} is an Index of size {size}, expected {length}")
+
+
+def _check_use(op: str, name: str, index: CheckedIndex, length: int, wrap: bool) -> None:
+    check_size(op, name, index.groups.length, length)
+    if index.has_negative and not wrap:
+        raise IndexError(f"{op}: {name} holds a negative value, expected values in [0, {length})")
+
+
 class Indexing:
     """An index into one axis of an array of a given shape."""
 
     shares_rows = True  # a position stands for a whole row of ``inner`` elements
 
-    def __init__(self, call: Call, index: Any, shape: Shape, axis: int, wrap: bool = True) -> None:
+    def __init__(
+        self,
+        call: Call,
+        index: Any,
+        shape: Shape,
+        axis: int,
+        wrap: bool = True,
+        name: str = "index",
+    ) -> None:
         shape = shape or (1,)
         self.call, self.wraps = call, wrap
         self.axis = axis = check_axis(call.op, axis, len(shape))
@@ -53,9 +73,18 @@ class Indexing:
         if index and holds_python_integers(index) and index.dtype.kind not in "iu":
             given = index.buffer.given, index, *self.refusal[1:]  # none at all, or beyond 64 bits
             index = call.computed(index.shape, dtypes.INT64, _read_python_index, *given)
-        self.index = array = call.integers("index", index)
+        self.index = array = call.integers(name, index)
+        self.needs_check = not isinstance(array, CheckedIndex)
+        if isinstance(array, CheckedIndex):
+            _check_use(call.op, name, array, length, wrap)
         self.taken_shape = splice(shape, axis, *array.shape)
         self.taken_folded = (outer, array.size, inner)
+
+    def groups(self) -> Groups | None:
+        """The entries by their positions, or ``None`` if there are none."""
+        if isinstance(self.index, CheckedIndex) and self.call.is_packed(self.index):
+            return self.index.groups if self.index.size else None
+        return (positions := self.positions()) and grouped_by(positions, self.folded[1])
 
     def positions(self, checked: bool = True) -> View | None:
         """The index as primitives take it, or ``None`` if it is empty."""
@@ -66,7 +95,7 @@ class Indexing:
         if not self.folded[1]:
             call.plan.run(*self.refusal, call.backend.on_host(flat))
             raise HopelessError
-        if not checked:
+        if not (checked and self.needs_check):
             return flat
         return call.backend.resolve_index(flat, self.folded[1], self.wraps, self.refusal)
 
@@ -82,10 +111,11 @@ def _find_owners(positions: HostArray) -> HostArray:
     return owners[places]
 
 
-def renumber(call: Call, positions: View) -> View:
-    """As positions: for each entry, the one that stands for all those of its position."""
+def renumber(call: Call, positions: View) -> Groups:
+    """By the one entry that stands for all those of a position."""
     host = call.backend.on_host(positions)
-    return call.packed(call.computed(host.shape, host.dtype, _find_owners, host))
+    owners = call.packed(call.computed(host.shape, host.dtype, _find_owners, host))
+    return grouped_by(owners, owners.size)
 
 
 def put_rows(x: HostArray, axis: int, positions: Any, rows: HostArray, owners: Any) -> None:
@@ -114,7 +144,8 @@ def gather(
     if duplicate is None and is_unpacked_on_host(x) and dst.size < x.size:
         gather_on_host(call, x, indexing.positions(), dst)
         return
-    late = backend.checks_late(indexing.index.size, dst.size) and not call.plan.has_out
+    late = indexing.needs_check and not call.plan.has_out
+    late = late and backend.checks_late(indexing.index.size, dst.size)
     positions: Any = indexing.positions(checked=not late)
     src = call.readable(x) if duplicate is None else call.staged(x, duplicate)
     copy = None if duplicate is None or src is duplicate else duplicate.reshape(folded)
@@ -126,7 +157,7 @@ def _widens_at_length(value: View, dst: View, indexing: Indexing) -> bool:
     if value.dtype == dst.dtype or not dtypes.adds_as(value.dtype, dst.dtype):
         return False
     is_long = value.size * dst.dtype.itemsize > spare_bytes(value) and value.size > dst.size
-    return is_long and indexing.index.ndim == 1
+    return is_long and indexing.shares_rows and indexing.index.ndim == 1
 
 
 def _add_in_windows(call: Call, indexing: Indexing, positions: View, x: View, dst: View) -> None:
@@ -140,28 +171,30 @@ def _add_in_windows(call: Call, indexing: Indexing, positions: View, x: View, ds
         stop = min(start + step, count)
         values = call.packed(x.window(indexing.axis, start, stop), dst.dtype)
         own, terms = positions.window(0, start, stop), values.reshape((outer, stop - start, inner))
-        call.backend.scatter(target if start else None, own, terms, target, "sum", None)
+        groups = grouped_by(own, indexing.folded[1])
+        call.backend.scatter(target if start else None, groups, terms, target, "sum", None)
     if sums is not dst:
         call.backend.copy(sums, dst)
 
 
 def scatter_add(call: Call, x: View | None, indexing: Indexing, value: View, dst: View) -> None:
-    positions = indexing.positions()
+    groups = indexing.groups()
     if not dst.size:
         return
-    if positions is None:
+    if groups is None:
         if x is None:
             call.backend.fill(dst, zero(dst.dtype))
         elif x is not dst and (not call.is_packed(x) or call.staged(x, dst) is not dst):
             call.copy(x, dst)
         return
-    if x is None and positions.ndim == 1 and _widens_at_length(value, dst, indexing):
+    if x is None and _widens_at_length(value, dst, indexing):
+        positions = cast(View, call.backend.label(groups).positions)
         _add_in_windows(call, indexing, positions, value, dst)
         return
     values = call.packed(value, dst.dtype).reshape(indexing.taken_folded)
     target, base = dst.reshape(indexing.folded), x and call.staged(x, dst)
     base = target if base is dst else base and base.reshape(indexing.folded)
-    call.backend.scatter(base, positions, values, target, "sum", None)
+    call.backend.scatter(base, groups, values, target, "sum", None)
 
 
 def leaves_pages_untouched(call: Call, indexing: Indexing, dtype: DType) -> bool:

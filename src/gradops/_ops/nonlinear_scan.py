@@ -11,12 +11,8 @@ from gradops._core.checks import check_same_shape
 from gradops._core.layout import scanned_shape
 from gradops._core.operation import operation
 from gradops._core.view import View
-from gradops._ops.scanning import Scanning
+from gradops._ops.scanning import Scanning, scanned
 from gradops._rules import batched_scans, nonlinear
-
-
-def _scanned(a: Any) -> Result:
-    return Result(scanned_shape(a.x.shape, a.axis), a.x.dtype)
 
 
 def _like_x(a: Any) -> Result:
@@ -50,7 +46,7 @@ def _scan_grad(
     return call.finish(dst)
 
 
-@operation(_scanned, nonlinear.CUMPROD, batched_scans.scan)
+@operation(scanned, nonlinear.CUMPROD, batched_scans.scan)
 def cumprod(
     call: Call,
     x: ArrayLike,
@@ -160,7 +156,7 @@ def cumprod_grad(
     return _scan_grad(call, out_grad, x, out, axis, "product", exclusive, reverse, offsets)
 
 
-@operation(_scanned, nonlinear.LOGCUMSUMEXP, batched_scans.scan)
+@operation(scanned, nonlinear.LOGCUMSUMEXP, batched_scans.scan)
 def logcumsumexp(
     call: Call,
     x: ArrayLike,

@@ -27,10 +27,10 @@ _MOST_UNPACKED = 1 << 40
 _PACKED_FIRST = 8 << 20  # bytes of a view that is worth packing before it is repeated
 
 
-def _reduced_shapes(op: str, shape: Shape, axis: Any, keepdims: bool) -> tuple[Shape, Shape, int]:
+def reduced_shapes(op: str, shape: Shape, axis: Any, keepdims: bool) -> tuple[Shape, Shape, int]:
     """The result's shape with the reduced axes kept, its real shape, and the terms in each sum."""
-    if not shape and op.startswith("sum") and type(axis) is int:
-        check_axes(op, axis, 1)  # NumPy's sum, unlike its mean, lets a scalar have one axis
+    if not shape and not op.startswith("mean") and type(axis) is int:
+        check_axes(op, axis, 1)  # NumPy lets a scalar have one axis, but not for a mean
         return (), (), 1
     axes = check_axes(op, axis, len(shape))
     kept = tuple([1 if i in axes else n for i, n in enumerate(shape)])
@@ -39,7 +39,7 @@ def _reduced_shapes(op: str, shape: Shape, axis: Any, keepdims: bool) -> tuple[S
 
 
 def _sums(a: Any) -> Result:
-    shape = _reduced_shapes(a.op, a.x.shape, a.axis, a.keepdims)[1]
+    shape = reduced_shapes(a.op, a.x.shape, a.axis, a.keepdims)[1]
     return Result(shape, a.dtype or dtypes.SUM_DTYPE[a.x.dtype])
 
 
@@ -77,7 +77,7 @@ def _mean(call: Call, x: Any, axis: Axes, dtype: Any, out: Any) -> Any:
     if dtype is not None:
         dtypes.check_inexact(call.op, "dtype", dtype)
     array = call.array("x", x, dtype)
-    kept, _, terms = _reduced_shapes(call.op, array.shape, axis, True)
+    kept, _, terms = reduced_shapes(call.op, array.shape, axis, True)
     return _sum_into(call, array, kept, call.result(out), terms)
 
 
@@ -98,7 +98,7 @@ def _reduce_grad(
     call: Call, out_grad: Any, axis: Axes, keepdims: bool, average: bool, out: Any
 ) -> Any:
     grad = call.array("out_grad", out_grad)
-    kept, reduced, terms = _reduced_shapes(call.op, call.declared().shape, axis, keepdims)
+    kept, reduced, terms = reduced_shapes(call.op, call.declared().shape, axis, keepdims)
     check_same_shape(call.op, "out_grad", grad.shape, reduced)
     return _broadcast_grad(call, grad, kept, terms if average else None, out)
 
@@ -148,7 +148,7 @@ def sum(
     array([[5, 7, 9]])
     """
     array = call.array("x", x, dtype)
-    kept = _reduced_shapes(call.op, array.shape, axis, True)[0]
+    kept = reduced_shapes(call.op, array.shape, axis, True)[0]
     return _sum_into(call, array, kept, call.result(out), 1)
 
 

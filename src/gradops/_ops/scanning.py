@@ -6,11 +6,16 @@ import numpy as np
 
 from gradops._core import dtypes, inputs
 from gradops._core.backend import Operator, Scan
-from gradops._core.call import Call, holds_python_integers
+from gradops._core.call import Call, Result, holds_python_integers
 from gradops._core.checks import check_axis, check_rank
 from gradops._core.layout import fold, scanned_shape
 from gradops._core.plan import HopelessError
 from gradops._core.view import HostArray, Shape, View
+
+
+def scanned(a: Any) -> Result:
+    """The rule for a scan that keeps its dtype."""
+    return Result(scanned_shape(a.x.shape, a.axis), a.x.dtype)
 
 
 def _refuse_offsets(op: str, length: int, offsets: HostArray) -> None:
@@ -32,7 +37,7 @@ def _refuse_python_offsets(op: str, length: int, value: Any, read: HostArray) ->
     _refuse_offsets(op, length, inputs.exact_integers(value, read).ravel())
 
 
-def resolve_offsets(call: Call, offsets: Any, length: int) -> View:
+def resolve_offsets(call: Call, offsets: Any, length: int, as_bounds: bool = False) -> View:
     if holds_python_integers(offsets) and offsets.dtype.kind not in "iu":  # none, or past 64 bits
         call.plan.run(_refuse_python_offsets, call.op, length, offsets.buffer.given, offsets)
         raise HopelessError
@@ -41,7 +46,8 @@ def resolve_offsets(call: Call, offsets: Any, length: int) -> View:
     if not array.size:
         _refuse_offsets(call.op, length, np.empty(0))
     refusal = _refuse_offsets, call.op, length
-    bounds = call.backend.resolve_offsets(call.packed(array), length, refusal)
+    resolve = call.backend.resolve_bounds if as_bounds else call.backend.resolve_offsets
+    bounds = resolve(call.packed(array), length, refusal)
     if array.size == 1 and length:
         raise HopelessError
     return bounds

@@ -32,9 +32,7 @@ def read_mask(call: Call, mask: Any, x_shape: Shape) -> tuple[View, Shape]:
     return array, shape
 
 
-def _select(
-    call: Call, mask: View, shape: Shape, x_shape: Shape, largest: int
-) -> tuple[Any, Shape]:
+def select(call: Call, mask: View, shape: Shape, x_shape: Shape, largest: int) -> tuple[Any, Shape]:
     """The selection (``None`` if ``shape`` is empty), and the shape of ``x`` that goes with it."""
     if 0 in shape:
         return None, x_shape
@@ -49,8 +47,8 @@ def _select(
     return call.backend.select(mask.reshape(own), shape, largest), x_shape
 
 
-def _refuse_out(op: str, shape: Shape, count: int) -> None:
-    check_same_shape(op, "out", shape, (count,))
+def refuse_out(op: str, name: str, shape: Shape, count: int) -> None:
+    check_same_shape(op, name, shape, (count,))
 
 
 def refuse_count(op: str, size: int, count: int) -> None:
@@ -64,12 +62,12 @@ def compress(
     flags, shape = read_mask(call, mask, array.shape)
     padding = call.scalar("fill_value", fill_value, dtypes.NATIVE[array.dtype])
     array, length = array.unbroadcast(), size or 0
-    selection, x_shape = _select(call, flags, shape, array.shape, array.nbytes)
+    selection, x_shape = select(call, flags, shape, array.shape, array.nbytes)
     if selection and size is None:
         if out is None:
             return call.backend.compress_all(call.packed(array).reshape(x_shape), selection)
         length = out.size if out.ndim == 1 else -1
-        call.backend.check_count(selection, length, (_refuse_out, call.op, out.shape))
+        call.backend.check_count(selection, length, (refuse_out, call.op, "out", out.shape))
         if length < 0:
             raise HopelessError
     dst = call.result(out, shape=(length,))
@@ -87,7 +85,7 @@ def spread(
     grad, own = call.array("out_grad", out_grad), call.declared().shape
     flags, shape = read_mask(call, mask, own)
     dst = call.result(out)
-    selection, _ = _select(call, flags, shape, own, max(grad.nbytes, dst.nbytes))
+    selection, _ = select(call, flags, shape, own, max(grad.nbytes, dst.nbytes))
     if size is None and selection:
         call.backend.check_count(selection, grad.size, (refuse_count, call.op, grad.size))
     elif size is None and grad.size:

@@ -17,17 +17,21 @@ from gradops._rules import batched_axes
 from gradops._rules.linear import linear
 
 
+def common_dtype(op: str, name: str, pieces: Pieces) -> DType:
+    present = list(dict.fromkeys([each.dtype for each in pieces.distinct if each]))
+    try:
+        return present[0] if len(present) == 1 else np.result_type(*present)
+    except TypeError as error:
+        listed = ", ".join(map(str, present))
+        raise TypeError(f"{op}: the dtypes in {name} ({listed}) have no common type") from error
+
+
 def _stacked(a: Any, name: str, dtype: DType | None = None) -> Result:
     pieces = getattr(a, name)
     if not (arrays := [each for each in pieces.distinct if each]):
         return Result(a.x_shape, a.dtype)
-    shape, present = arrays[0].shape, list(dict.fromkeys([each.dtype for each in arrays]))
-    axis = check_axis(a.op, a.axis, len(shape) + 1)
-    try:
-        dtype = dtype or (present[0] if len(present) == 1 else np.result_type(*present))
-    except TypeError as error:
-        listed = ", ".join(map(str, present))
-        raise TypeError(f"{a.op}: the dtypes in {name} ({listed}) have no common type") from error
+    shape, axis = arrays[0].shape, check_axis(a.op, a.axis, len(arrays[0].shape) + 1)
+    dtype = dtype or common_dtype(a.op, name, pieces)
     return Result((*shape[:axis], pieces.count, *shape[axis:]), dtype)
 
 
@@ -40,7 +44,7 @@ def _plan_packing(call: Call, x: ArrayLike, dtype: DTypeLike) -> Any:
 _pack = dispatcher("stack", _plan_packing, lambda a: Result(a.x.shape, a.dtype))
 
 
-def _make_ready(op: str, name: str, arrays: Any, given: Any, dtype: DType) -> tuple[Any, ...]:
+def make_ready(op: str, name: str, arrays: Any, given: Any, dtype: DType) -> tuple[Any, ...]:
     """With ``given``, Python's integers are cast by value."""
     ready = list(arrays)
     for i, array in enumerate(arrays):
@@ -59,34 +63,55 @@ def _make_ready(op: str, name: str, arrays: Any, given: Any, dtype: DType) -> tu
     return tuple(ready)
 
 
-def _read_pieces(call: Call, name: str, pieces: Any, dtype: Any) -> list[View | None]:
-    arrays, like = [], None
-    for i, each in zip(pieces.places or range(pieces.count), pieces.distinct, strict=True):
-        if each and not (pieces.memory and dtype is not None and holds_python_integers(each)):
-            each = call.array(f"{name}[{i}]", each, dtype)
-        if each:
-            check_same_shape(call.op, f"{name}[{i}]", each.shape, (like := like or each).shape)
-        arrays.append(each)
+def places_of(pieces: Pieces) -> Sequence[int]:
+    return pieces.places or range(pieces.count)
+
+
+def read_pieces(call: Call, name: str, pieces: Pieces, dtype: Any) -> list[View | None]:
+    return [
+        call.array(f"{name}[{i}]", each, dtype)
+        if each and not (pieces.memory and dtype is not None and holds_python_integers(each))
+        else each
+        for i, each in zip(places_of(pieces), pieces.distinct, strict=True)
+    ]
+
+
+def refuse_missing(op: str, pieces: Pieces) -> None:
+    if not (entries := pieces.distinct):
+        raise ValueError(f"{op}: xs is empty, expected at least one array")
+    if None in entries:
+        place = places_of(pieces)[entries.index(None)]
+        raise TypeError(f"{op}: xs[{place}] is None, expected an array")
+
+
+def _read_alike(call: Call, name: str, pieces: Pieces, dtype: Any) -> list[View | None]:
+    arrays = read_pieces(call, name, pieces, dtype)
+    like = next(filter(None, arrays), None)
+    for i, each in zip(places_of(pieces), arrays, strict=True):
+        if each and like:
+            check_same_shape(call.op, f"{name}[{i}]", each.shape, like.shape)
     return arrays
 
 
-def _stack(
-    call: Call,
-    name: str,
-    pieces: Any,
-    arrays: Sequence[View | None],
-    axis: int,
-    by_value: bool,
-    out: Any,
-) -> Any:
-    dst = call.result(out)
+def join(
+    call: Call, name: str, pieces: Any, arrays: Sequence[View | None], by_value: bool, dst: View
+) -> None:
+    """Pieces of one shape, into ``(outer, count, inner)``."""
     if not pieces.memory:
         pieces = [each and call.readable(each, dst.dtype) for each in arrays if dst.size]
     elif not all(each.is_packed and each.dtype == dst.dtype for each in arrays if each):
         arguments = call.op, name, pieces.memory, by_value and pieces.given, dst.dtype
-        pieces = replace(pieces, memory=call.plan.run(_make_ready, *arguments))
+        pieces = replace(pieces, memory=call.plan.run(make_ready, *arguments))
     if dst.size:
-        call.backend.join(pieces, dst.reshape(fold(dst.shape, check_axis(call.op, axis, dst.ndim))))
+        call.backend.join(pieces, dst)
+
+
+def _stack(
+    call: Call, name: str, pieces: Any, arrays: Any, axis: int, by_value: bool, out: Any
+) -> Any:
+    dst = call.result(out)
+    folded = fold(dst.shape, check_axis(call.op, axis, dst.ndim))
+    join(call, name, pieces, arrays, by_value, dst.reshape(folded))
     return call.finish(dst)
 
 
@@ -136,7 +161,7 @@ def unstack_grad(
     array([0., 0.], dtype=float32)
     """
     op, grads = call.op, cast(Pieces, out_grads)
-    arrays = _read_pieces(call, "out_grads", grads, dtype)
+    arrays = _read_alike(call, "out_grads", grads, dtype)
     if not any(arrays):
         if x_shape is None or dtype is None:
             raise ValueError(f"{op}: out_grads holds no array, so x_shape and dtype are needed")
@@ -179,9 +204,5 @@ def stack(call: Call, xs: Sequence[ArrayLike], axis: int = 0, *, out: Any = None
            [3, 6]])
     """
     pieces = cast(Pieces, xs)
-    if not (entries := pieces.distinct):
-        raise ValueError("stack: xs is empty, expected at least one array")
-    if None in entries:
-        place = (pieces.places or range(len(entries)))[entries.index(None)]
-        raise TypeError(f"stack: xs[{place}] is None, expected an array")
-    return _stack(call, "xs", xs, _read_pieces(call, "xs", xs, None), axis, False, out)
+    refuse_missing(call.op, pieces)
+    return _stack(call, "xs", xs, _read_alike(call, "xs", pieces, None), axis, False, out)

@@ -1,6 +1,7 @@
 """Adding a few slices into a large strided array, in place and with no copy of the rest."""
 
 from gradops._core.call import Call
+from gradops._core.groups import grouped_by
 from gradops._core.view import View, span_of
 from gradops._ops.indexing import Indexing, gather_on_host, put_rows, renumber
 
@@ -34,8 +35,9 @@ def add_into_view(call: Call, x: View, indexing: Indexing, values: View) -> None
         owners, rows = renumber(call, positions), call.empty(terms.shape, x.dtype)
         gather_on_host(call, x, positions, rows)
         call.backend.scatter(rows, owners, terms, rows, "sum", None)
-        call.plan.run(put_rows, x, axis, positions, rows, owners)
+        call.plan.run(put_rows, x, axis, positions, rows, owners.positions)
         return
     origin, length = span_of(x)
     span, places = x.part(-origin, (1, length, 1)), call.backend.place_slices(x, axis, positions)
-    call.backend.scatter(span, places, terms.reshape((1, terms.size, 1)), span, "sum", None)
+    terms = terms.reshape((1, terms.size, 1))
+    call.backend.scatter(span, grouped_by(places, length), terms, span, "sum", None)

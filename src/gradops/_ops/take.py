@@ -12,31 +12,23 @@ from gradops._core.checks import (
     check_rank,
     check_same_shape,
 )
-from gradops._core.layout import permute
+from gradops._core.groups import Groups, grouped_by
+from gradops._core.layout import permute, shape_along
 from gradops._core.operation import operation
-from gradops._core.sizes import Size
 from gradops._core.view import Shape, View
 from gradops._ops.indexing import Indexing, gather, scatter_into_zeros
 from gradops._rules.batched_indexing import along_axis
 from gradops._rules.linear import linear
 
 
-def _taken_shape(shape: Shape, index: Shape, axis: int) -> Shape:
-    """A length that a framework keeps symbolic is not 1, and may not be compared."""
-    axes = enumerate(zip(shape, index, strict=False))
-    return tuple(
-        [n if k != axis and isinstance(i, int | Size) and i == 1 else i for k, (n, i) in axes]
-    )
-
-
 def _taken(a: Any) -> Result:
     if a.axis is None:
         return Result(a.index.shape, a.x.dtype)
     axis = check_axis(a.op, a.axis, len(a.x.shape))
-    return Result(_taken_shape(a.x.shape, a.index.shape, axis), a.x.dtype)
+    return Result(shape_along(a.x.shape, a.index.shape, axis), a.x.dtype)
 
 
-class _AlongAxis(Indexing):
+class AlongAxis(Indexing):
     """An index that broadcasts against the array on every other axis.
 
     Where it is the array that broadcasts, more entries index the same lane. ``order`` moves such
@@ -60,9 +52,12 @@ class _AlongAxis(Indexing):
             )
         before, after = [k for k in others if k < axis], [k for k in others if k > axis]
         self._sides, self.order = (before, joined, after), (*before, *joined, *after)
-        self.taken_shape = _taken_shape(shape, own, axis)
+        self.taken_shape = shape_along(shape, own, axis)
         self.taken_folded = (self.folded[0], math.prod(permute(own, joined)), self.folded[2])
         self.index = self.index.unbroadcast()
+
+    def groups(self) -> Groups | None:
+        return (positions := self.positions()) and grouped_by(positions, self.folded[1])
 
     def positions(self, checked: bool = True) -> View | None:
         flat = super().positions(checked)
@@ -124,7 +119,7 @@ def take_along_axis(
            [5, 5]])
     """
     array = call.array("x", x)
-    indexing = _AlongAxis(call, index, array.shape, axis)
+    indexing = AlongAxis(call, index, array.shape, axis)
     dst = call.result(out)
     ordered = dst.transpose(indexing.order)
     target = ordered if ordered.is_packed else call.empty(ordered.shape, dst.dtype)
@@ -181,6 +176,6 @@ def take_along_axis_grad(
            [0., 7., 0.]])
     """
     grad = call.array("out_grad", out_grad)
-    indexing = _AlongAxis(call, index, call.declared().shape, axis)
+    indexing = AlongAxis(call, index, call.declared().shape, axis)
     check_same_shape(call.op, "out_grad", grad.shape, indexing.taken_shape)
     return scatter_into_zeros(call, indexing, grad.transpose(indexing.order), out)

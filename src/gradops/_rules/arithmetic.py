@@ -1,6 +1,7 @@
 """The elementwise work of derivatives. It is done in float64, and the adapter rounds once."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from gradops._core import dtypes
@@ -30,3 +31,9 @@ def where(ops: Framework, condition: Any, value: float, x: Any) -> Any:
 def plus(x: Any, y: Any) -> Any:
     """Either may be ``None``, for zeros."""
     return y if x is None else x if y is None else x + y
+
+
+def at_places(results: Sequence[Any], present: Sequence[bool]) -> list[Any]:
+    """Several results of an operation, from those that are there."""
+    given = iter(results)
+    return [next(given) if each else None for each in present]

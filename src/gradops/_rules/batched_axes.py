@@ -10,8 +10,8 @@ from gradops._core.view import Shape
 
 def _axes(batch: Batch, shape: Shape) -> Shape:
     axis = batch.arguments.get("axis")
-    if not shape and batch.op.startswith("sum") and axis in (0, -1):
-        return ()  # NumPy's sum lets a scalar have one axis
+    if not shape and not batch.op.startswith("mean") and axis in (0, -1):
+        return ()  # NumPy lets a scalar have one axis
     return tuple([each + 1 for each in check_axes(batch.op, axis, len(shape))])
 
 
@@ -25,6 +25,11 @@ def reduction_grad(batch: Batch) -> Any:
     g = batch.whole("out_grad", None if op == batch.op else ())
     x_shape, axes = (batch.size, *shape), _axes(batch, shape)
     return batch._replace(op=op).run(out_grad=g, x_shape=x_shape, axis=axes)
+
+
+def extreme_grad(batch: Batch) -> Any:
+    arrays = {name: batch.whole(name) for name in ("out_grad", "x")}
+    return batch.run(**arrays, axis=_axes(batch, batch.shape("x")))
 
 
 def expand(batch: Batch) -> Any:
@@ -42,7 +47,7 @@ def expand_grad(batch: Batch) -> Any:
 
 def stack(batch: Batch) -> Any:
     """Every piece has the samples' axis."""
-    rank = batch.arguments["xs"][0].ndim
+    rank = batch.arguments["xs"][0].ndim - (batch.op == "concat")
     return batch.run(axis=check_axis(batch.op, batch.arguments["axis"], rank) + 1)
 
 

@@ -10,29 +10,21 @@ from gradops._core.checks import (
     check_rank,
     check_same_shape,
 )
-from gradops._core.layout import pad_rank, splice
+from gradops._core.layout import pad_rank, shape_along, splice
 from gradops._core.rules import Batch, Batching
 from gradops._core.view import Shape
 from gradops._rules.joining import joined, joined_index, parted
 
 
-def indexed(table: str | None, entries: str | None, *, gathers: bool, wraps: bool) -> Batching:
+def indexed(table: str | None, entries: str | None, *, gathers: bool) -> Batching:
     """The index points into the array named ``table``, and labels the one named ``entries``.
 
     The result is like the entries if the operation ``gathers``, and otherwise like the table.
-    Segments do not wrap.
     """
 
-    def table_shape(batch: Batch) -> Shape:
-        given = batch.arguments
-        if table or wraps:
-            return batch.shape(table) if table else tuple(given["x_shape"])
-        own = batch.shape("x")
-        return splice(own, check_axis(batch.op, given["axis"], len(own)), given["num_segments"])
-
     def rule(batch: Batch) -> Any:
-        shape, index = table_shape(batch), batch.shape("index")
-        lanes = (shape or (1,)) if wraps else shape
+        shape = batch.shape(table) if table else tuple(batch.arguments["x_shape"])
+        lanes, index = shape or (1,), batch.shape("index")
         axis = check_axis(batch.op, batch.arguments["axis"], len(lanes))
         taken, arrays = splice(lanes, axis, *index), {}
         if table:
@@ -43,17 +35,14 @@ def indexed(table: str | None, entries: str | None, *, gathers: bool, wraps: boo
         if "index" not in batch.varying:
             result = batch.run(**arrays, axis=axis + 1, x_shape=(batch.size, *lanes))
             return batch.reshaped(result, taken if gathers else shape)
-        if not wraps:
-            check_rank(batch.op, "index", index, 1)
         length, count = lanes[axis], math.prod(index)
         if entries:
             arrays[entries] = batch.whole(entries, splice(lanes, axis, count))
         result = batch.run(
             **{name: joined(batch, each, axis) for name, each in arrays.items()},
-            index=joined_index(batch, length, wraps),
+            index=joined_index(batch, length, True),
             axis=axis,
             x_shape=splice(lanes, axis, batch.size * length),
-            num_segments=batch.size * length,
         )
         result = parted(batch, result, axis, count if gathers else length)
         return batch.reshaped(result, taken if gathers else shape)
@@ -63,7 +52,7 @@ def indexed(table: str | None, entries: str | None, *, gathers: bool, wraps: boo
 
 def index_select(batch: Batch) -> Any:
     if "x" in batch.varying:
-        return indexed("x", None, gathers=True, wraps=True)(batch)
+        return indexed("x", None, gathers=True)(batch)
     # One table serves all, as in an embedding, and is not repeated.
     axis = check_axis(batch.op, batch.arguments["axis"], len(batch.shape("x")) or 1)
     return batch.ops.xp.moveaxis(batch.run(), axis, 0)
@@ -79,6 +68,32 @@ def along_axis(batch: Batch) -> Any:
         return batch.run(x=x, index=index, axis=axis)
     g, x_shape = batch.whole("out_grad"), (batch.size, *lanes)
     return batch.reshaped(batch.run(out_grad=g, index=index, x_shape=x_shape, axis=axis), shape)
+
+
+def put(batch: Batch) -> Any:
+    given, shape, index = batch.arguments, batch.shape("x"), batch.shape("index")
+    lanes = (math.prod(shape),) if given["axis"] is None else shape
+    axis = check_axis(batch.op, given["axis"] or 0, len(lanes))
+    value = batch.aligned("value", shape_along(lanes, index, axis))
+    value = batch.ops.xp.broadcast_to(value, (batch.size, *value.shape[1:]))
+    arrays = {name: batch.whole(name, lanes) for name in ("out_grad", "x") if name in given}
+    found = batch.run(**arrays, index=batch.padded("index", len(index)), value=value, axis=axis + 1)
+    if "needs" not in given:
+        return batch.reshaped(found, shape)
+    wanted = [name for name, needed in zip(("x", "value"), given["needs"], strict=True) if needed]
+    return [batch.reshaped(x, batch.shape(name)) for x, name in zip(found, wanted, strict=True)]
+
+
+def masked_scatter(batch: Batch) -> Any:
+    """If one sample's mask has the wrong count, so does that of all."""
+    shape, mask = batch.shape("x"), batch.aligned("mask", batch.shape("x"))
+    check_rank(batch.op, "value", batch.shape("value"), 1)
+    check_mask_dtype(batch.op, batch.ops.dtype(mask))
+    if "mask" in batch.varying:
+        (length,), flags = batch.shape("value"), _flattened(batch, "mask", shape) != 0
+        is_wrong = (flags.sum(1) != length).sum() != 0
+        mask = batch.reshaped(batch.ops.xp.where(is_wrong, length == 0, flags), shape)
+    return batch.run(x=batch.whole("x"), mask=mask, value=joined(batch, batch.whole("value"), 0))
 
 
 def _mask_shape(batch: Batch, x_shape: Shape) -> Shape:

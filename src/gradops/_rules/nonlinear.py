@@ -1,4 +1,4 @@
-"""The derivatives of cumprod, logcumsumexp and the segments' extremes, and of their gradients."""
+"""The derivatives of cumprod and logcumsumexp, and of their gradients."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -6,8 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gradops._core import dtypes
-from gradops._core.layout import scanned_shape, splice
+from gradops._core.layout import scanned_shape
 from gradops._core.rules import Arguments, Derivative, Framework
 from gradops._rules.arithmetic import plus, times, where, wide
 from gradops._rules.recurrence import carry_back, earlier, later, recur
@@ -16,11 +15,13 @@ from gradops._rules.recurrence import carry_back, earlier, later, recur
 Product: TypeAlias = Callable[[Framework, Any, Arguments], Any]
 
 
-def _through(gradient: str, tangent: Callable[..., Any]) -> Derivative:
+def through(gradient: str, tangent: Callable[..., Any], keeps: str = "x") -> Derivative:
+    """For an operation of ``x`` whose backward pass is one call of its ``gradient``."""
+
     def backward(ops: Framework, g: Any, at: Arguments, _: Sequence[bool]) -> Sequence[Any]:
         return (ops.run(gradient, g, at),)
 
-    return Derivative(("x",), backward, tangent, ("x",), gradient)
+    return Derivative(("x",), backward, tangent, (keeps,), gradient)
 
 
 def _scan(gradient: str, jacobian: Product, hessian: Product) -> tuple[Derivative, Derivative]:
@@ -51,7 +52,7 @@ def _scan(gradient: str, jacobian: Product, hessian: Product) -> tuple[Derivativ
 
     inputs = "out_grad", "x"
     second = Derivative(inputs, gradient_backward, gradient_tangent, inputs)
-    return _through(gradient, tangent), second
+    return through(gradient, tangent), second
 
 
 def _product_jacobian(ops: Framework, u: Any, at: Arguments) -> Any:
@@ -100,32 +101,3 @@ def _logsumexp_hessian(ops: Framework, u: Any, at: Arguments) -> Any:
 LOGCUMSUMEXP, LOGCUMSUMEXP_GRAD = _scan(
     "logcumsumexp_grad", _logsumexp_jacobian, _logsumexp_hessian
 )
-
-
-def extreme(gradient: str) -> tuple[Derivative, Derivative]:
-    """For a segment's extreme and its gradient, which is linear wherever ties stay as they are."""
-
-    def mean_of_ties(ops: Framework, u: Any, at: Arguments, count: int) -> Any:
-        at = at | {"x": ops.constant(at["x"]), "num_segments": count}
-        ones = ops.full(splice(tuple(u.shape), at["axis"] % u.ndim, count), 1, dtypes.FLOAT64)
-        shares = ops.run(gradient, ones, at)
-        return ops.run("segment_sum", where(ops, shares == 0, 0, wide(ops, u)) * shares, at)
-
-    def tangent(ops: Framework, tangents: Sequence[Any], at: Arguments) -> Any:
-        return mean_of_ties(ops, tangents[0], at, at["num_segments"])
-
-    def gradient_backward(ops: Framework, u: Any, at: Arguments, wanted: Sequence[bool]) -> Any:
-        return (
-            mean_of_ties(ops, u, at, at["out_grad_shape"][at["axis"]]) if wanted[0] else None,
-            ops.full(tuple(u.shape), 0, ops.dtype(u)) if wanted[1] else None,
-        )
-
-    def gradient_tangent(ops: Framework, tangents: Sequence[Any], at: Arguments) -> Any:
-        return None if tangents[0] is None else ops.run(gradient, tangents[0], at)
-
-    second = Derivative(("out_grad", "x"), gradient_backward, gradient_tangent, ("x",))
-    return _through(gradient, tangent), second
-
-
-SEGMENT_MAX, SEGMENT_MAX_GRAD = extreme("segment_max_grad")
-SEGMENT_MIN, SEGMENT_MIN_GRAD = extreme("segment_min_grad")

@@ -10,7 +10,7 @@ import numpy as np
 
 from gradops._core import dtypes
 from gradops._core.rules import Arguments, Derivative, Framework
-from gradops._rules.arithmetic import plus, times, where, wide
+from gradops._rules.arithmetic import at_places, plus, times, where, wide
 
 
 def recur(ops: Framework, a: Any, b: Any, at: Arguments, initial: Any = None) -> Any:
@@ -19,8 +19,7 @@ def recur(ops: Framework, a: Any, b: Any, at: Arguments, initial: Any = None) ->
 
 def _spread(results: Sequence[Any], needs: Sequence[bool], initial: Any) -> list[Any]:
     """The three gradients, from those that are there."""
-    given, present = iter(results), (needs[0], needs[1], needs[2] and initial is not None)
-    return [next(given) if each else None for each in present]
+    return at_places(results, (needs[0], needs[1], needs[2] and initial is not None))
 
 
 def _gradients(

@@ -144,3 +144,9 @@ def reshape(x: Any, shape: tuple[int, ...]) -> Any:
         if 0 in lengths:
             x = x.blocks[(slice(None),) * axis + (np.flatnonzero(lengths).tolist(),)]
     return x.reshape(shape)
+
+
+def eager(op: str, offsets: Any) -> Any:
+    if is_lazy(offsets):
+        raise TypeError(f"{op}: offsets is a Dask array, expected its .compute()")
+    return offsets

@@ -12,20 +12,24 @@ from numpy.typing import ArrayLike, DTypeLike
 import gradops
 from gradops._core import dtypes, inputs
 from gradops._core.checks import (
+    ShapeLike,
     check_axis,
     check_count,
     check_rank,
     check_same_shape,
     check_sequence,
+    check_shape,
 )
 from gradops._core.layout import splice
 from gradops._core.view import DType, HostArray, Shape
-from gradops._ops.indexing import check_index
+from gradops._ops.indexing import check_index, check_size
+from gradops._ops.segmenting import check_form
 from gradops.dask._arrays import (
     as_lazy,
     automatic_bytes,
     by_value,
     chunk_elements,
+    eager,
     even_chunks,
     fewest_rows,
     is_lazy,
@@ -50,6 +54,8 @@ class _Index:
     def __init__(self, op: str, index: Any, shape: Shape, axis: int, wraps: bool) -> None:
         self.op, self.axis, self.is_lazy = op, axis, is_lazy(index)
         self._read = partial(_positions, op, axis, shape[axis], wraps)
+        if isinstance(index, gradops.Index):
+            check_size(op, "index", index.size, shape[axis])
         if not self.is_lazy:
             given, index = index, inputs.host_array(op, "index", index)
             if isinstance(given, inputs.PYTHON_VALUES) and inputs.are_integers(given, index):
@@ -192,14 +198,39 @@ def index_add_grad(
     return given if needs[0] else None, _gathered(grad, own) if needs[1] else None
 
 
+def _labels(bounds: HostArray, entries: HostArray) -> HostArray:
+    return np.searchsorted(bounds, entries, "right") - 1
+
+
+def _index_for(offsets: Any, length: int, rows: Any) -> Any:
+    """The lazy index that checked offsets stand for, in chunks of these ``rows``."""
+    labels = partial(_labels, np.array(offsets, np.int64))
+    return da.arange(length, chunks=(rows,)).map_blocks(labels, dtype=np.int64)
+
+
 def segment_sum(
-    x: Any, index: ArrayLike, num_segments: int, *, axis: int = 0, dtype: DTypeLike | None = None
+    x: Any,
+    index: ArrayLike | None = None,
+    num_segments: int | None = None,
+    *,
+    offsets: ArrayLike | None = None,
+    axis: int = 0,
+    dtype: DTypeLike | None = None,
 ) -> Any:
     """Return :func:`gradops.segment_sum` of Dask arrays, lazily, in chunks as large as ``x``'s."""
     op = "segment_sum"
     x, shape, axis = _table(op, "x", as_lazy(op, "x", by_value(op, "x", x, dtype)), axis, False)
     dtype = dtypes.SUM_DTYPE[x.dtype] if dtype is None else dtypes.check_dtype(op, "dtype", dtype)
     x = x if dtype == x.dtype else as_lazy(op, "x", x, dtype)
+    check_form(op, index, offsets)
+    if offsets is not None:
+        empty = np.empty((shape[axis], 0))
+        num_segments = len(
+            gradops.segment_sum(empty, None, num_segments, offsets=eager(op, offsets))
+        )
+        index = _index_for(offsets, shape[axis], x.chunks[axis])
+    elif num_segments is None and isinstance(index, gradops.Index):
+        num_segments = index.size
     count = check_count(op, "num_segments", num_segments)
     own = _Index(op, index, splice(shape, axis, count), axis, False)
     check_same_shape(op, "index", own.shape, (shape[axis],))
@@ -208,8 +239,22 @@ def segment_sum(
     return _scattered(da.zeros(splice(shape, axis, count), chunks=chunks, dtype=x.dtype), own, x)
 
 
-def segment_sum_grad(out_grad: Any, index: ArrayLike, *, axis: int = 0) -> Any:
+def segment_sum_grad(
+    out_grad: Any,
+    index: ArrayLike | None = None,
+    *,
+    offsets: ArrayLike | None = None,
+    axis: int = 0,
+    x_shape: ShapeLike | None = None,
+) -> Any:
     """Return :func:`gradops.segment_sum_grad` of Dask arrays, lazily."""
     op = "segment_sum_grad"
     grad, shape, axis = _table(op, "out_grad", as_lazy(op, "out_grad", out_grad), axis, False)
-    return _gathered(grad, _Index(op, index, shape, axis, False))
+    check_form(op, index, offsets)
+    if offsets is not None:
+        entries = gradops.segment_sum_grad(np.empty((shape[axis], 0)), offsets=eager(op, offsets))
+        index = _index_for(offsets, len(entries), "auto")
+    result = _gathered(grad, _Index(op, index, shape, axis, False))
+    if x_shape is not None:
+        check_same_shape(op, "x", check_shape(op, "x_shape", x_shape), result.shape)
+    return result

@@ -14,7 +14,7 @@ import gradops
 from gradops._core.checks import check_axis, check_same_shape, check_shape
 from gradops._core.layout import scanned_shape, splice
 from gradops._core.view import DType, HostArray
-from gradops.dask._arrays import as_lazy, by_value, is_lazy, known_shape, reshape, sample
+from gradops.dask._arrays import as_lazy, by_value, eager, known_shape, reshape, sample
 from gradops.dask._graph import Graph
 from gradops.dask._scan_order import BLOCKS, Carries, Progress, Summary, totals
 from gradops.dask._wide import as_in_kernels, can_overflow, cast, narrowed, widened
@@ -120,9 +120,7 @@ def _along(op: str, x: Any, axis: int | None, how: tuple[Any, ...], offsets: Any
     if not x.ndim or (axis is None and x.ndim > 1):
         x = reshape(x, (math.prod(known_shape(op, name, x)),))
     axis = check_axis(op, axis or 0, x.ndim)
-    if is_lazy(offsets):
-        raise TypeError(f"{op}: offsets is a Dask array, expected its .compute()")
-    if offsets is not None:
+    if eager(op, offsets) is not None:
         (length,) = known_shape(op, name, x, axis)
         getattr(gradops, op)(np.empty((length, 0), np.float32), 0, offsets=offsets)
     elif not math.isnan(x.shape[axis]):

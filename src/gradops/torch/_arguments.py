@@ -15,10 +15,12 @@ from gradops._core.checks import check_sequence
 from gradops._core.dtypes import check_dtype
 from gradops._core.inputs import PYTHON_VALUES, are_integers, host_array
 from gradops._core.operation import OPERATIONS
+from gradops._core.roles import read_choice
 from gradops._core.rules import Arguments
 from gradops.torch._tensors import BORROWER, NUMPY_DTYPES, TORCH_DTYPES
 
 _EXPECTED_DTYPES = f"expected one of {', '.join(map(str, NUMPY_DTYPES))}"
+_INDICES = "index", "segments"
 _NUMBERS = (bool, int, float, complex, torch.SymInt, torch.SymFloat)
 # Plain values, which torch.compile can trace.
 _FORMS = {
@@ -43,6 +45,9 @@ def _find_gpu(values: Any) -> Any:
         if isinstance(value, torch.Tensor):
             if value.is_cuda:
                 return value.device
+        elif isinstance(value, gradops.Index):
+            if (gpu := _find_gpu([value._values])) is not None:
+                return gpu
         elif isinstance(value, (list, tuple)) and (gpu := _find_gpu(value)) is not None:
             return gpu
     return None
@@ -61,7 +66,7 @@ def _traced_numbers(value: Any, kinds: list[type], gpu: Any) -> torch.Tensor:
 
 def _copy_to_tensor(op: str, name: str, value: Any, gpu: Any) -> torch.Tensor:
     """NumPy's reading, not PyTorch's, which would round a Python float to float32."""
-    kinds, is_coefficient = _kinds(value), name in ("a", "initial")
+    kinds, is_coefficient = _kinds(value), name in ("a", "initial", "weights")
     if any(issubclass(kind, torch.Tensor) for kind in kinds):
         return torch.stack([_tensor(op, name, each, gpu) for each in value])
     is_traced = torch.compiler.is_compiling() or torch.SymInt in kinds or torch.SymFloat in kinds
@@ -82,7 +87,7 @@ def _copy_to_tensor(op: str, name: str, value: Any, gpu: Any) -> torch.Tensor:
             tensor = torch.ops.aten.lift_fresh.default(BORROWER.tensor(array))
     # gradops reads these Python values by what they are for, not by NumPy's dtype for them.
     if isinstance(value, (int, torch.SymInt, list, tuple, range)):
-        if name in ("index", "mask") and not tensor.numel():
+        if name in ("index", "segments", "mask") and not tensor.numel():
             return tensor.to(torch.int8)
         if is_coefficient and tensor.dtype == torch.int64:
             return tensor.to(torch.float64)
@@ -91,7 +96,9 @@ def _copy_to_tensor(op: str, name: str, value: Any, gpu: Any) -> torch.Tensor:
 
 def _tensor(op: str, name: str, value: Any, gpu: Any) -> torch.Tensor:
     """On the ``gpu``, if there is one."""
-    if not isinstance(value, torch.Tensor):
+    if isinstance(value, gradops.Index):
+        value = torch.as_tensor(value._values)
+    elif not isinstance(value, torch.Tensor):
         value = _copy_to_tensor(op, name, value, gpu)
     if value.is_nested:
         raise TypeError(f"{op}: {name} is a nested tensor, expected its values and offsets")
@@ -152,6 +159,8 @@ def _convert(op: str, name: str, value: Any, form: str, gpu: Any) -> Any:
         return _integer(op, name, value)
     if form == "dtype" and not (isinstance(value, torch.dtype) and value in NUMPY_DTYPES):
         raise TypeError(f"{op}: dtype is {value!r}, {_EXPECTED_DTYPES}")
+    if form == "choice":
+        return read_choice(op, name, value)
     return bool(value) if form == "flag" else value
 
 
@@ -164,8 +173,22 @@ def checked(op: str, arguments: Arguments) -> Arguments:
             found[key] = None
         elif form == "scalar":
             found[key] = _number(op, key, arguments[key], found["x"])
+        elif key in _INDICES and isinstance(arguments[key], gradops.Index):
+            found[key] = arguments[key]
         else:
             found[key] = _convert(op, key, arguments[key], form, gpu)
+    return found
+
+
+def without_checked_indices(op: str, arguments: Arguments) -> Arguments:
+    """An operator takes their values, and knows them again by those."""
+    found, gpu = dict(arguments), _find_gpu(list(arguments.values()))
+    for key in _INDICES:
+        if isinstance(index := arguments.get(key), gradops.Index):
+            found[key] = _tensor(op, key, index, gpu)
+            labels = key == ("segments" if "segments" in found else "index")
+            if labels and found.get("num_segments", 0) is None:
+                found["num_segments"] = index._size
     return found
 
 

@@ -16,7 +16,7 @@ from gradops._core.view import Pieces
 from gradops.torch._tensors import NUMPY_DTYPES, TORCH_DTYPES
 
 _TYPES = {"array": "Tensor", "arrays": "Tensor[]", "scalar": "Scalar", "dtype": "ScalarType"}
-_TYPES |= {"count": "SymInt", "axis": "SymInt", "flag": "bool", "flags": "bool[]"}
+_TYPES |= {"count": "SymInt", "axis": "SymInt", "flag": "bool", "flags": "bool[]", "choice": "str"}
 _TYPES |= dict.fromkeys(("shape", "lengths", "axes"), "SymInt[]")
 
 

@@ -21,13 +21,13 @@ class Layout:
         self.takes_pieces, self.gives_several = rule.inputs == ("xs",), returns_several(name)
 
         self.inputs = tuple(map(self.names.index, rule.inputs))
-        keeps_result = "h" in rule.keeps and "h" not in self.names
+        keeps_result = bool(rule.kept_result)
         self.arrays = _mask(role.form == "array" for role in OPERATIONS[name].roles[:-1])
         self.dropped = _mask(key in rule.inputs and key not in rule.keeps for key in self.names)
         self.kept = self.arrays & ~self.dropped | keeps_result << len(self.names)
         # What ``Derivative.save`` calls each place.
         self.saved = [key + "_shape" * (self.dropped >> i & 1) for i, key in enumerate(self.names)]
-        self.saved += ["h"] * keeps_result
+        self.saved += [rule.kept_result] if rule.kept_result else []
 
         self.gradient, self.passes = rule.gradient and OPERATIONS[rule.gradient].run, rule.passes
         own = signature(rule.gradient or name).parameters

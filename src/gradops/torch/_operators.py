@@ -24,7 +24,7 @@ _LIBRARY = torch.library.Library("gradops", "FRAGMENT")
 CHECKING = {
     name
     for name in DERIVATIVES
-    if any(role.name in ("index", "offsets", "mask") for role in OPERATIONS[name].roles)
+    if any(role.is_index or role.name in ("offsets", "mask") for role in OPERATIONS[name].roles)
 }
 
 

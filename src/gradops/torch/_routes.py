@@ -11,7 +11,7 @@ from gradops._adapters.filling import with_traced_fill
 from gradops._adapters.functions import DERIVATIVES, pick
 from gradops._core.rules import FUNCTIONS, Arguments
 from gradops._core.view import DType, Shape
-from gradops.torch._arguments import checked, for_operator
+from gradops.torch._arguments import checked, for_operator, without_checked_indices
 from gradops.torch._nodes import eager_route
 from gradops.torch._operators import CHECKING, register
 from gradops.torch._tensors import NUMPY_DTYPES, TORCH_DTYPES, cast
@@ -73,5 +73,5 @@ def apply(name: str, arguments: Arguments, is_checked: bool = False) -> Any:
         return result
     overloads = getattr(torch.ops.gradops, name)
     operator = overloads.checked if is_checked and name in CHECKING else overloads.default
-    result = operator(*for_operator(name, arguments))
+    result = operator(*for_operator(name, without_checked_indices(name, arguments)))
     return tuple(result) if isinstance(result, list) else result

@@ -132,18 +132,18 @@ def index_add_grad(out_grad, index, *, axis=0, needs=(True, True)):
     )
 
 
-def _flat_positions(index, x_shape, axis):
+def flat_positions(index, x_shape, axis):
     numbers = np.arange(math.prod(x_shape)).reshape(x_shape)
     return np.take_along_axis(numbers, as_positions(index), axis)
 
 
-def _sample_take(data):
+def sample_take(data):
     for shape, index_shape, axis in _TAKEN:
         length = np.size(np.empty(shape), axis)
         yield call(data(shape), random_index(index_shape, length), axis)
 
 
-def _draw_take(d):
+def draw_take(d):
     shape = d.shape(1)
     axis = d.axis(len(shape))
     x_shape, index_shape = ([d.one_of([n, n, 1]) for n in shape] for _ in range(2))
@@ -154,30 +154,30 @@ def _draw_take(d):
 
 
 @opinfo(
-    samples=_sample_take,
-    draw=_draw_take,
+    samples=sample_take,
+    draw=draw_take,
     valid={"x": X, "index": INDEX[:, None], "axis": 0},
     compare=Compare.MOVE,
 )
 def take_along_axis(x, index, axis=-1):
-    return index_select(np.ravel(x), _flat_positions(index, np.shape(x), axis))
+    return index_select(np.ravel(x), flat_positions(index, np.shape(x), axis))
 
 
-def _sample_take_grad(data):
-    for (x, index, axis), _ in _sample_take(data):
+def sample_take_grad(data):
+    for (x, index, axis), _ in sample_take(data):
         yield call(data(take_along_axis(x, index, axis).shape), index, x.shape, axis)
 
 
-def _draw_take_grad(d):
-    (x, index, axis), _ = _draw_take(d)
+def draw_take_grad(d):
+    (x, index, axis), _ = draw_take(d)
     return call(d.data(take_along_axis(x, index, axis).shape), index, x.shape, axis)
 
 
 @opinfo(
-    samples=_sample_take_grad,
-    draw=_draw_take_grad,
+    samples=sample_take_grad,
+    draw=draw_take_grad,
     valid={"out_grad": ROWS, "index": INDEX[:, None], "x_shape": X.shape, "axis": 0},
 )
 def take_along_axis_grad(out_grad, index, x_shape, axis=-1):
-    positions = _flat_positions(index, as_shape(x_shape), axis)
+    positions = flat_positions(index, as_shape(x_shape), axis)
     return index_select_grad(out_grad, positions, math.prod(as_shape(x_shape))).reshape(x_shape)

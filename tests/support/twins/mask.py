@@ -71,3 +71,48 @@ def masked_select_grad(out_grad, mask, x_shape, *, size=None):
     full = np.zeros(mask.shape, out_grad.dtype)
     full[mask] = out_grad if size is None else _resize(out_grad, np.count_nonzero(mask), 0)
     return expand_grad(full, x_shape)
+
+
+def _count(mask, shape):
+    return int(np.broadcast_to(truth(mask), shape).sum())
+
+
+def _sample_masked_scatter(data):
+    for mask in map(random_mask, (SHAPE, (19, 1), (5,))):
+        yield call(data(SHAPE), mask, data((_count(mask, SHAPE),), seed=1))
+
+
+def _draw_masked_scatter(d):
+    shape = d.shape()
+    mask = d.mask(d.narrowed(shape))
+    return call(d.data(shape), mask, d.data((_count(mask, shape),)))
+
+
+@opinfo(
+    samples=_sample_masked_scatter,
+    draw=_draw_masked_scatter,
+    valid={"x": X, "mask": MASK, "value": exact(11)},
+    compare=Compare.MOVE,
+)
+def masked_scatter(x, mask, value):
+    result = native(x).copy()
+    result[np.broadcast_to(truth(mask), result.shape)] = cast(value, result.dtype)
+    return result
+
+
+def _sample_masked_scatter_grad(data):
+    yield from (call(*args[:2]) for args, _ in _sample_masked_scatter(data))
+    yield from (call(data(SHAPE), random_mask(SHAPE), needs=(x, not x)) for x in (True, False))
+
+
+@opinfo(
+    samples=_sample_masked_scatter_grad,
+    draw=lambda d: call(*_draw_masked_scatter(d)[0][:2], needs=(not d.flag(), not d.flag())),
+    valid={"out_grad": X, "mask": MASK},
+    compare=Compare.MOVE,
+    returns_tuple=True,
+)
+def masked_scatter_grad(out_grad, mask, *, needs=(True, True)):
+    selected = masked_select(out_grad, mask)
+    x_grad = masked_scatter(out_grad, mask, np.zeros_like(selected))
+    return x_grad if needs[0] else None, selected if needs[1] else None

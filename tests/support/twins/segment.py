@@ -4,81 +4,99 @@ from functools import partial
 
 import numpy as np
 
-from support.arrays import FLOATS, INTEGERS, random_index
+from support.arrays import FLOATS, INTEGERS, lay_out, random_index, random_offsets
 from support.opinfo import Compare, opinfo
 from support.samples import INDEX, ROWS, SHAPE, X, call
 from support.twins._common import as_positions, cast, native, summand, widen
 from support.twins.index import index_select, index_select_grad
 
 
-def _sample_segments(data):
+def as_index(index, num_segments, offsets):
+    """Either form of segments, as positions and their number."""
+    if offsets is None:
+        return as_positions(index), num_segments
+    lengths = np.diff(as_positions(offsets))
+    return np.repeat(np.arange(len(lengths)), lengths), len(lengths)
+
+
+def sample_segments(data):
     for axis, count in [(1, 9), (0, 2), (-1, 40)]:
         yield call(data(SHAPE), random_index(SHAPE[axis], count, dtype="uint32"), count, axis=axis)
+    yield call(data(SHAPE), offsets=random_offsets(SHAPE[1], 4), axis=1)
 
 
 def _sample_segment_extremes(data):
-    yield from _sample_segments(data)
+    yield from sample_segments(data)
     yield call(data((2, 3)), np.array([2, 2]), 4, fill_value=-np.inf)
 
 
-def _sample_segment_grad(data, needs_x=False):
-    for (x, index, count), options in _sample_segments(data):
-        out_grad = data(segment_sum(x, index, count, **options).shape, seed=1)
+def sample_segment_grad(data, needs_x=False):
+    for (x, *form), options in sample_segments(data):
+        out_grad = data(segment_sum(x, *form, **options).shape, seed=1)
         tied = [np.sign(x)] if needs_x else []
-        yield call(out_grad, *tied, index, **options)
+        yield call(out_grad, *tied, *form[:1], **options)
+        if not (form or needs_x):
+            yield call(out_grad, **options, x_shape=x.shape)
 
 
-def _draw_segments(d):
+def draw_segments(d):
     shape = d.shape(1, 3)
     axis = d.axis(len(shape))
     count = d.one_of([3, 1, 20, 127] if shape[axis] else [0, 2])
+    if d.one_of([False, False, True]):
+        offsets = random_offsets(shape[axis], max(count, 1), d.seed())
+        dtype = d.one_of([each for each in INTEGERS if np.iinfo(each).max >= shape[axis]])
+        return call(d.data(shape), offsets=lay_out(offsets.astype(dtype), d.layout()), axis=axis)
     index = random_index(shape[axis], max(count, 1), d.seed(), "uint8")
     return call(d.data(shape), d.laid_out(index.astype(d.one_of(INTEGERS))), count, axis=axis)
 
 
 def _draw_segment_extremes(d):
-    args, options = _draw_segments(d)
+    args, options = draw_segments(d)
     return call(*args, **options, fill_value=d.one_of([0, -np.inf, 2.5]))
 
 
-def _draw_segment_extreme_grad(d):
-    (x, index, count), options = _draw_segments(d)
-    return call(d.data(segment_sum(x, index, count, **options).shape), x, index, **options)
+def draw_segment_grad_with_x(d):
+    (x, *form), options = draw_segments(d)
+    return call(d.data(segment_sum(x, *form, **options).shape), x, *form[:1], **options)
 
 
 def _draw_segment_grad(d):
-    (out_grad, _, index), options = _draw_segment_extreme_grad(d)
-    return call(out_grad, index, **options)
+    (out_grad, x, *form), options = draw_segment_grad_with_x(d)
+    return call(out_grad, *form, **options, x_shape=d.one_of([None, x.shape]))
 
 
 @opinfo(
-    samples=_sample_segments,
-    draw=_draw_segments,
+    samples=sample_segments,
+    draw=draw_segments,
     valid={"x": ROWS, "index": INDEX, "num_segments": 3},
 )
-def segment_sum(x, index, num_segments, *, axis=0, dtype=None):
+def segment_sum(x, index=None, num_segments=None, *, offsets=None, axis=0, dtype=None):
+    index, num_segments = as_index(index, num_segments, offsets)
     shape = list(np.shape(x))
     shape[axis] = num_segments
     return index_select_grad(summand(x, dtype), index, shape, axis=axis)
 
 
 @opinfo(
-    samples=_sample_segment_grad,
+    samples=sample_segment_grad,
     draw=_draw_segment_grad,
     valid={"out_grad": X, "index": INDEX},
     compare=Compare.MOVE,
 )
-def segment_sum_grad(out_grad, index, *, axis=0):
+def segment_sum_grad(out_grad, index=None, *, offsets=None, axis=0, x_shape=None):
+    index, _ = as_index(index, None, offsets)
     return index_select(out_grad, index, axis=axis)
 
 
 @opinfo(
-    samples=_sample_segments,
-    draw=_draw_segments,
+    samples=sample_segments,
+    draw=draw_segments,
     valid={"x": ROWS, "index": INDEX, "num_segments": 3},
     dtypes=FLOATS,
 )
-def segment_mean(x, index, num_segments, *, axis=0):
+def segment_mean(x, index=None, num_segments=None, *, offsets=None, axis=0):
+    index, num_segments = as_index(index, num_segments, offsets)
     x = native(x)
     sums, counts = (
         segment_sum(y, index, num_segments, axis=axis) for y in (widen(x), np.ones(x.shape))
@@ -94,12 +112,13 @@ def _share_among(chosen, out_grad, index, axis):
 
 
 @opinfo(
-    samples=_sample_segment_grad,
+    samples=sample_segment_grad,
     draw=_draw_segment_grad,
     valid={"out_grad": X, "index": INDEX},
     dtypes=FLOATS,
 )
-def segment_mean_grad(out_grad, index, *, axis=0):
+def segment_mean_grad(out_grad, index=None, *, offsets=None, axis=0, x_shape=None):
+    index, _ = as_index(index, None, offsets)
     everything = np.ones(index_select(out_grad, index, axis=axis).shape, bool)
     return _share_among(everything, out_grad, index, axis)
 
@@ -128,17 +147,19 @@ def _segment_extreme_grad(extreme, out_grad, x, index, axis):
     dtypes=FLOATS,
     kinks_at_ties=True,
 )
-def segment_max(x, index, num_segments, *, axis=0, fill_value=0):
+def segment_max(x, index=None, num_segments=None, *, offsets=None, axis=0, fill_value=0):
+    index, num_segments = as_index(index, num_segments, offsets)
     return _segment_extreme(np.maximum, x, index, num_segments, axis, fill_value)
 
 
 @opinfo(
-    samples=partial(_sample_segment_grad, needs_x=True),
-    draw=_draw_segment_extreme_grad,
+    samples=partial(sample_segment_grad, needs_x=True),
+    draw=draw_segment_grad_with_x,
     valid={"out_grad": X, "x": ROWS, "index": INDEX},
     dtypes=FLOATS,
 )
-def segment_max_grad(out_grad, x, index, *, axis=0):
+def segment_max_grad(out_grad, x, index=None, *, offsets=None, axis=0):
+    index, _ = as_index(index, None, offsets)
     return _segment_extreme_grad(segment_max, out_grad, x, index, axis)
 
 
@@ -149,15 +170,17 @@ def segment_max_grad(out_grad, x, index, *, axis=0):
     dtypes=FLOATS,
     kinks_at_ties=True,
 )
-def segment_min(x, index, num_segments, *, axis=0, fill_value=0):
+def segment_min(x, index=None, num_segments=None, *, offsets=None, axis=0, fill_value=0):
+    index, num_segments = as_index(index, num_segments, offsets)
     return _segment_extreme(np.minimum, x, index, num_segments, axis, fill_value)
 
 
 @opinfo(
-    samples=partial(_sample_segment_grad, needs_x=True),
-    draw=_draw_segment_extreme_grad,
+    samples=partial(sample_segment_grad, needs_x=True),
+    draw=draw_segment_grad_with_x,
     valid={"out_grad": X, "x": ROWS, "index": INDEX},
     dtypes=FLOATS,
 )
-def segment_min_grad(out_grad, x, index, *, axis=0):
+def segment_min_grad(out_grad, x, index=None, *, offsets=None, axis=0):
+    index, _ = as_index(index, None, offsets)
     return _segment_extreme_grad(segment_min, out_grad, x, index, axis)

@@ -13,6 +13,7 @@ from gradops._ext.adapters.calling cimport (
     call_with, call_with_none, call_with_tuple, item, new_tuple, set_item, tuple_size,
 )
 from gradops._ext.adapters.tensors cimport Borrower
+from gradops._ext.dispatch.signature cimport Checked
 
 
 cdef enum:
@@ -25,7 +26,7 @@ cdef inline bint is_option(void* value) noexcept:
     cdef void* kind = (<PyObject*>value).ob_type
     return (
         value == <void*>None or kind == <void*>bool or kind == <void*>int or kind == <void*>float
-        or kind == <void*>complex
+        or kind == <void*>complex or kind == <void*>str or isinstance(<object>value, Checked)
     )
 
 
@@ -169,6 +170,8 @@ cdef class Eager:
                 value = plain.array(value, is_checked, &devices)
             elif not is_option(values[i]):
                 value = plain.option(value)
+            elif isinstance(value, Checked):
+                devices |= ON_HOST if (<Checked>value).is_on_host else ON_GPU
             if (value is None and values[i] != <void*>None) or devices == ON_HOST | ON_GPU:
                 return None
             set_item(arrays, i, value)
@@ -218,6 +221,8 @@ cdef class Eager:
             if self.dropped >> i & 1:
                 is_shaped = not (self.takes_pieces or is_option(values[i]))
                 value = tuple((<object>item(shaped, i)).shape) if is_shaped else ()
+                if self.takes_pieces and self.gradient is None:
+                    value = [tuple(each.shape) for each in <object>values[i]]
             elif self.kept >> i & 1 and not is_option(values[i]):
                 tensors, places, value = tensors + (value,), places | 1 << i, None
             set_item(saved, i, value)

@@ -17,6 +17,12 @@ cdef struct Parameters:
 cdef int reserve(Words* self, Py_ssize_t room) except -1
 
 
+cdef class Checked:
+    cdef object storage
+    cdef Py_ssize_t entries, length
+    cdef bint has_negative, is_on_host
+
+
 cdef class Signature:
     cdef const Parameters* parameters
     cdef Words words, sizes, kept, slots  # the slots borrow from the caller, or from ``kept``

@@ -52,6 +52,8 @@ cpdef enum:
     ON_HOST = 1, ON_DEVICE = 2, CONTIGUOUS = 4, ALIGNED = 8, WRITEABLE = 16
     LITERAL = 32, INTEGERS = 64  # it came as Python numbers; they are all integers
     RANK_SHIFT = 8
+    # An ``Index`` has one of these, and its two lengths, before the word and sizes of its storage.
+    CHECKED = -1, CHECKED_WITH_NEGATIVE = -2
     # The word of a sequence is 0 for ``None``, or its length plus 1, unless it is summed up. Outs
     # may have one layout, which is then given once, and may lie the same number of bytes apart.
     UNIFORM = -1, EVENLY_SPACED = -2
@@ -162,6 +164,14 @@ cdef int relate(Span out, value, submission) except -1:
     return found
 
 
+cdef class Checked:
+    """What a call reads of an ``Index``."""
+
+    def __cinit__(self, storage, Py_ssize_t entries, Py_ssize_t length, bint has_negative):
+        self.storage, self.entries, self.length = storage, entries, length
+        self.has_negative, self.is_on_host = has_negative, PyArray_CheckExact(storage)
+
+
 @cython.final
 cdef class Signature:
     def __cinit__(self):
@@ -235,11 +245,18 @@ cdef class Signature:
 
     cdef void* add_array(self, void* given, Py_ssize_t parameter, Py_ssize_t entry) except NULL:
         cdef Py_ssize_t j, k, word = 0
+        cdef Checked index
         if not PyArray_CheckExact(<object>given):
             value = <object>given
             if value is None:
                 append(&self.words, 0)
                 return given
+            if isinstance(value, Checked) and (<tuple>self.parameters.roles)[parameter].is_index:
+                index = <Checked>value
+                append(&self.words, CHECKED_WITH_NEGATIVE if index.has_negative else CHECKED)
+                append(&self.sizes, index.entries)
+                append(&self.sizes, index.length)
+                return self.add_array(<void*>index.storage, parameter, entry)
             if type(value) is float and self.parameters.kinds[parameter] < OUT:
                 word, value = LITERAL, new_array(0, NULL, FLOAT64)
                 (<double*>address(value))[0] = <object>given

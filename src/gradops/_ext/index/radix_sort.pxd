@@ -1,7 +1,6 @@
 from gradops._ext.common.array cimport Array
 
 
-cdef object sort(Array positions, length)
 cdef tuple partition(
     Array positions, const char* values, Py_ssize_t size, Py_ssize_t length, int bits, int threads
 )

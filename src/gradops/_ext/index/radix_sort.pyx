@@ -4,7 +4,7 @@ from cython.parallel cimport prange
 from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from gradops._ext.common.array cimport Array, address, bytes_of, size_of
+from gradops._ext.common.array cimport Argument, Array, address, bytes_of, kernel, size_of
 from gradops._ext.common.cache cimport new_bytes
 from gradops._ext.common.grid cimport ceil_div, share
 from gradops._ext.common.team cimport Team, claim_task, close_team, open_team, threads_for
@@ -221,3 +221,10 @@ cdef tuple partition(
     run_pass(&plan, deal_rows)
     plan.places[buckets] = plan.count
     return places, dealt_keys, dealt_values
+
+
+cdef object enter_sort(const Argument* a, const void* typed):
+    return sort(a[0].array, a[1].number)
+
+
+SORT = kernel(<void*>enter_sort)

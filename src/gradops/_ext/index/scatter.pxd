@@ -7,6 +7,7 @@ from libc.stdint cimport uint32_t, uint64_t
 
 from gradops._ext.common.array cimport Array, bytes_of
 from gradops._ext.common.team cimport CHAINED_BYTES, threads_for
+from gradops._ext.index.positions cimport Positions, position_at
 from gradops._ext.segment.reduce_op cimport MEAN, SUM, Reduction
 from gradops._ext.simd.bytes cimport AHEAD, fill_bytes, move_bytes, zero_bytes
 from gradops._ext.simd.vec8 cimport item_size, kind_of, number, real_kind, widen_reals
@@ -28,7 +29,8 @@ cdef struct Scatter:
     const char* grad
     int grad_kind
     char* dst
-    const void* index  # positions, or for the sorted way (destination, place) pairs
+    const void* index  # positions
+    Positions keys, order  # for the sorted way
     bint long_index
     Py_ssize_t index_step  # from one outer index's positions to the next's; 0 if they share them
     Py_ssize_t length, count, inner
@@ -90,8 +92,8 @@ cdef inline Py_ssize_t index_at(const Scatter* self, Py_ssize_t i) noexcept nogi
 
 
 cdef inline Py_ssize_t destination(const Scatter* self, Py_ssize_t entry) noexcept nogil:
-    return index_at(self, 2 * entry)
+    return position_at(self.keys, entry)
 
 
 cdef inline Py_ssize_t place(const Scatter* self, Py_ssize_t entry) noexcept nogil:
-    return index_at(self, 2 * entry + 1)
+    return position_at(self.order, entry)

@@ -5,10 +5,10 @@ This needs no table, and never visits a row that it does not change.
 
 from cython.parallel cimport prange
 
-from gradops._ext.common.array cimport Argument, Array, address, cube, kernel
+from gradops._ext.common.array cimport Argument, Array, cube, kernel
 from gradops._ext.common.grid cimport align_to_line, ceil_div, share, task_count
 from gradops._ext.common.team cimport Team, claim_range, close_team, open_team
-from gradops._ext.index.radix_sort cimport sort
+from gradops._ext.index.positions cimport open_positions
 from gradops._ext.index.scatter cimport (
     BATCH, Scatter, destination, fill_of, open_scatter, place, start_bytes,
 )
@@ -170,14 +170,13 @@ cdef void scatter_units(
 
 
 cdef int scatter(
-    const number[:, :, ::1] values, Array start, Array positions, Array dst, Py_ssize_t reduction,
-    bint is_grad, bint stream,
+    const number[:, :, ::1] values, Array start, Array keys, Array dst, Py_ssize_t reduction,
+    bint is_grad, bint stream, Array order,
 ) except -1:
     cdef Scatter plan
     cdef Team team
-    open_scatter(&plan, values, start, positions, dst, reduction, is_grad, stream)
-    pairs = sort(positions, plan.length)
-    plan.index = address(pairs)
+    open_scatter(&plan, values, start, keys, dst, reduction, is_grad, stream)
+    plan.keys, plan.order = open_positions(keys), open_positions(order)
     cdef int thread, threads = plan.threads
     plan.strips = ceil_div(plan.inner, BATCH)
     # If one destination has most of the entries, only its columns can be shared out.
@@ -203,7 +202,7 @@ cdef int scatter(
 cdef object enter(const Argument* a, const number* typed):
     scatter(
         cube(a[0].array, typed), a[1].array, a[2].array, a[3].array, a[4].number, a[5].number,
-        a[6].number,
+        a[6].number, a[7].array,
     )
 
 

@@ -1,7 +1,7 @@
 /* The arithmetic of cl/recurrence/ on the lanes of a tile, in loops that a compiler vectorises. */
 #pragma once
 
-#include "real.h"
+#include "simd/real.h"
 #include "recurrence/numbers.cl"
 #include "recurrence/scan_op.cl"
 #include "recurrence/exponential.cl"

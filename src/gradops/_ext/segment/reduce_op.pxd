@@ -49,6 +49,10 @@ cdef inline int64_t reorder(int64_t bits) noexcept nogil:
     return bits ^ INT64_MAX if bits < 0 else bits
 
 
+cdef inline int64_t key_of(double value) noexcept nogil:
+    return reorder(double_bits(value if value == value else NAN))
+
+
 cdef inline double value_of(int64_t key, Reduction reduction) noexcept nogil:
     return bits_double(reorder(key)) * (-1 if reduction == MINIMUM else 1)
 
@@ -61,11 +65,10 @@ cdef inline double count_of(int64_t ties) noexcept nogil:
 cdef inline void turn_into_keys(
     void* values, Py_ssize_t n, Reduction reduction, bint zeros_tie
 ) noexcept nogil:
-    cdef double value, sign = -1 if reduction == MINIMUM else 1, zero = 0.0 if zeros_tie else -0.0
+    cdef double sign = -1 if reduction == MINIMUM else 1, zero = 0.0 if zeros_tie else -0.0
     cdef Py_ssize_t i
     for i in range(n):
-        value = (<double*>values)[i] * sign + zero
-        (<int64_t*>values)[i] = reorder(double_bits(value if value == value else NAN))
+        (<int64_t*>values)[i] = key_of((<double*>values)[i] * sign + zero)
 
 
 cdef inline void update_cell(

@@ -6,7 +6,8 @@
  *   vec8_load(p, n, kind)      n <= 8 items, widened, then zeros; reads nothing beyond them
  *   vec8_store(p, v, n, kind)  the first n lanes, narrowed (to half types by way of float32)
  *   vec8_splat(w)              one value in every lane
- *   vec8_add(a, b, kind), vec8_divide(v, divisor)
+ *   vec8_add(a, b, kind), vec8_multiply(a, b), vec8_divide(v, divisor)
+ *   vec8_higher(a, b)          b where that is greater, and else a
  *   vec8_accumulate(a, b, kind)  the bits of vec8_add, as a + 1 * b: where adders also do the
  *                               conversions, that gives the idle multipliers a share of the work
  *   vec8_prefix(v, kind, reverse)  running sums in Sklansky's three steps, from lane 0 or lane 7

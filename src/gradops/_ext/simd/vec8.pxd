@@ -30,6 +30,8 @@ cdef extern from "simd/vec8.h" nogil:
     vec8 vec8_identity(int kind)
     vec8 vec8_add(vec8 a, vec8 b, int kind)
     vec8 vec8_accumulate(vec8 a, vec8 b, int kind)
+    vec8 vec8_multiply(vec8 a, vec8 b)
+    vec8 vec8_higher(vec8 a, vec8 b)
     vec8 vec8_divide(vec8 v, double divisor)
     vec8 vec8_prefix(vec8 v, int kind, bint reverse)
     vec8 vec8_group_totals(const char* p, Py_ssize_t step, int kind)
@@ -188,6 +190,16 @@ cdef inline void narrow_reals(
         put_wide(dst, <const wide*>src, n, FLOAT16, ahead, stream)
     else:
         put_wide(dst, <const wide*>src, n, BFLOAT16, ahead, stream)
+
+
+cdef inline double load_real(const char* src, Py_ssize_t i, int kind) noexcept nogil:
+    cdef double lanes[8]
+    if kind == FLOAT32:
+        return (<const float*>src)[i]
+    if kind == FLOAT64:
+        return (<const double*>src)[i]
+    widen_reals(lanes, src + 2 * i, 1, FLOAT16 if kind == FLOAT16 else BFLOAT16, 0)
+    return lanes[0]
 
 
 cdef inline int real_kind(Array array) noexcept:

@@ -140,6 +140,12 @@ LEAF vec8 vec8_accumulate(vec8 a, vec8 b, int kind) {
     return (vec8){quad_accumulate(a.low, b.low), quad_accumulate(a.high, b.high)};
 }
 
+#define ON_QUADS(f, a, b) _mm256_castpd_si256(f(_mm256_castsi256_pd(a), _mm256_castsi256_pd(b)))
+#define ON_REALS(f, a, b) (vec8){ON_QUADS(f, a.low, b.low), ON_QUADS(f, a.high, b.high)}
+
+LEAF vec8 vec8_multiply(vec8 a, vec8 b) { return ON_REALS(_mm256_mul_pd, a, b); }
+LEAF vec8 vec8_higher(vec8 a, vec8 b) { return ON_REALS(_mm256_max_pd, b, a); }
+
 LEAF vec8 vec8_divide(vec8 v, double divisor) {
     __m256d by = _mm256_set1_pd(divisor);
     return (vec8){_mm256_castpd_si256(_mm256_div_pd(_mm256_castsi256_pd(v.low), by)),

@@ -61,6 +61,10 @@ LEAF vec8 vec8_accumulate(vec8 a, vec8 b, int kind) {
     return AS_LANES(_mm512_fmadd_pd(AS_REAL(b), _mm512_set1_pd(1), AS_REAL(a)));
 }
 
+LEAF vec8 vec8_multiply(vec8 a, vec8 b) { return AS_LANES(_mm512_mul_pd(AS_REAL(a), AS_REAL(b))); }
+
+LEAF vec8 vec8_higher(vec8 a, vec8 b) { return AS_LANES(_mm512_max_pd(AS_REAL(b), AS_REAL(a))); }
+
 LEAF vec8 vec8_divide(vec8 v, double divisor) {
     return AS_LANES(_mm512_div_pd(AS_REAL(v), _mm512_set1_pd(divisor)));
 }

@@ -78,6 +78,16 @@ LEAF vec8 vec8_add(vec8 a, vec8 b, int kind) {
 
 #define vec8_accumulate vec8_add
 
+LEAF vec8 vec8_multiply(vec8 a, vec8 b) {
+    EACH_LANE(a.real[i] *= b.real[i])
+    return a;
+}
+
+LEAF vec8 vec8_higher(vec8 a, vec8 b) {
+    EACH_LANE(a.real[i] = b.real[i] > a.real[i] ? b.real[i] : a.real[i])
+    return a;
+}
+
 LEAF vec8 vec8_divide(vec8 v, double divisor) {
     EACH_LANE(v.real[i] /= divisor)
     return v;

@@ -1,0 +1,134 @@
+// The softmax and the log-sum-exp of groups along the middle axis of (outer, count, inner), and
+// their gradients. A lane takes one piece of one track, which is one column of one row.
+//
+// It takes three launches: later pieces leave their tallies, first pieces merge those and write
+// their results, and later pieces write theirs. `tallies` are (outer, slots, inner).
+//
+// KIND     of softmax_op.cl
+// OPTIONS  `given`, or the same as constants
+// BATCH    entries that a lane loads before it uses any
+#include "segment/reals.cl"
+#include "segment/pieces.cl"
+#include "segment/softmax_op.cl"
+
+enum { TALLY_LATER, FINISH_FIRST, FINISH_LATER };
+
+typedef struct { long ordered; dtype_t x, dst; } options_t;
+
+// For the gradient of a softmax, `rest` is the sum of gradients weighed by the results.
+typedef struct __attribute__((aligned(16))) { real_t peak, rest; } tally_t;
+
+// `origin` is where its first entry lies.
+typedef struct {
+    global const uchar *x, *grad;
+    global const position_t *order;
+    index_t origin, inner;
+} track_t;
+
+typedef struct { real_t x[BATCH], grad[BATCH]; index_t places[BATCH]; } batch_t;
+
+// Past the `stop` it takes the last entry again, so that loads need no condition.
+INLINE void load_batch(track_t track, options_t options, index_t first, index_t stop, batch_t *to) {
+    UNROLLED for (int b = 0; b < BATCH; b++) {
+        const index_t entry = min(first + b, stop - 1);
+        const index_t place = options.ordered ? entry : (index_t)track.order[entry];
+        to->places[b] = track.origin + place * track.inner;
+    }
+    UNROLLED for (int b = 0; b < BATCH; b++) {
+        to->x[b] = load_real(track.x, to->places[b], options.x);
+        if (KIND == SOFTMAX_GRAD) to->grad[b] = load_real(track.grad, to->places[b], options.dst);
+    }
+}
+
+#define EACH_BATCH(piece) ROLLED for (index_t at = (piece).start; at < (piece).stop; at += BATCH)
+
+INLINE tally_t tally_piece(track_t track, options_t options, piece_t piece) {
+    real_t peak = REAL(-INFINITY), ties = REAL(0), terms = REAL(0);
+    batch_t batch;
+    if (KIND != SOFTMAX_GRAD) EACH_BATCH(piece) {
+        load_batch(track, options, at, piece.stop, &batch);
+        UNROLLED for (int b = 0; b < BATCH; b++) peak = higher(peak, batch.x[b]);
+    }
+    EACH_BATCH(piece) {
+        load_batch(track, options, at, piece.stop, &batch);
+        THRIFTY for (int b = 0; b < BATCH; b++) {
+            if (at + b >= piece.stop) break;
+            if (KIND == SOFTMAX_GRAD) {
+                terms = plus(terms, weighed_by(batch.x[b], batch.grad[b]));
+                continue;
+            }
+            const real_t depth = depth_of(batch.x[b], peak);
+            ties = plus(ties, tie_of(depth)), terms = plus(terms, term_of(depth, ratio_at(depth)));
+        }
+    }
+    return NEW(tally_t){peak, KIND == SOFTMAX_GRAD ? terms : rest_of(ties, terms)};
+}
+
+// With those of `count` later pieces, `inner` apart.
+INLINE tally_t merge_tallies(tally_t first, global const tally_t *later, index_t count,
+                             index_t inner) {
+    real_t peak = first.peak, ties = REAL(0), terms = REAL(0);
+    if (KIND != SOFTMAX_GRAD) ROLLED for (index_t done = 0; done < count; done += 2 * BATCH)
+        UNROLLED for (int b = 0; b < 2 * BATCH; b++)
+            peak = higher(peak, later[min(done + b, count - 1) * inner].peak);
+    ROLLED for (index_t done = -1; done < count; done += BATCH) {
+        tally_t batch[BATCH];
+        UNROLLED for (int b = 0; b < BATCH; b++)
+            batch[b] = later[clamp(done + b, (index_t)0, count - 1) * inner];
+        if (done < 0) batch[0] = first;
+        THRIFTY for (int b = 0; b < BATCH; b++) {
+            const real_t depth = depth_of(batch[b].peak, peak), rest = batch[b].rest;
+            const real_t term = KIND == SOFTMAX_GRAD ? rest : term_of_piece(depth, rest);
+            if (done + b < count) ties = plus(ties, tie_of(depth)), terms = plus(terms, term);
+        }
+    }
+    return NEW(tally_t){peak, KIND == SOFTMAX_GRAD ? terms : rest_of(ties, terms)};
+}
+
+KERNEL softmax(ARRAY(const uchar, x), ARRAY(const uchar, grad), ARRAY(uchar, dst),
+               ARRAY(const long, bounds), ARRAY(const position_t, order), ARRAY(tally_t, tallies),
+               long outer, long count, long groups, divisor_t inner, divisor_t slots,
+               options_t given, int phase) {
+    OPEN(const uchar, x);
+    OPEN(const uchar, grad);
+    OPEN(uchar, dst);
+    OPEN(const long, bounds);
+    OPEN(const position_t, order);
+    OPEN(tally_t, tallies);
+    const options_t options = OPTIONS;
+    index_t column, slot;
+    const index_t row = divide(divide(GROUP_ID * GROUP + LANE, inner, &column), slots, &slot);
+    if (row >= (index_t)outer) return;
+    const piece_t piece = find_piece(bounds, groups, slot, phase != FINISH_FIRST);
+    if (phase != FINISH_FIRST && piece.start >= piece.stop) return;
+    const index_t width = inner.value, later = later_pieces(piece);
+    const track_t track = {x, grad, order, row * (index_t)count * width + column, width};
+    tallies += row * (index_t)ceil_div(count, PIECE) * width + column;
+    global tally_t *merged = tallies + first_later_slot(piece) * width;
+
+    tally_t tally = phase == FINISH_LATER ? *merged : tally_piece(track, options, piece);
+    if (phase == TALLY_LATER) {
+        tallies[slot * width] = tally;
+        return;
+    }
+    if (phase == FINISH_FIRST && later) *merged = tally = merge_tallies(tally, merged, later, width);
+    const index_t target = (row * (index_t)groups + piece.group) * width + column;
+    if (KIND == LOGSUMEXP) {
+        store_real(dst, target, options.dst, log_sum_of(tally.peak, tally.rest));
+        return;
+    }
+    const real_t whole = KIND == LOGSUMEXP_GRAD ? load_real(grad, target, options.dst) : REAL(1);
+    const real_t scale = scale_of(whole, tally.rest);
+    EACH_BATCH(piece) {
+        batch_t batch;
+        load_batch(track, options, at, piece.stop, &batch);
+        THRIFTY for (int b = 0; b < BATCH; b++) {
+            if (at + b >= piece.stop) break;
+            const real_t depth = depth_of(batch.x[b], tally.peak);
+            const real_t result = KIND == SOFTMAX_GRAD
+                                      ? weighed_by(batch.x[b], minus(batch.grad[b], tally.rest))
+                                      : share_at(depth, ratio_at(depth), scale);
+            store_real(dst, batch.places[b], options.dst, result);
+        }
+    }
+}

@@ -1,0 +1,74 @@
+"""Groups on the host: sorting them, and reducing them in the order of pieces."""
+
+from typing import cast, get_args
+
+import numpy as np
+
+from gradops._core import dtypes
+from gradops._core.backend import Pooling, PoolMode, Softmax
+from gradops._core.groups import Groups
+from gradops._core.view import Buffer, DType, Shape, View
+from gradops._cpu.host import Host, streams
+from gradops._cpu.kernels import at_level
+from gradops._ext.index.grouping import FIND_BOUNDS, LABEL
+from gradops._ext.index.radix_sort import SORT
+
+UINT32 = np.dtype(np.uint32)
+
+
+def position_dtype(entries: int, length: int) -> DType:
+    return UINT32 if length < 1 << 32 and entries < 1 << 32 else dtypes.UINT64
+
+
+def sort(host: Host, groups: Groups) -> Groups:
+    if groups.is_sorted:
+        return groups
+    positions = cast(View, groups.positions)
+    pairs, size = Buffer(host.run(SORT, positions, groups.length), True), positions.dtype.itemsize
+    keys, order = [
+        View(pairs, positions.shape, positions.dtype, at, (2 * size,)) for at in (0, size)
+    ]
+    return groups._replace(keys=keys, order=order)
+
+
+def bound(host: Host, groups: Groups) -> Groups:
+    if groups.bounds:
+        return groups
+    groups, bounds = sort(host, groups), host.empty((groups.length + 1,), dtypes.INT64)
+    host.run(FIND_BOUNDS, groups.keys, bounds)
+    return groups._replace(bounds=bounds)
+
+
+def label(host: Host, groups: Groups) -> Groups:
+    if groups.positions:
+        return groups
+    keys = host.empty((groups.entries,), position_dtype(*groups[:2]))
+    host.run(LABEL, groups.bounds, keys)
+    return groups._replace(positions=keys, keys=keys)
+
+
+def _pool(host: Host, src: View, groups: Groups, dst: View, mode: str, *how: object) -> None:
+    arrays, number = (src, dst, groups.bounds, groups.order), get_args(PoolMode).index(mode)
+    host.run(at_level("segment.pool").POOL, *arrays, number, *how, streams(dst))
+
+
+def add_stretches(host: Host, src: View, groups: Groups, dst: View, mode: str) -> None:
+    """A scatter's sum or mean of floats, for offsets."""
+    _pool(host, src, groups, dst, mode, None, None, None, None, -1, -1)
+
+
+def pool(host: Host, src: View, groups: Groups, dst: View, how: Pooling) -> None:
+    shape: Shape = (1, src.shape[0], src.shape[-1])
+    _pool(host, src.restride(shape, (0, src.strides[0], 0)), bound(host, groups), dst, *how)
+
+
+def dot_rows(host: Host, table: View, grad: View, labels: View, dst: View, how: Pooling) -> None:
+    options = how.mode == "tied", how.rows, how.weights, how.divisors, how.skipped_row
+    host.run(at_level("segment.dot_rows").DOT_ROWS, table, grad, labels, dst, *options)
+
+
+def softmax(
+    host: Host, x: View, grad: View | None, groups: Groups, dst: View, kind: Softmax
+) -> None:
+    groups, number = bound(host, groups), get_args(Softmax).index(kind)
+    host.run(at_level("segment.softmax").KERNEL, x, grad, dst, groups.bounds, groups.order, number)

@@ -1,0 +1,200 @@
+"""The maxima or minima along the middle axis of ``(outer, length, inner)``, or the running ones."""
+
+from cython.parallel cimport prange
+from libc.stdint cimport int64_t
+
+from gradops._ext.common.array cimport Argument, Array, address, cube, kernel
+from gradops._ext.common.cache cimport new_bytes
+from gradops._ext.common.grid cimport ceil_div, share, task_count
+from gradops._ext.common.team cimport Team, claim_range, close_team, open_team, threads_for
+from gradops._ext.reduce.keys cimport Keying, bits_of, key, key_of, keying_for, largest
+from gradops._ext.simd.bytes cimport AHEAD, prefetch
+
+
+cdef enum:
+    STRIP_WORDS = 1024, STRIP_BYTES = 8 * STRIP_WORDS
+    NARROW_BYTES = 256  # shorter rows are taken several at a time
+    CHUNK_BYTES = 1024  # between prefetches
+    STEP_BYTES = 16  # a step of a scan takes as long as to copy so many
+
+
+cdef struct Task:
+    Keying how
+    Py_ssize_t length, inner
+    Py_ssize_t parts, strips  # a unit is one of each
+    Py_ssize_t strip_width
+    const int64_t* offsets  # of a scan's parts
+    bint scans, reverse
+
+
+cdef inline void fetch(const void* first, Py_ssize_t size, Py_ssize_t ahead) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(0, size, 64):
+        prefetch(first, ahead + i)
+
+
+cdef inline key best_of_line(const key* src, Py_ssize_t n, Keying how) noexcept nogil:
+    cdef key best = <key>~largest(src[0])
+    cdef Py_ssize_t i, chunk
+    while n:
+        chunk = min(n, <Py_ssize_t>(CHUNK_BYTES // sizeof(key)))
+        fetch(src, chunk * sizeof(key), AHEAD)
+        for i in range(chunk):
+            best = max(best, key_of(src[i], how))
+        src, n = src + chunk, n - chunk
+    return best
+
+
+cdef inline void raise_keys(key* best, const key* src, Py_ssize_t n, Keying how) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        best[i] = max(best[i], key_of(src[i], how))
+
+
+cdef void reduce_strip(
+    const Task* self, const key* src, key* dst, Py_ssize_t rows, Py_ssize_t width
+) noexcept nogil:
+    cdef int64_t memory[STRIP_WORDS]
+    cdef key* best = <key*>memory
+    cdef Keying how = self.how
+    cdef Py_ssize_t i, k, n, inner = self.inner, together = 1, row = inner * sizeof(key)
+    if row < NARROW_BYTES and rows * row >= 4 * CHUNK_BYTES:
+        together = CHUNK_BYTES // row
+    for i in range(together * width):
+        best[i] = <key>~largest(src[0])
+    while rows:
+        n = min(rows, together)
+        fetch(src, n * width * sizeof(key), AHEAD if width == inner else row)
+        raise_keys(best, src, n * width, how)
+        src, rows = src + n * inner, rows - n
+    for k in range(1, together):
+        for i in range(width):
+            best[i] = max(best[i], best[k * width + i])
+    for i in range(width):
+        dst[i] = bits_of(best[i], how)
+
+
+cdef void scan_strip(
+    const Task* self, const key* src, key* dst, Py_ssize_t rows, Py_ssize_t width
+) noexcept nogil:
+    cdef int64_t memory[STRIP_WORDS]
+    cdef key* best = <key*>memory
+    cdef key own, lowest = <key>~largest(src[0])
+    cdef Keying how = self.how
+    cdef Py_ssize_t i, n, at, _, step = -self.inner if self.reverse else self.inner
+    if self.inner == 1:  # only the comparisons are serial
+        own = lowest
+        while rows:
+            n = min(rows, <Py_ssize_t>(CHUNK_BYTES // sizeof(key)))
+            rows -= n
+            at = rows if self.reverse else 0
+            fetch(src + at, n * sizeof(key), step * AHEAD)
+            for i in range(n):
+                best[i] = key_of(src[at + i], how)
+            if self.reverse:
+                for i in reversed(range(n)):
+                    best[i] = own = max(own, best[i])
+            else:
+                for i in range(n):
+                    best[i] = own = max(own, best[i])
+            for i in range(n):
+                dst[at + i] = bits_of(best[i], how)
+            if not self.reverse:
+                src, dst = src + n, dst + n
+        return
+    at = (rows - 1) * self.inner if self.reverse else 0
+    for i in range(width):
+        best[i] = lowest
+    for _ in range(rows):
+        fetch(src + at, width * sizeof(key), step * sizeof(key) * (1 if width > 64 else 16))
+        for i in range(width):
+            best[i] = own = max(best[i], key_of(src[at + i], how))
+            dst[at + i] = bits_of(own, how)
+        at += step
+
+
+cdef void run_units(
+    const Task* self, const key* src, key* dst, Py_ssize_t start, Py_ssize_t stop
+) noexcept nogil:
+    cdef Py_ssize_t strip = start % self.strips, part = start // self.strips % self.parts
+    cdef Py_ssize_t _, first, last, at, column, width, outer = start // self.strips // self.parts
+    cdef Keying how = self.how
+    for _ in range(start, stop):
+        if self.offsets != NULL:
+            first, last = self.offsets[part], self.offsets[part + 1]
+        else:
+            first, last = share(self.length, part, self.parts), share(self.length, part + 1, self.parts)
+        column = strip * self.strip_width
+        at, width = (outer * self.length + first) * self.inner, self.inner - column
+        width = min(width, self.strip_width)
+        if self.scans:
+            if first < last:
+                scan_strip(self, src + at + column, dst + at + column, last - first, width)
+        elif self.inner == 1:
+            dst[outer * self.parts + part] = bits_of(best_of_line(src + at, last - first, how), how)
+        else:
+            at, first = at + column, last - first
+            reduce_strip(
+                self, src + at, dst + (outer * self.parts + part) * self.inner + column, first, width
+            )
+        strip += 1
+        if strip == self.strips:
+            strip, part = 0, part + 1
+        if part == self.parts:
+            part, outer = 0, outer + 1
+
+
+cdef void run_task(
+    const Task* self, const key* src, key* dst, Py_ssize_t outer, int threads
+) noexcept nogil:
+    cdef Team team
+    cdef int thread
+    cdef Py_ssize_t units = outer * self.parts * self.strips
+    if open_team(&team, units, threads):
+        for thread in prange(team.threads, num_threads=team.size, schedule="static"):
+            while claim_range(&team, thread):
+                run_units(self, src, dst, team.work[thread].start, team.work[thread].stop)
+    else:
+        run_units(self, src, dst, 0, units)
+    close_team(&team)
+
+
+cdef int find_extremes(
+    const key[:, :, ::1] src, key[:, :, ::1] dst, Keying how, bint scans, bint reverse, Array offsets
+) except -1:
+    cdef Py_ssize_t outer = src.shape[0], length = src.shape[1], inner = src.shape[2]
+    cdef int threads = threads_for(outer * length * inner * (STEP_BYTES if scans else sizeof(key)))
+    cdef Py_ssize_t strips = ceil_div(inner * sizeof(key), STRIP_BYTES)
+    if scans and outer < threads:
+        strips = max(strips, min(threads, inner * <Py_ssize_t>sizeof(key) // NARROW_BYTES))
+    cdef Py_ssize_t width = (ceil_div(inner, strips) + 15) & -16
+    cdef Task task = Task(
+        how, length, inner, 1, ceil_div(inner, width), width, <const int64_t*>offsets.data, scans,
+        reverse,
+    )
+    cdef const key* first = &src[0, 0, 0]
+    cdef key* parts
+    if offsets.data != NULL:
+        task.parts = offsets.shape[0] - 1
+    elif not scans and outer * task.strips < 2 * threads:
+        task.parts = task_count(length, threads)
+    if task.parts > 1 and not scans:
+        memory = new_bytes(outer * task.parts * inner * sizeof(key))
+        parts = <key*>address(memory)
+        with nogil:
+            run_task(&task, first, parts, outer, threads)
+        first, task.length, task.parts, threads = parts, task.parts, 1, 1
+    with nogil:
+        run_task(&task, first, &dst[0, 0, 0], outer, threads)
+    return 0
+
+
+cdef object enter(const Argument* a, const key* typed):
+    cdef Keying how = keying_for(<key>a[2].number, a[3].number, a[4].number)
+    cdef const key[:, :, ::1] src = cube(a[0].array, typed)
+    cdef key[:, :, ::1] dst = cube(a[1].array, typed)
+    find_extremes(src, dst, how, a[5].number, a[6].number, a[7].array)
+
+
+def extremes_for(const key[::1] specimen):
+    return kernel(<void*>enter[key])

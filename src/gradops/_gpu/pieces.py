@@ -1,0 +1,128 @@
+"""Reductions of groups in the order of pieces: bags of rows, and softmaxes."""
+
+from typing import get_args
+
+from gradops._core import dtypes
+from gradops._core.backend import Pooling, Softmax
+from gradops._core.groups import PIECE, Groups
+from gradops._core.layout import ceil_div
+from gradops._core.view import View
+from gradops._gpu.defines import BITS, Defines, initialiser, kind_and_size, real_defines
+from gradops._gpu.launch import (
+    LOADS_IN_FLIGHT,
+    VECTOR_BYTES,
+    Int32,
+    Launch,
+    Limits,
+    ceil_power_of_two,
+    divisor_of,
+    longs,
+    program_of,
+)
+from gradops._gpu.sort import bound
+from gradops._gpu.stream import Stream
+
+LANES = 128  # a work-group holds its unit until its longest piece is done
+PACK, CHAINS = 4, 32  # as in reals.cl and dot_rows.cl
+POOL_BATCH, SOFTMAX_BATCH = 4, 4
+_MODES = {"sum": 0, "mean": 0, "max": 1, "lead": 2, "tied": 3}  # as in pooling.cl
+_TALLY_LATER, _FINISH_FIRST, _FINISH_LATER = range(3)
+
+
+def _position_type(positions: View | None) -> str:
+    return BITS[positions.dtype.itemsize] if positions else "uint"
+
+
+def _options(
+    flags: tuple[bool, ...], arrays: tuple[View | None, ...], work: int, limits: Limits
+) -> tuple[Defines, bytes]:
+    """An ``options_t``, for the program and for the launch. Small calls share one program."""
+    types = [kind_and_size(each.dtype) if each else (0, 0) for each in arrays]
+    spelled = f"{initialiser(flags)[:-1]}, {', '.join(map(initialiser, types))}}}"
+    defines: Defines = {"OPTIONS": spelled if work >= limits.small else "given"}
+    return defines | real_defines(limits), longs(*flags, *[n for each in types for n in each])
+
+
+def _pack_for(inner: int, work: int, limits: Limits, *arrays: View | None) -> int:
+    is_aligned = not any(each.address % VECTOR_BYTES for each in arrays if each)
+    is_narrow = arrays[0] and arrays[0].dtype.itemsize < 8
+    return PACK if work >= limits.small and is_aligned and is_narrow and not inner % PACK else 1
+
+
+def pool(stream: Stream, src: View, groups: Groups, dst: View, how: Pooling) -> None:
+    groups, limits, inner = bound(stream, groups), stream.limits, dst.shape[-1]
+    work, slots = groups.entries * inner, ceil_div(groups.entries, PIECE)
+    pack = _pack_for(inner, work, limits, src, dst, how.operand)
+    flags = how.mode == "mean", bool(how.divisors), not groups.order
+    defines, given = _options(flags, (src, dst, how.weights, how.operand), work, limits)
+    partials = stream.scratch((slots, inner, 1 + (how.mode == "lead")), dtypes.UINT64)
+    program = program_of(
+        "segment/pool",
+        bits_t="ulong",
+        position_t=_position_type(groups.order),
+        row_t=_position_type(how.rows),
+        index_t=limits.index_type(src.size, dst.size, partials.size, groups.entries),
+        MODE=_MODES[how.mode],
+        PACK=pack,
+        BATCH=POOL_BATCH if pack > 1 else LOADS_IN_FLIGHT,
+        **defines,
+    )
+    pitch, lanes = inner if src.strides[0] else 0, min(LANES, limits.group)
+    scalars = groups.length, pitch, *how[-2:], divisor_of(inner // pack), given
+    arrays = src, dst, groups.bounds, groups.order, how.rows, how.weights, how.divisors, how.operand
+    for count, is_later in [(slots, True), (groups.length, False)][slots == 1 :]:
+        own = (*scalars, count, Int32(is_later))
+        launch = Launch(program, "pool", ceil_div(count * inner // pack, lanes), own, lanes)
+        stream.launch(launch, *arrays, partials)
+
+
+def dot_rows(
+    stream: Stream, table: View, grad: View, labels: View, dst: View, how: Pooling
+) -> None:
+    limits, inner = stream.limits, table.shape[1]
+    work, chains, lanes = dst.size * inner, CHAINS, 1
+    if work >= limits.small:
+        chains = min(CHAINS, ceil_power_of_two(inner))
+        lanes = min(limits.group, ceil_div(chains, PACK))
+    flags = False, bool(how.divisors), False
+    defines, given = _options(flags, (table, dst, how.weights, grad), work, limits)
+    program = program_of(
+        "segment/dot_rows",
+        bits_t="ulong",
+        position_t=_position_type(labels),
+        row_t=_position_type(how.rows),
+        index_t=limits.index_type(table.size, grad.size, dst.size),
+        MODE=_MODES[how.mode],
+        PACK=_pack_for(inner, work, limits, table, grad),
+        LANES=lanes,
+        CHAINS=chains // lanes,
+        **defines,
+    )
+    scalars = dst.size, inner, how.skipped_row, given
+    launch = Launch(program, "dot_rows", ceil_div(dst.size * lanes, limits.group), scalars)
+    stream.launch(launch, table, grad, dst, how.rows, labels, how.weights, how.divisors)
+
+
+def softmax(
+    stream: Stream, x: View, grad: View | None, groups: Groups, dst: View, kind: Softmax
+) -> None:
+    groups, limits, (outer, count, inner) = bound(stream, groups), stream.limits, x.shape
+    defines, given = _options((not groups.order,), (x, dst), x.size, limits)
+    program = program_of(
+        "segment/softmax",
+        position_t=_position_type(groups.order),
+        index_t=limits.index_type(x.size, outer * groups.length * inner),
+        KIND=get_args(Softmax).index(kind),
+        PACK=1,
+        BATCH=SOFTMAX_BATCH,
+        **defines,
+    )
+    slots, lanes = ceil_div(count, PIECE), min(LANES, limits.group)
+    tallies = stream.scratch((outer, slots, inner), dtypes.COMPLEX128)
+    phases = [_TALLY_LATER, _FINISH_FIRST, _FINISH_LATER][: 3 - (kind == "logsumexp")]
+    for phase in phases if slots > 1 else [_FINISH_FIRST]:
+        own = groups.length if phase == _FINISH_FIRST else slots
+        sizes = outer, count, groups.length, divisor_of(inner), divisor_of(own)
+        scalars = (*sizes, given, Int32(phase))
+        launch = Launch(program, "softmax", ceil_div(outer * own * inner, lanes), scalars, lanes)
+        stream.launch(launch, x, grad, dst, groups.bounds, groups.order, tallies)
