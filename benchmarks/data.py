@@ -46,6 +46,13 @@ class Input:
         return self.memory.nbytes // (2 if self.layout == "strided" else 1)
 
 
+@dataclass(frozen=True)
+class Prepared(Input):
+    """An index that gradops gets as an `Index` of this size."""
+
+    size: int = 0
+
+
 class Draw:
     """The random inputs of one case."""
 

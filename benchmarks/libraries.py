@@ -14,7 +14,7 @@ import numpy as np
 import gradops
 
 from .case import Case, Layout
-from .data import Array, Input
+from .data import Array, Input, Prepared
 from .operations.description import Arguments, Idiom, Run
 
 Call = Callable[[], Any]
@@ -80,6 +80,8 @@ class Library:
 
     def place(self, arguments: Arguments) -> Arguments:
         def place_one(value: Any) -> Any:
+            if isinstance(value, Prepared) and self.name == "gradops":
+                return gradops.Index(self.upload(value.memory), value.size)
             if isinstance(value, Input):
                 return self.view(self.upload(value.memory), value.layout)
             return value
@@ -228,8 +230,8 @@ class Jax(Library):
         return call_and_wait
 
     def place(self, arguments: Arguments) -> Arguments:
-        if "index" in arguments:  # JAX's usual and quicker index type
-            arguments = {**arguments, "index": Input(arguments["index"].memory.astype(np.int32))}
+        for name in {"index", "segments"} & set(arguments):  # JAX's usual and quicker index type
+            arguments = {**arguments, name: Input(arguments[name].memory.astype(np.int32))}
         arrays = {name: value for name, value in arguments.items() if _holds_inputs(value)}
         return {**arguments, **self.xp.block_until_ready(self.xp.device_put(arrays))}
 
@@ -253,14 +255,26 @@ def _holds_inputs(value: Any) -> bool:
 
 
 class Numba(Library):
-    """Its idioms get the module of loops in place of the library's own."""
+    """Its idioms get the loops in place of the library's module."""
 
     name = "numba"
 
     def bind(self, run: Run, placed: Arguments) -> Call:
-        loops = importlib.import_module(".loops", __package__)
+        modules = [
+            importlib.import_module(name, __package__) for name in (".loops", ".graph_loops")
+        ]
+        loops = SimpleNamespace(**vars(modules[0]) | vars(modules[1]))
         call = partial(run, loops, SimpleNamespace(**placed))
         call()  # compiles it
+        return call
+
+
+class Scipy(Library):
+    name = "scipy"
+
+    def bind(self, run: Run, placed: Arguments) -> Call:
+        call = partial(run, importlib.import_module("scipy.sparse"), SimpleNamespace(**placed))
+        call()  # builds the matrix that it may keep
         return call
 
 
@@ -282,7 +296,7 @@ class Cupy(Library):
 
 
 PEERS: dict[str, type[Library]] = {
-    peer.name: peer for peer in (Library, Numba, Torch, Paddle, Jax, Cupy)
+    peer.name: peer for peer in (Library, Numba, Scipy, Torch, Paddle, Jax, Cupy)
 }
-CPU_PEERS = ["numpy", "numba", "torch", "paddle", "jax"]
+CPU_PEERS = ["numpy", "numba", "scipy", "torch", "paddle", "jax"]
 GPU_PEERS = ["torch", "jax", "cupy"]

@@ -12,6 +12,7 @@ from . import (
     device,
     fixed,
     further,
+    graphs,
     memory,
     ragged,
     torch_step,
@@ -37,6 +38,8 @@ SUITES = {
     "dtypes": Suite("Other dtypes", cases.dtypes),
     "fortran": Suite("Fortran-order input", cases.fortran),
     "further": Suite("Further operations", further.cases, further.measure),
+    "graphs": Suite("Softmaxes, bags and sorted segments", graphs.cases, brief=True),
+    "others": Suite("Extremes, assignments and concatenation", graphs.other_cases, brief=True),
     "tiny": Suite("Tiny calls, the wait included", cases.tiny),
     "fixed": Suite(
         "The fixed cost of every operation, against numpy.cumsum",

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
-from . import fixed, further, sweep, torch_step, working
+from . import fixed, further, graphs, sweep, torch_step, working
 from .results import Goal, Record, Results
 
 OVERALL = {
     "further": further.goals,
+    "graphs": graphs.goals,
     "fixed": fixed.goals,
     "working": working.goals,
     "torch-working": torch_step.goals,

@@ -4,11 +4,28 @@ import inspect
 
 import gradops
 
-from . import index, mask, nonlinear_scan, recurrence, reduce, scan, segment, stack
+from . import (
+    bag,
+    extremes,
+    index,
+    mask,
+    nonlinear_scan,
+    put,
+    recurrence,
+    reduce,
+    scan,
+    segment,
+    softmax,
+    sorted_segments,
+    stack,
+)
 
 ALL_OPERATIONS = {
     operation.prefix + operation.name: operation
-    for family in (scan, stack, index, reduce, mask, nonlinear_scan, recurrence, segment)
+    for family in (
+        *(scan, stack, index, reduce, mask, nonlinear_scan, recurrence, segment),
+        *(sorted_segments, softmax, bag, put, extremes),
+    )
     for operation in family.OPERATIONS
 }
 # By name, so that a new operation does not change the sweep's seeded cases.

@@ -205,7 +205,7 @@ def test_arguments_that_are_not_tensors():
         (lambda x: ops.cumsum(x, torch.tensor([0])), TypeError, "cumsum: axis is tensor"),
         (lambda x: ops.cumsum(x, 2**70), ValueError, "cumsum: axis is 1180"),
         (lambda x: ops.cumsum(x, dtype=[]), TypeError, r"cumsum: dtype is \[\]"),
-        (lambda x: ops.segment_sum(x, [0] * 3), TypeError, "segment_sum: missing .*num_segments"),
+        (lambda x: ops.segment_sum(x, [0] * 3), TypeError, "segment_sum: .*num_segments is needed"),
         (lambda x: ops.index_select(x), TypeError, "index_select: missing .*index"),
         (lambda x: ops.stack([]), ValueError, "stack: xs is empty"),
     ],

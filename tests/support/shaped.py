@@ -79,7 +79,10 @@ def _groups(x):
     yield "segment_logsumexp", call(x, offsets=offsets, axis=1)
     yield "segment_logsumexp_grad", call(x[:, [0, 0]], x, index, axis=1)
     table, weights = np.resize(x, (3, x.shape[2])), x[0, :, 0].copy()
-    bags = {"offsets": offsets, "mode": "mean"}, {"segments": index, "num_segments": 3, "mode": "max"}
+    bags = (
+        {"offsets": offsets, "mode": "mean"},
+        {"segments": index, "num_segments": 3, "mode": "max"},
+    )
     for options in bags:
         yield "embedding_bag", call(table, index * 2, weights=weights, padding_idx=2, **options)
         yield "embedding_bag_grad", call(table, table, index, weights=weights, **options)
@@ -98,5 +101,12 @@ def _masks(x):
 def calls(shape, dtype="float32", data=exact):
     """A list of (name, args, options) that work along the middle axis of a 3-D `shape`."""
     x, a = data(shape, dtype), factors(shape, dtype)
-    every = [*_scans(x, a), *_moves_and_sums(x), *_indexing(x), *_extremes(x), *_groups(x), *_masks(x)]
+    every = [
+        *_scans(x, a),
+        *_moves_and_sums(x),
+        *_indexing(x),
+        *_extremes(x),
+        *_groups(x),
+        *_masks(x),
+    ]
     return [(name, *each) for name, each in every if takes(name, dtype)]

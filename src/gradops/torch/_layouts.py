@@ -23,6 +23,7 @@ class Layout:
         self.inputs = tuple(map(self.names.index, rule.inputs))
         keeps_result = bool(rule.kept_result)
         self.arrays = _mask(role.form == "array" for role in OPERATIONS[name].roles[:-1])
+        self.choices = _mask(role.form == "choice" for role in OPERATIONS[name].roles[:-1])
         self.dropped = _mask(key in rule.inputs and key not in rule.keeps for key in self.names)
         self.kept = self.arrays & ~self.dropped | keeps_result << len(self.names)
         # What ``Derivative.save`` calls each place.

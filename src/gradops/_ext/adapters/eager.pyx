@@ -118,7 +118,7 @@ cdef class Eager:
     cdef void* gradient_defaults[MOST_PLACES]
     cdef int[MOST_PLACES] inputs, sources
     cdef int count, gradient_count, input_count, positional, passes, needs
-    cdef int arrays, kept, dropped
+    cdef int arrays, kept, dropped, choices
     cdef bint takes_pieces, gives_several
     cdef public object apply  # the node's
 
@@ -136,6 +136,7 @@ cdef class Eager:
         for i, place in enumerate(layout.inputs):
             self.inputs[i], self.input_count = place, i + 1
         self.arrays, self.kept, self.dropped = layout.arrays, layout.kept, layout.dropped
+        self.choices = layout.choices
         self.positional, self.passes, self.needs = layout.positional, layout.passes, layout.needs
         self.takes_pieces, self.gives_several = layout.takes_pieces, layout.gives_several
 
@@ -170,6 +171,8 @@ cdef class Eager:
                 value = plain.array(value, is_checked, &devices)
             elif not is_option(values[i]):
                 value = plain.option(value)
+            elif type(value) is str and not self.choices >> i & 1:
+                return None
             elif isinstance(value, Checked):
                 devices |= ON_HOST if (<Checked>value).is_on_host else ON_GPU
             if (value is None and values[i] != <void*>None) or devices == ON_HOST | ON_GPU:
