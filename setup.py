@@ -19,7 +19,14 @@ HEADERS = [*EXT.glob("*/*.h"), *Path("cl").glob("*/*.cl")]  # some of those are 
 AT_EACH_LEVEL = (
     *("scan/cumsum", "reduce/sum", "index/scatter_table", "index/scatter_sorted"),
     *("index/scatter_sparse", "recurrence/recurrence", "mask/compress", "copy/copy"),
-    *("segment/pool", "segment/softmax", "segment/dot_rows", "reduce/extremes", "mask/choose"),
+    *(
+        "segment/pool",
+        "segment/softmax",
+        "segment/softmax_table",
+        "segment/dot_rows",
+        "reduce/extremes",
+        "mask/choose",
+    ),
     *("index/gather", "index/resolve"),
 )
 # For `make test-sanitizers`: instrumented kernels, at the levels that this processor can run.
@@ -38,7 +45,15 @@ EXACT = ["-O3", "-g0", "-ffp-contract=off", "-fno-strict-aliasing", "-fno-trappi
 FLAGS = EXACT
 OPENMP = "-fopenmp"
 # Their loops are left to the compiler, which has to be told to use the widest vectors.
-LEFT_TO_COMPILER = "recurrence", "softmax", "pool", "dot_rows", "extremes", "choose"
+LEFT_TO_COMPILER = (
+    "recurrence",
+    "softmax",
+    "softmax_table",
+    "pool",
+    "dot_rows",
+    "extremes",
+    "choose",
+)
 WIDEST = ["-mprefer-vector-width=512"]
 # GCC 12 fuses complex products, whatever it is told, if it may put both parts in one vector.
 UNFUSED = ["-fno-tree-slp-vectorize"]

@@ -15,8 +15,7 @@ enum { TALLY_LATER, FINISH_FIRST, FINISH_LATER };
 
 typedef struct { long ordered; dtype_t x, dst; } options_t;
 
-// For the gradient of a softmax, `rest` is the sum of gradients weighed by the results.
-typedef struct __attribute__((aligned(16))) { real_t peak, rest; } tally_t;
+typedef struct __attribute__((aligned(16))) { real_t peak, total; } tally_t;
 
 // `origin` is where its first entry lies.
 typedef struct {
@@ -53,15 +52,13 @@ INLINE tally_t tally_piece(track_t track, options_t options, piece_t piece) {
         load_batch(track, options, at, piece.stop, &batch);
         THRIFTY for (int b = 0; b < BATCH; b++) {
             if (at + b >= piece.stop) break;
-            if (KIND == SOFTMAX_GRAD) {
-                terms = plus(terms, weighed_by(batch.x[b], batch.grad[b]));
-                continue;
-            }
-            const real_t depth = depth_of(batch.x[b], peak);
-            ties = plus(ties, tie_of(depth)), terms = plus(terms, term_of(depth, ratio_at(depth)));
+            const real_t term = KIND == SOFTMAX_GRAD ? weighed_by(batch.x[b], batch.grad[b])
+                                                     : ratio_of(batch.x[b], peak);
+            ties = plus(ties, tie_of(term));
+            terms = plus(terms, KIND == LOGSUMEXP ? term_of(term) : term);
         }
     }
-    return NEW(tally_t){peak, KIND == SOFTMAX_GRAD ? terms : rest_of(ties, terms)};
+    return NEW(tally_t){peak, total_of(KIND, ties, terms)};
 }
 
 // With those of `count` later pieces, `inner` apart.
@@ -77,12 +74,12 @@ INLINE tally_t merge_tallies(tally_t first, global const tally_t *later, index_t
             batch[b] = later[clamp(done + b, (index_t)0, count - 1) * inner];
         if (done < 0) batch[0] = first;
         THRIFTY for (int b = 0; b < BATCH; b++) {
-            const real_t depth = depth_of(batch[b].peak, peak), rest = batch[b].rest;
-            const real_t term = KIND == SOFTMAX_GRAD ? rest : term_of_piece(depth, rest);
-            if (done + b < count) ties = plus(ties, tie_of(depth)), terms = plus(terms, term);
+            const real_t ratio = ratio_of(batch[b].peak, peak);
+            const real_t term = term_of_piece(KIND, ratio, batch[b].total);
+            if (done + b < count) ties = plus(ties, tie_of(ratio)), terms = plus(terms, term);
         }
     }
-    return NEW(tally_t){peak, KIND == SOFTMAX_GRAD ? terms : rest_of(ties, terms)};
+    return NEW(tally_t){peak, total_of(KIND, ties, terms)};
 }
 
 KERNEL softmax(ARRAY(const uchar, x), ARRAY(const uchar, grad), ARRAY(uchar, dst),
@@ -114,20 +111,19 @@ KERNEL softmax(ARRAY(const uchar, x), ARRAY(const uchar, grad), ARRAY(uchar, dst
     if (phase == FINISH_FIRST && later) *merged = tally = merge_tallies(tally, merged, later, width);
     const index_t target = (row * (index_t)groups + piece.group) * width + column;
     if (KIND == LOGSUMEXP) {
-        store_real(dst, target, options.dst, log_sum_of(tally.peak, tally.rest));
+        store_real(dst, target, options.dst, log_sum_of(tally.peak, tally.total));
         return;
     }
     const real_t whole = KIND == LOGSUMEXP_GRAD ? load_real(grad, target, options.dst) : REAL(1);
-    const real_t scale = scale_of(whole, tally.rest);
+    const real_t scale = over(whole, tally.total);
     EACH_BATCH(piece) {
         batch_t batch;
         load_batch(track, options, at, piece.stop, &batch);
         THRIFTY for (int b = 0; b < BATCH; b++) {
             if (at + b >= piece.stop) break;
-            const real_t depth = depth_of(batch.x[b], tally.peak);
             const real_t result = KIND == SOFTMAX_GRAD
-                                      ? weighed_by(batch.x[b], minus(batch.grad[b], tally.rest))
-                                      : share_at(depth, ratio_at(depth), scale);
+                                      ? weighed_by(batch.x[b], minus(batch.grad[b], tally.total))
+                                      : share_at(ratio_of(batch.x[b], tally.peak), scale);
             store_real(dst, batch.places[b], options.dst, result);
         }
     }

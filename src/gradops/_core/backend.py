@@ -231,6 +231,9 @@ class Backend(Protocol):
         folds to those three axes.
         """
 
+    def repeat_rows(self, src: View, groups: Groups, dst: View) -> None:
+        """``gather``, for groups that have only bounds."""
+
     def scatter(
         self,
         base: View | None,

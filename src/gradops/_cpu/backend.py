@@ -32,6 +32,7 @@ from gradops._cpu.reserve import Reserve
 from gradops._ext.common import cache
 from gradops._ext.dispatch.plan import ROWS
 from gradops._ext.index import gather_strided
+from gradops._ext.index.grouping import REPEAT
 from gradops._ext.index.put import PUT
 from gradops._ext.scan.partition import CHECK_OFFSETS
 
@@ -234,6 +235,12 @@ class CpuBackend(Host):
         if duplicate and not at_once:
             self.copy(src, duplicate)
 
+    def repeat_rows(self, src: View, groups: Groups, dst: View) -> None:
+        if dst.size == groups.entries and dst.dtype.itemsize == dst.dtype.alignment in (4, 8):
+            self.run(REPEAT, groups.bounds, dst, src)
+        else:
+            self.gather(src, cast(View, self.label(groups).positions), dst, None)
+
     def _roomy(self, positions: View, *sizes: int) -> View:
         """Wide enough to count so many elements."""
         if all(size < 1 << 32 for size in sizes):
@@ -266,8 +273,10 @@ class CpuBackend(Host):
         if groups.positions and groups.positions.ndim == 3:
             positions, dst, values = self._by_slab(groups.positions, dst, values)
             base, groups = base and dst, Groups(values.shape[1], dst.shape[1], positions)
-        adds_floats = reduction in ("sum", "mean") and dst.dtype in dtypes.INEXACT
-        if not groups.positions and adds_floats and base is None:
+        if not groups.positions and reduction in ("max", "min"):
+            extremes.of_stretches(self, values, groups.bounds, dst, reduction, fill)
+            return
+        if not groups.positions and dst.dtype in dtypes.INEXACT and base is None:
             grouping.add_stretches(self, values, groups, dst, reduction)
             return
         self._scatter(

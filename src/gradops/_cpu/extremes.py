@@ -26,7 +26,12 @@ def _run(host: Host, src: View, dst: View, which: str, *scanning: Any) -> None:
 
 
 def scan(host: Host, src: View, dst: View, how: Scan) -> None:
-    _run(host, src, dst, how.operator, True, how.reverse, how.offsets)
+    _run(host, src, dst, how.operator, True, how.reverse, how.offsets, None)
+
+
+def of_stretches(host: Host, src: View, bounds: Any, dst: View, which: str, fill: Any) -> None:
+    """A scatter's extremes, for offsets."""
+    _run(host, src, dst, which, False, False, bounds, constant(fill))
 
 
 def find_extremes(host: Host, src: View, dst: View, which: Extreme) -> None:
@@ -44,15 +49,8 @@ def find_extremes(host: Host, src: View, dst: View, which: Extreme) -> None:
         folded, shape = fold(shape, axis), splice(shape, axis, 1)
         is_last = not axes and dst.is_packed and dst.size == math.prod(kept)
         found = dst if is_last else host.empty(shape, dst.dtype)
-        _run(
-            host,
-            src.reshape(folded),
-            found.reshape(splice(folded, 1, 1)),
-            which,
-            False,
-            False,
-            None,
-        )
+        arrays = src.reshape(folded), found.reshape(splice(folded, 1, 1))
+        _run(host, *arrays, which, False, False, None, None)
         src = found
     if src is not dst:
         host.copy(src.reshape(kept), dst)

@@ -5,15 +5,17 @@ from typing import cast, get_args
 import numpy as np
 
 from gradops._core import dtypes
-from gradops._core.backend import Pooling, PoolMode, Softmax
-from gradops._core.groups import Groups
+from gradops._core.backend import Pooling, PoolMode, Softmax, spare_bytes
+from gradops._core.groups import PIECE, Groups
 from gradops._core.view import Buffer, DType, Shape, View
 from gradops._cpu.host import Host, streams
 from gradops._cpu.kernels import at_level
-from gradops._ext.index.grouping import FIND_BOUNDS, LABEL
+from gradops._ext.index.grouping import FIND_BOUNDS, REPEAT
 from gradops._ext.index.radix_sort import SORT
 
 UINT32 = np.dtype(np.uint32)
+# A softmax by a table: the bytes of a cell for one column, and the shapes for which that pays.
+_CELL_BYTES, _WIDEST_TABLE, _SPARSEST_TABLE, _LONG_SLAB = 24, 8, 4, 1 << 14
 
 
 def position_dtype(entries: int, length: int) -> DType:
@@ -43,7 +45,7 @@ def label(host: Host, groups: Groups) -> Groups:
     if groups.positions:
         return groups
     keys = host.empty((groups.entries,), position_dtype(*groups[:2]))
-    host.run(LABEL, groups.bounds, keys)
+    host.run(REPEAT, groups.bounds, keys, None)
     return groups._replace(positions=keys, keys=keys)
 
 
@@ -67,8 +69,25 @@ def dot_rows(host: Host, table: View, grad: View, labels: View, dst: View, how: 
     host.run(at_level("segment.dot_rows").DOT_ROWS, table, grad, labels, dst, *options)
 
 
+def _suits_table(x: View, groups: Groups) -> bool:
+    """It takes no more room than a sort, or little."""
+    (outer, entries, inner), pieces = x.shape, groups.length + groups.entries // PIECE
+    if not groups.positions or groups.positions.dtype != UINT32 or pieces * PIECE >= 1 << 32:
+        return False
+    is_small = pieces * _CELL_BYTES * inner <= 16 * entries + spare_bytes(x)
+    is_dense = groups.length <= _SPARSEST_TABLE * entries
+    return (
+        is_small and is_dense and inner <= _WIDEST_TABLE and (outer == 1 or entries >= _LONG_SLAB)
+    )
+
+
 def softmax(
     host: Host, x: View, grad: View | None, groups: Groups, dst: View, kind: Softmax
 ) -> None:
-    groups, number = bound(host, groups), get_args(Softmax).index(kind)
+    number = get_args(Softmax).index(kind)
+    if _suits_table(x, groups):
+        kernel = at_level("segment.softmax_table").KERNEL
+        host.run(kernel, x, grad, dst, groups.positions, groups.length, number)
+        return
+    groups = bound(host, groups)
     host.run(at_level("segment.softmax").KERNEL, x, grad, dst, groups.bounds, groups.order, number)

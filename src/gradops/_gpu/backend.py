@@ -1,11 +1,12 @@
 """The back-end interface on any GPU."""
 
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from gradops._core import dtypes
+from gradops._core.groups import Groups
 from gradops._core.layout import memory_order, spread_strides
 from gradops._core.plan import Plan
 from gradops._core.view import DType, HostArray, Shape, Value, View, packed_strides
@@ -82,6 +83,9 @@ class GpuBackend(Stream):
     def __init__(self, runtime: Runtime, plan: Plan) -> None:
         super().__init__(runtime, plan)
         self.can_fail_late = runtime.can_fail_late
+
+    def repeat_rows(self, src: View, groups: Groups, dst: View) -> None:
+        self.gather(src, cast(View, self.label(groups).positions), dst, None)
 
     def reserving(self) -> AbstractContextManager[None]:
         return nullcontext()  # all scratch is the plan's

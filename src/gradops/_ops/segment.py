@@ -125,7 +125,11 @@ def _spread(
     if call.op == "segment_mean_grad":
         return _share(call, "mean", grad, None, indexing, out)
     dst = call.result(out, shape=indexing.taken_shape)
-    gather(call, grad, indexing, dst, None)
+    if offsets is None or not (dst.size and call.is_packed(grad)):
+        gather(call, grad, indexing, dst, None)
+    elif groups := indexing.groups():
+        src, target = grad.reshape(indexing.folded), dst.reshape(indexing.taken_folded)
+        call.backend.repeat_rows(src, groups, target)
     return call.finish(dst)
 
 

@@ -1,14 +1,16 @@
 """Between the sorted keys of groups and their bounds."""
 
+from cython.parallel cimport prange
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from gradops._ext.common.array cimport Argument, kernel, vector
+from gradops._ext.common.team cimport Team, claim_range, close_team, open_team, threads_for
 from gradops._ext.index.positions cimport Positions, open_positions, position, position_at
 
 
 cdef enum:
-    OVERSHOOT = 16  # keys that are written even for a shorter group, which spares a branch
+    OVERSHOOT = 24  # words that are written even for a shorter group, which spares a branch
 
 
 cdef void find_bounds(Positions keys, Py_ssize_t entries, int64_t[::1] bounds) noexcept nogil:
@@ -21,17 +23,46 @@ cdef void find_bounds(Positions keys, Py_ssize_t entries, int64_t[::1] bounds) n
         bounds[i] = reached = max(reached, bounds[i])
 
 
-cdef void label(const int64_t[::1] bounds, position[::1] keys) noexcept nogil:
-    cdef Py_ssize_t i, group, start
-    cdef position* first = &keys[0]
-    for group in range(bounds.shape[0] - 1):
-        start = bounds[group]
-        if start + OVERSHOOT <= keys.shape[0]:
-            for i in range(OVERSHOOT):
-                first[start + i] = group
-            start += OVERSHOOT
-        for i in range(start, bounds[group + 1]):
-            first[i] = group
+cdef void repeat_range(
+    const int64_t* bounds, Py_ssize_t groups, const position* words, position* dst,
+    Py_ssize_t start, Py_ssize_t stop,
+) noexcept nogil:
+    cdef Py_ssize_t i, end, group = 0
+    cdef position word
+    while groups - group > 1:
+        i = (group + groups) // 2
+        if bounds[i] <= start:
+            group = i
+        else:
+            groups = i
+    while start < stop:
+        word, end = <position>group if words == NULL else words[group], min(bounds[group + 1], stop)
+        if start < end:
+            if start + OVERSHOOT <= stop:
+                for i in range(OVERSHOOT):
+                    dst[start + i] = word
+                start += OVERSHOOT
+            for i in range(start, end):
+                dst[i] = word
+        start, group = end, group + 1
+
+
+cdef void repeat(const int64_t[::1] bounds, position[::1] dst, const position* words) noexcept:
+    """Gives each entry the word of its group, or without ``words`` its number."""
+    cdef Team team
+    cdef Py_ssize_t groups = bounds.shape[0] - 1, entries = dst.shape[0]
+    cdef int thread, threads = threads_for(2 * entries * sizeof(position))
+    with nogil:
+        if open_team(&team, entries, threads):
+            for thread in prange(team.threads, num_threads=team.size, schedule="static"):
+                while claim_range(&team, thread):
+                    repeat_range(
+                        &bounds[0], groups, words, &dst[0], team.work[thread].start,
+                        team.work[thread].stop,
+                    )
+        else:
+            repeat_range(&bounds[0], groups, words, &dst[0], 0, entries)
+        close_team(&team)
 
 
 cdef object enter_bounds(const Argument* a, const void* typed):
@@ -39,12 +70,12 @@ cdef object enter_bounds(const Argument* a, const void* typed):
     find_bounds(open_positions(a[0].array), a[0].array.shape[0], bounds)
 
 
-cdef object enter_label(const Argument* a, const int64_t* typed):
+cdef object enter_repeat(const Argument* a, const int64_t* typed):
     cdef const int64_t[::1] bounds = vector(a[0].array, typed)
     if a[1].array.item_size == 8:
-        label(bounds, vector(a[1].array, <uint64_t*>NULL))
+        repeat[uint64_t](bounds, vector(a[1].array, <uint64_t*>NULL), <uint64_t*>a[2].array.data)
     else:
-        label(bounds, vector(a[1].array, <uint32_t*>NULL))
+        repeat[uint32_t](bounds, vector(a[1].array, <uint32_t*>NULL), <uint32_t*>a[2].array.data)
 
 
-FIND_BOUNDS, LABEL = kernel(<void*>enter_bounds), kernel(<void*>enter_label)
+FIND_BOUNDS, REPEAT = kernel(<void*>enter_bounds), kernel(<void*>enter_repeat)

@@ -3,11 +3,13 @@
 Every destination is reduced by one thread, in index order, in the wide type.
 """
 
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
+from libc.string cimport memset
 
 from gradops._ext.common.array cimport Array, bytes_of
 from gradops._ext.common.team cimport CHAINED_BYTES, threads_for
 from gradops._ext.index.positions cimport Positions, position_at
+from gradops._ext.mask.selection cimport count_bits, mask_bits, move_selected
 from gradops._ext.segment.reduce_op cimport MEAN, SUM, Reduction
 from gradops._ext.simd.bytes cimport AHEAD, fill_bytes, move_bytes, zero_bytes
 from gradops._ext.simd.vec8 cimport item_size, kind_of, number, real_kind, widen_reals
@@ -97,3 +99,18 @@ cdef inline Py_ssize_t destination(const Scatter* self, Py_ssize_t entry) noexce
 
 cdef inline Py_ssize_t place(const Scatter* self, Py_ssize_t entry) noexcept nogil:
     return position_at(self.order, entry)
+
+
+cdef inline Py_ssize_t list_flagged(uint32_t* chosen, uint8_t* flags, Py_ssize_t count) noexcept nogil:
+    """Up to ``BATCH`` flags, with room for 64 more, as their numbers; without a branch for each."""
+    cdef uint32_t entries[BATCH + 64]
+    cdef uint64_t bits
+    cdef Py_ssize_t j, n = 0
+    for j in range(count):
+        entries[j] = j
+    memset(flags + count, 0, 64)
+    for j in range(0, count, 64):
+        bits = mask_bits(flags + j, 64)
+        move_selected(<char*>(entries + j), <char*>(chosen + n), bits, 64, 4, False, True)
+        n += count_bits(bits)
+    return n

@@ -14,10 +14,10 @@ from gradops._ext.common.team cimport Team, claim_range, claim_task, close_team,
 from gradops._ext.index.positions cimport position
 from gradops._ext.index.radix_sort cimport partition
 from gradops._ext.index.scatter cimport (
-    BATCH, CACHED_SUMS, SUMS_AHEAD, Scatter, fill_of, index_at, open_scatter,
+    BATCH, CACHED_SUMS, SUMS_AHEAD, Scatter, fill_of, index_at, list_flagged, open_scatter,
 )
 from gradops._ext.index.scatter_interleaved cimport INTERLEAVED, add_interleaved, interleaves_well
-from gradops._ext.mask.selection cimport OVERRUN, count_bits, mask_bits, move_selected
+from gradops._ext.mask.selection cimport OVERRUN
 from gradops._ext.segment.reduce_op cimport (
     ADD_AND_COUNT, ADD_INTEGER, ADD_REAL, COUNT, KEEP_AND_COUNT, KEEP_LARGEST, MEAN, SUM, Update,
     cell_size, clear_cells, finish_cells, has_keys, update_row,
@@ -114,20 +114,12 @@ cdef inline void add_across_slabs(
 cdef Py_ssize_t choose_entries(
     uint32_t* chosen, const position* positions, Py_ssize_t count, position first, position length
 ) noexcept nogil:
-    """Those for ``length`` destinations from ``first``, without a branch for each."""
+    """Those for ``length`` destinations from ``first``."""
     cdef uint8_t flags[BATCH + 64]
-    cdef uint32_t entries[BATCH + 64]
-    cdef uint64_t bits
-    cdef Py_ssize_t j, n = 0
+    cdef Py_ssize_t j
     for j in range(count):
         flags[j] = <position>(positions[j] - first) < length
-        entries[j] = j
-    memset(flags + count, 0, 64)
-    for j in range(0, count, 64):
-        bits = mask_bits(flags + j, 64)
-        move_selected(<char*>(entries + j), <char*>(chosen + n), bits, 64, 4, False, True)
-        n += count_bits(bits)
-    return n
+    return list_flagged(chosen, flags, count)
 
 
 cdef inline void add_chosen(

@@ -1,4 +1,7 @@
-"""The maxima or minima along the middle axis of ``(outer, length, inner)``, or the running ones."""
+"""The maxima or minima along the middle axis of ``(outer, length, inner)``, or the running ones.
+
+Offsets divide that axis into parts, which each have their own.
+"""
 
 from cython.parallel cimport prange
 from libc.stdint cimport int64_t
@@ -15,15 +18,17 @@ cdef enum:
     STRIP_WORDS = 1024, STRIP_BYTES = 8 * STRIP_WORDS
     NARROW_BYTES = 256  # shorter rows are taken several at a time
     CHUNK_BYTES = 1024  # between prefetches
+    SHORT_LINE = 32
     STEP_BYTES = 16  # a step of a scan takes as long as to copy so many
 
 
 cdef struct Task:
     Keying how
-    Py_ssize_t length, inner
+    Py_ssize_t size, length, inner
     Py_ssize_t parts, strips  # a unit is one of each
     Py_ssize_t strip_width
-    const int64_t* offsets  # of a scan's parts
+    const int64_t* offsets  # of the parts, unless they are even
+    const void* fill  # for a part that is empty, unless it scans
     bint scans, reverse
 
 
@@ -33,14 +38,26 @@ cdef inline void fetch(const void* first, Py_ssize_t size, Py_ssize_t ahead) noe
         prefetch(first, ahead + i)
 
 
-cdef inline key best_of_line(const key* src, Py_ssize_t n, Keying how) noexcept nogil:
+cdef inline key best_of_line(const key* src, Py_ssize_t n, Py_ssize_t room, Keying how) noexcept nogil:
+    """``room`` is what may be read."""
     cdef key best = <key>~largest(src[0])
+    cdef key keys[CHUNK_BYTES]
     cdef Py_ssize_t i, chunk
+    if n <= SHORT_LINE <= room:  # with no branch for its length
+        for i in range(SHORT_LINE):
+            keys[i] = key_of(src[i], how)
+        for i in range(SHORT_LINE):
+            keys[i] = keys[i] if <key>i < <key>n else best
+        for i in range(SHORT_LINE):
+            best = max(best, keys[i])
+        return best
     while n:
         chunk = min(n, <Py_ssize_t>(CHUNK_BYTES // sizeof(key)))
         fetch(src, chunk * sizeof(key), AHEAD)
         for i in range(chunk):
-            best = max(best, key_of(src[i], how))
+            keys[i] = key_of(src[i], how)
+        for i in range(chunk):  # apart, or neither is vectorised
+            best = max(best, keys[i])
         src, n = src + chunk, n - chunk
     return best
 
@@ -119,6 +136,7 @@ cdef void run_units(
     cdef Py_ssize_t strip = start % self.strips, part = start // self.strips % self.parts
     cdef Py_ssize_t _, first, last, at, column, width, outer = start // self.strips // self.parts
     cdef Keying how = self.how
+    cdef key best
     for _ in range(start, stop):
         if self.offsets != NULL:
             first, last = self.offsets[part], self.offsets[part + 1]
@@ -130,8 +148,12 @@ cdef void run_units(
         if self.scans:
             if first < last:
                 scan_strip(self, src + at + column, dst + at + column, last - first, width)
+        elif first == last:
+            for at in range(width):
+                dst[(outer * self.parts + part) * self.inner + column + at] = (<key*>self.fill)[0]
         elif self.inner == 1:
-            dst[outer * self.parts + part] = bits_of(best_of_line(src + at, last - first, how), how)
+            best = best_of_line(src + at, last - first, self.size - at, how)
+            dst[outer * self.parts + part] = bits_of(best, how)
         else:
             at, first = at + column, last - first
             reduce_strip(
@@ -160,7 +182,8 @@ cdef void run_task(
 
 
 cdef int find_extremes(
-    const key[:, :, ::1] src, key[:, :, ::1] dst, Keying how, bint scans, bint reverse, Array offsets
+    const key[:, :, ::1] src, key[:, :, ::1] dst, Keying how, bint scans, bint reverse,
+    Array offsets, Array fill,
 ) except -1:
     cdef Py_ssize_t outer = src.shape[0], length = src.shape[1], inner = src.shape[2]
     cdef int threads = threads_for(outer * length * inner * (STEP_BYTES if scans else sizeof(key)))
@@ -169,8 +192,8 @@ cdef int find_extremes(
         strips = max(strips, min(threads, inner * <Py_ssize_t>sizeof(key) // NARROW_BYTES))
     cdef Py_ssize_t width = (ceil_div(inner, strips) + 15) & -16
     cdef Task task = Task(
-        how, length, inner, 1, ceil_div(inner, width), width, <const int64_t*>offsets.data, scans,
-        reverse,
+        how, outer * length * inner, length, inner, 1, ceil_div(inner, width), width, <const int64_t*>offsets.data,
+        fill.data, scans, reverse,
     )
     cdef const key* first = &src[0, 0, 0]
     cdef key* parts
@@ -178,12 +201,13 @@ cdef int find_extremes(
         task.parts = offsets.shape[0] - 1
     elif not scans and outer * task.strips < 2 * threads:
         task.parts = task_count(length, threads)
-    if task.parts > 1 and not scans:
+    if task.parts > 1 and offsets.data == NULL:
         memory = new_bytes(outer * task.parts * inner * sizeof(key))
         parts = <key*>address(memory)
         with nogil:
             run_task(&task, first, parts, outer, threads)
         first, task.length, task.parts, threads = parts, task.parts, 1, 1
+        task.size = outer * task.length * inner
     with nogil:
         run_task(&task, first, &dst[0, 0, 0], outer, threads)
     return 0
@@ -193,7 +217,7 @@ cdef object enter(const Argument* a, const key* typed):
     cdef Keying how = keying_for(<key>a[2].number, a[3].number, a[4].number)
     cdef const key[:, :, ::1] src = cube(a[0].array, typed)
     cdef key[:, :, ::1] dst = cube(a[1].array, typed)
-    find_extremes(src, dst, how, a[5].number, a[6].number, a[7].array)
+    find_extremes(src, dst, how, a[5].number, a[6].number, a[7].array, a[8].array)
 
 
 def extremes_for(const key[::1] specimen):

@@ -6,7 +6,7 @@ source, and are added up in plain order.
 """
 
 from cython.parallel cimport prange
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint32_t
 
 from gradops._ext.common.array cimport Argument, Array, address, kernel, vector
 from gradops._ext.common.cache cimport new_doubles
@@ -32,7 +32,7 @@ cdef enum:
     VECTORS = 8, BLOCK = 8 * VECTORS  # columns
     CELLS = 2048
     MOST_PIECES = 256, MOST_ROWS = 1024  # of a run
-    ROWS_AHEAD = 16
+    ROWS_AHEAD = 32
 
 cdef enum:
     SUM, MEAN, MAX, LEAD, TIED  # as ``PoolMode``
@@ -80,8 +80,12 @@ cdef inline void look_up_rows(const Pool* self, Run* run, Py_ssize_t n) noexcept
     elif self.form == WEIGHED_ROWS:
         for i in range(n):
             run.weights[i].real = 1
-    for i in range(n):
-        run.places[i] = position_at(rows, run.places[i])
+    if rows.are_long:
+        for i in range(n):
+            run.places[i] = (<const int64_t*>rows.data)[run.places[i]]
+    else:
+        for i in range(n):
+            run.places[i] = (<const uint32_t*>rows.data)[run.places[i]]
     if self.divisors != NULL and self.mode != MEAN:
         for i in range(n):
             run.weights[i].real /= self.divisors[run.places[i]]
@@ -98,10 +102,18 @@ cdef inline void look_up_rows(const Pool* self, Run* run, Py_ssize_t n) noexcept
         run.places[n + i] = 0
 
 
+cdef inline void list_entries(
+    Positions order, Py_ssize_t* end, Py_ssize_t start, Py_ssize_t stop
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(start, stop):
+        end[i - stop] = position_at(order, i)
+
+
 cdef bint take_run(const Pool* self, Walk* walk, Run* run) noexcept nogil:
     cdef Piece piece
     cdef Positions order = self.groups.order
-    cdef Py_ssize_t i, n = 0, count = 0
+    cdef Py_ssize_t n = 0, count = 0, start = 0, stop = 0  # entries that have yet to be listed
     cdef Py_ssize_t most = CELLS // self.words // min(self.inner, <Py_ssize_t>BLOCK)
     most = min(most, <Py_ssize_t>MOST_PIECES)
     run.outer, run.bounds, run.own_bounds[0] = walk.outer, run.own_bounds, 0
@@ -111,12 +123,13 @@ cdef bint take_run(const Pool* self, Walk* walk, Run* run) noexcept nogil:
         walk.at += run.count
         return run.count
     while count < most and n + PIECE <= MOST_ROWS and peek_piece(&self.groups, walk, &piece):
-        if piece.group != self.skipped_group:
-            for i in range(piece.stop - piece.start):
-                run.places[n + i] = position_at(order, piece.start + i)
-            n += piece.stop - piece.start
+        if piece.start != stop or piece.group == self.skipped_group:
+            list_entries(order, run.places + n, start, stop)
+            start = stop = piece.stop if piece.group == self.skipped_group else piece.start
+        n, stop = n + piece.stop - stop, piece.stop
         run.ids[count], run.slots[count], run.own_bounds[count + 1] = piece.group, walk.at, n
         walk.at, count = walk.at + 1, count + 1
+    list_entries(order, run.places + n, start, stop)
     run.count = count
     look_up_rows(self, run, n)
     return count
@@ -138,7 +151,8 @@ cdef inline void add_vectors(
         for j in range(run.bounds[p], run.bounds[p + 1]):
             row = src + (j * pitch if form == STRETCHES else run.places[j])
             if form != STRETCHES:
-                ahead = run.places[j + ROWS_AHEAD] - run.places[j]
+                ahead = run.places[j + (ROWS_AHEAD if vectors <= 2 else ROWS_AHEAD // 2)]
+                ahead -= run.places[j]
                 prefetch(row, ahead + (vectors - 1) * step + lanes * item_size(kind) - 1)
             for k in range(vectors):
                 if k * step % LINE == 0:
@@ -219,7 +233,7 @@ cdef void compare_block(
         for i in range(width):
             cells[i] = no_key()
         for j in range(run.bounds[p], run.bounds[p + 1]):
-            weight, ahead = run.weights[j].real, run.places[j + ROWS_AHEAD] - run.places[j]
+            weight, ahead = run.weights[j].real, run.places[j + ROWS_AHEAD // 2] - run.places[j]
             load_row(values, src + run.places[j], width, self.src_kind, ahead)
             if self.mode == MAX:
                 for i in range(width):
