@@ -36,8 +36,8 @@ INLINE wide_t add_segment(wide_t sum, global const source_t *terms, long inner,
 }
 
 // A task is one multiple of `spacing` and one of the `tiles` of `width` among the outer * inner
-// columns. Only the tasks of a long segment's first multiple have work to do. One of `keys` and
-// `bounds` may be null.
+// columns. Only the tasks of a long segment's first multiple have work to do. It finds them by `keys`, or if
+// those are null by `bounds`.
 KERNEL scatter_long(ARRAY(const source_t, base), ARRAY(const source_t, values),
                     ARRAY(result_t, dst), ARRAY(const position_t, keys),
                     ARRAY(const position_t, order), ARRAY(const long, bounds), long outer,
@@ -49,7 +49,6 @@ KERNEL scatter_long(ARRAY(const source_t, base), ARRAY(const source_t, values),
     OPEN(const position_t, keys);
     OPEN_OR_NULL(const position_t, order);
     OPEN(const long, bounds);
-#define KEY(entry) (keys_buffer ? (long)keys[entry] : segment_holding(bounds, length, entry))
     SHARED wide_t stage[GROUP * FETCH];
     SHARED int has_work[GROUP];
 
@@ -57,16 +56,22 @@ KERNEL scatter_long(ARRAY(const source_t, base), ARRAY(const source_t, values),
     for (long first = GROUP_ID; first < tasks; first += groups * GROUP) {
         // Most tasks are idle, so each lane looks at one.
         long tile, sample = divide(min(first + LANE * groups, tasks - 1), tiles, &tile) * spacing;
-        const long here = KEY(sample), before = KEY(max(sample - spacing, 0L));
-        has_work[LANE] = (KEY(sample + spacing) == here) & (sample == 0 || before != here);
+        if (!keys_buffer) {
+            const segment_t own = segment_in(bounds, segment_holding(bounds, length, sample), false);
+            has_work[LANE] = (own.end > sample + spacing) & (own.begin > sample - spacing);
+        } else {
+            const position_t here = keys[sample], before = keys[max(sample - spacing, 0L)];
+            has_work[LANE] = (keys[sample + spacing] == here) & (sample == 0 || before != here);
+        }
         SYNC();
         for (int i = 0; i < GROUP && first + i * groups < tasks; i++) {
             if (!has_work[i]) continue;
             sample = divide(first + i * groups, tiles, &tile) * spacing;
-            const long key = KEY(sample), track = tile * width + LANE % width;
+            const long key = !keys_buffer ? segment_holding(bounds, length, sample) : keys[sample];
+            const long track = tile * width + LANE % width;
             const long low = max(sample - spacing, 0L), next = sample + spacing;
-            const long begin = bounds_buffer ? bounds[key] : first_at_least(keys, low, sample, key);
-            const long end = bounds_buffer ? bounds[key + 1] : segment_end(keys, count, next);
+            const long begin = !keys_buffer ? bounds[key] : first_at_least(keys, low, sample, key);
+            const long end = !keys_buffer ? bounds[key + 1] : segment_end(keys, count, next);
             const long row = track / inner, column = track - row * inner;
             const long target = (row * length + key) * inner + column;
             global const source_t *terms = row < outer ? values + row * count * inner + column : 0;

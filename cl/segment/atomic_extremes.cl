@@ -21,9 +21,13 @@ KERNEL raise_keys(ARRAY(const bits_t, values), ARRAY(const position_t, positions
     // What is seen may be out of date, but is never too large. Most keys then need no atomic.
     UNROLLED for (int b = 0; b < BATCH; b++)
         seen[b] = keys[(long)at[b].target * WORDS + word];
+    bits_t carried = 0;
     UNROLLED for (int b = 0; b < BATCH; b++) {
         global uint *best = keys + (long)at[b].target * WORDS;
-        const bits_t key = key_of(batch[b], infinity, is_min);
+        const bits_t key = max(key_of(batch[b], infinity, is_min), carried);
+        // Or the lanes of a long, sorted segment would all queue for it.
+        carried = b + 1 < BATCH && at[(b + 1) % BATCH].target == at[b].target ? key : 0;
+        if (carried) continue;
         const bool competes = WORDS == 1 || word == 0 || best[0] == word_of(key, 0);
         if (competes && word_of(key, word) > seen[b]) atomic_max(best + word, word_of(key, word));
     }

@@ -9,7 +9,8 @@
 #define IS_SUM (MODE == SUM || MODE == TIED)
 #define WORDS (MODE == LEAD ? 2 : 1)
 
-// The bits of a sum, or the largest key and how many have it. Zeros are the start of either.
+// The bits of a sum, or the largest key and how many have it. Zero bits change neither, and stand
+// for what is left out: compilers put off a load whose only use is under a condition.
 typedef struct { ulong bits, ties; } cell_t;
 
 INLINE cell_t merge(cell_t a, cell_t b) {
@@ -71,8 +72,8 @@ KERNEL pool(ARRAY(const uchar, src), ARRAY(uchar, dst), ARRAY(const long, bounds
                     const bool ties = ties_for(src, taken[b], inner, column + k, term, &share);
                     term = ties ? times(factors[b], share) : REAL(0);
                 }
-                const cell_t cell = {IS_SUM ? real_bits(term) : key_of_real(term), 1};
-                if (counts) cells[k] = merge(cells[k], cell);
+                const ulong bits = IS_SUM ? real_bits(term) : key_of_real(term);
+                cells[k] = merge(cells[k], NEW(cell_t){bits & -(ulong)counts, 1});
             }
         }
     }
@@ -94,8 +95,10 @@ KERNEL pool(ARRAY(const uchar, src), ARRAY(uchar, dst), ARRAY(const long, bounds
                 batch[b][k] = NEW(cell_t){at[k * WORDS], at[k * WORDS + WORDS - 1]};
         }
         THRIFTY for (int b = 0; b < BATCH; b++)
-            THRIFTY for (int k = 0; k < PACK; k++)
-                if (done + b < later) cells[k] = merge(cells[k], batch[b][k]);
+            THRIFTY for (int k = 0; k < PACK; k++) {
+                batch[b][k].bits &= -(ulong)(done + b < later);
+                cells[k] = merge(cells[k], batch[b][k]);
+            }
     }
 
     reals_t results;

@@ -6,7 +6,8 @@
 //
 // KIND     of softmax_op.cl
 // OPTIONS  `given`, or the same as constants
-// BATCH    entries that a lane loads before it uses any
+// BATCH    entries that a lane loads before it uses any...
+// MERGED   ...and tallies
 #include "segment/reals.cl"
 #include "segment/pieces.cl"
 #include "segment/softmax_op.cl"
@@ -26,7 +27,12 @@ typedef struct {
 
 typedef struct { real_t x[BATCH], grad[BATCH]; index_t places[BATCH]; } batch_t;
 
-// Past the `stop` it takes the last entry again, so that loads need no condition.
+// Compilers put off a load whose only use is under a condition. So past the end the last entry is
+// taken again, and this turns it into +0.
+INLINE real_t if_present(bool is_present, real_t x) {
+    return real_from_bits(real_bits(x) & -(ulong)is_present);
+}
+
 INLINE void load_batch(track_t track, options_t options, index_t first, index_t stop, batch_t *to) {
     UNROLLED for (int b = 0; b < BATCH; b++) {
         const index_t entry = min(first + b, stop - 1);
@@ -51,9 +57,9 @@ INLINE tally_t tally_piece(track_t track, options_t options, piece_t piece) {
     EACH_BATCH(piece) {
         load_batch(track, options, at, piece.stop, &batch);
         THRIFTY for (int b = 0; b < BATCH; b++) {
-            if (at + b >= piece.stop) break;
-            const real_t term = KIND == SOFTMAX_GRAD ? weighed_by(batch.x[b], batch.grad[b])
-                                                     : ratio_of(batch.x[b], peak);
+            const real_t own = KIND == SOFTMAX_GRAD ? weighed_by(batch.x[b], batch.grad[b])
+                                                    : ratio_of(batch.x[b], peak);
+            const real_t term = if_present(at + b < piece.stop, own);
             ties = plus(ties, tie_of(term));
             terms = plus(terms, KIND == LOGSUMEXP ? term_of(term) : term);
         }
@@ -65,18 +71,22 @@ INLINE tally_t tally_piece(track_t track, options_t options, piece_t piece) {
 INLINE tally_t merge_tallies(tally_t first, global const tally_t *later, index_t count,
                              index_t inner) {
     real_t peak = first.peak, ties = REAL(0), terms = REAL(0);
-    if (KIND != SOFTMAX_GRAD) ROLLED for (index_t done = 0; done < count; done += 2 * BATCH)
-        UNROLLED for (int b = 0; b < 2 * BATCH; b++)
-            peak = higher(peak, later[min(done + b, count - 1) * inner].peak);
-    ROLLED for (index_t done = -1; done < count; done += BATCH) {
-        tally_t batch[BATCH];
-        UNROLLED for (int b = 0; b < BATCH; b++)
+    if (KIND != SOFTMAX_GRAD) ROLLED for (index_t done = 0; done < count; done += 2 * MERGED) {
+        real_t peaks[2 * MERGED];
+        UNROLLED for (int b = 0; b < 2 * MERGED; b++)
+            peaks[b] = later[min(done + b, count - 1) * inner].peak;
+        UNROLLED for (int b = 0; b < 2 * MERGED; b++) peak = higher(peak, peaks[b]);
+    }
+    ROLLED for (index_t done = -1; done < count; done += MERGED) {
+        tally_t batch[MERGED];
+        UNROLLED for (int b = 0; b < MERGED; b++)
             batch[b] = later[clamp(done + b, (index_t)0, count - 1) * inner];
         if (done < 0) batch[0] = first;
-        THRIFTY for (int b = 0; b < BATCH; b++) {
+        THRIFTY for (int b = 0; b < MERGED; b++) {
             const real_t ratio = ratio_of(batch[b].peak, peak);
             const real_t term = term_of_piece(KIND, ratio, batch[b].total);
-            if (done + b < count) ties = plus(ties, tie_of(ratio)), terms = plus(terms, term);
+            ties = plus(ties, if_present(done + b < count, tie_of(ratio)));
+            terms = plus(terms, if_present(done + b < count, term));
         }
     }
     return NEW(tally_t){peak, total_of(KIND, ties, terms)};
@@ -120,7 +130,6 @@ KERNEL softmax(ARRAY(const uchar, x), ARRAY(const uchar, grad), ARRAY(uchar, dst
         batch_t batch;
         load_batch(track, options, at, piece.stop, &batch);
         THRIFTY for (int b = 0; b < BATCH; b++) {
-            if (at + b >= piece.stop) break;
             const real_t result = KIND == SOFTMAX_GRAD
                                       ? weighed_by(batch.x[b], minus(batch.grad[b], tally.total))
                                       : share_at(ratio_of(batch.x[b], tally.peak), scale);

@@ -30,10 +30,12 @@ MASKING = "masked_select masked_select_grad"
 SCAN_GRADS = "cumprod_grad logcumsumexp_grad"
 SCANS = f"cumsum cumsum_grad cumprod logcumsumexp {SCAN_GRADS}"
 RECURRING = "linear_recurrence linear_recurrence_grad"
-WITH_OFFSETS = f"{SCANS} {RECURRING}"
+WITH_OFFSETS = f"{SCANS} {RECURRING} cummax cummin cummax_grad cummin_grad"
+BAGS, PUTTING = "embedding_bag embedding_bag_grad", "put_along_axis put_along_axis_grad"
+SOFTMAXES = "segment_softmax segment_softmax_grad segment_logsumexp"
 EXTREMES, EXTREME_GRADS = "segment_max segment_min", "segment_max_grad segment_min_grad"
-SEGMENTS = f"segment_sum segment_mean {EXTREMES}"
-SEGMENTING = f"{SEGMENTS} segment_sum_grad segment_mean_grad {EXTREME_GRADS}"
+SEGMENTS = f"segment_sum segment_mean {EXTREMES} {SOFTMAXES}"
+SEGMENTING = f"{SEGMENTS} segment_sum_grad segment_mean_grad segment_logsumexp_grad {EXTREME_GRADS}"
 TAKING = "take_along_axis take_along_axis_grad"
 REAL_X = f"logcumsumexp logcumsumexp_grad segment_mean {EXTREMES} {EXTREME_GRADS}"
 REAL_GRADS = f"{SCAN_GRADS} linear_recurrence_grad segment_mean_grad {EXTREME_GRADS}"
@@ -92,8 +94,13 @@ FAULTS = [
     (SEGMENTS, {"index": INDEX[:1]}, ValueError, ["index", "(1,)", "(2,)"]),
     (SEGMENTS, {"num_segments": -1}, ValueError, ["num_segments", "-1"]),
     (SEGMENTS, {"num_segments": 3.0}, TypeError, ["num_segments"]),
-    (SEGMENTS, {"x": exact(())}, AxisError, ["axis"]),
-    (SEGMENTS, {"x": ROWS[:, :0], "index": INDEX + 1}, IndexError, ["index 3"]),
+    (SEGMENTS.replace("segment_softmax_grad", ""), {"x": exact(())}, AxisError, ["axis"]),
+    (
+        SEGMENTS.replace("segment_softmax_grad", ""),
+        {"x": ROWS[:, :0], "index": INDEX + 1},
+        IndexError,
+        ["index 3"],
+    ),
     (EXTREMES, {"fill_value": 1j}, TypeError, ["fill_value"]),
     (EXTREMES, {"fill_value": [1, 2]}, ValueError, ["fill_value"]),
     (EXTREME_GRADS, {"x": X}, ValueError, ["x", "(3, 5)", "(2, 5)"]),
@@ -104,6 +111,79 @@ FAULTS = [
     (TAKING, {"axis": None}, ValueError, ["index", "(2, 1)", "1-D"]),
     ("take_along_axis", {"x": X[:, :0], "index": [[3]]}, IndexError, ["index 3"]),
     ("take_along_axis_grad", {"out_grad": X}, ValueError, ["out_grad", "(3, 5)", "(2, 5)"]),
+    (SEGMENTING, {"offsets": [0, 1, 1, 2]}, TypeError, ["both index and offsets"]),
+    (SEGMENTING, {"index": None}, TypeError, ["neither index nor offsets"]),
+    (SEGMENTS, {"num_segments": None}, TypeError, ["num_segments is needed"]),
+    (SEGMENTS, {"index": None, "offsets": [0, 1, 1, 2]}, TypeError, ["num_segments"]),
+    *[
+        (names, {"index": None, "offsets": offsets, **more}, error, words)
+        for names, more in [
+            (SEGMENTS, {"num_segments": None}),
+            (f"{EXTREME_GRADS} segment_logsumexp_grad", {}),
+            ("segment_sum_grad segment_mean_grad", {"x_shape": ROWS.shape}),
+        ]
+        for offsets, error, words in [
+            (np.array([1, 1, 1, 2]), ValueError, ["offsets starts at 1"]),
+            (np.array([0, 2**40, 1, 2]), ValueError, ["offsets falls", str(2**40)]),
+            (np.array([0, 1, 1, 9]), ValueError, ["offsets ends at 9", "2"]),
+            (np.array([[0, 1, 1, 2]]), ValueError, ["offsets", "1-D"]),
+            (np.float32([0, 1, 1, 2]), TypeError, ["offsets", "float32"]),
+        ]
+    ],
+    (EXTREME_GRADS, {"index": None, "offsets": [0, 2]}, ValueError, ["offsets has 2", "4"]),
+    ("segment_softmax_grad", {"y": X}, ValueError, ["out_grad", "(2, 5)", "(3, 5)"]),
+    (PUTTING, {"index": np.array([[0], [3]])}, IndexError, ["index 3", "[-3, 3)"]),
+    (PUTTING, {"index": np.array([[0], [3]]), "reduce": "max"}, IndexError, ["index 3"]),
+    (PUTTING, {"index": INDEX}, ValueError, ["index", "(2,)", "2-D"]),
+    (PUTTING, {"value": X}, ValueError, ["value", "(3, 5)", "(2, 5)"]),
+    (PUTTING, {"value": ROWS.astype("c8")}, TypeError, ["value", "complex64"]),
+    (PUTTING, {"reduce": "amax"}, ValueError, ["reduce is 'amax'", "'max' or 'min'"]),
+    (PUTTING, {"reduce": None}, TypeError, ["reduce is None"]),
+    (PUTTING, {"x": INT8, "reduce": "mean"}, TypeError, ["x has dtype int8"]),
+    # Bags
+    (BAGS, {"index": np.array([[0, 1], [3, 0]])}, IndexError, ["index 3", "[-3, 3)"]),
+    (BAGS, {"index": INDEX}, TypeError, ["neither offsets nor segments"]),
+    (BAGS, {"index": None}, TypeError, ["index"]),
+    (BAGS, {"offsets": [0, 1, 2]}, ValueError, ["index", "(2, 2)", "1-D"]),
+    (BAGS, {"offsets": [0, 1, 2], "segments": INDEX}, TypeError, ["both offsets and segments"]),
+    (BAGS, {"table": ROW}, ValueError, ["table", "2-D"]),
+    (BAGS, {"table": INT8}, TypeError, ["table has dtype int8"]),
+    (BAGS, {"weights": ROW}, ValueError, ["weights", "(5,)", "(2, 2)"]),
+    (BAGS, {"mode": "min"}, ValueError, ["mode is 'min'", "'sum', 'mean' or 'max'"]),
+    (BAGS, {"mode": 0}, TypeError, ["mode is 0"]),
+    (BAGS, {"padding_idx": 3}, IndexError, ["padding_idx is 3", "[-3, 3)"]),
+    *[
+        (name, {"index": INDEX, "weights": None, **form, **out}, error, words)
+        for name, out in [
+            ("embedding_bag", {}),
+            ("embedding_bag_grad", {"out": (poisoned(SHAPE, X.dtype), None)}),
+        ]
+        for form, error, words in [
+            ({"offsets": np.array([0, 1, 1])}, ValueError, ["offsets ends at 1", "2"]),
+            ({"segments": np.array([0, -1]), "num_segments": 2}, IndexError, ["-1", "[0, 2)"]),
+            ({"segments": INDEX[1:], "num_segments": 2}, ValueError, ["segments", "(1,)", "(2,)"]),
+            ({"segments": INDEX}, TypeError, ["num_segments is needed"]),
+        ]
+    ],
+    ("embedding_bag_grad", {"out_grad": X}, ValueError, ["out_grad", "(3, 5)", "(2, 5)"]),
+    # Extremes and joins
+    ("max min max_grad min_grad", {"x": X[:0]}, ValueError, ["(0, 5)", "empty"]),
+    ("max min_grad cummin cummax_grad", {"x": X.astype("c8")}, TypeError, ["complex64"]),
+    ("max_grad min_grad", {"keepdims": True}, ValueError, ["out_grad", "(1, 5)"]),
+    ("concat", {"xs": []}, ValueError, ["xs is empty"]),
+    ("concat", {"xs": [X, None]}, TypeError, ["xs[1]"]),
+    ("concat", {"xs": [X, ROW]}, ValueError, ["xs[1]", "(5,)"]),
+    ("concat", {"xs": [X, ROWS[:, :4]]}, ValueError, ["xs[1]", "(2, 4)", "(2, 5)"]),
+    ("split concat_grad", {"sizes": (2, 2)}, ValueError, ["sizes add up to 4", "3"]),
+    ("split concat_grad split_grad", {"sizes": (4, -1)}, ValueError, ["sizes", "-1"]),
+    ("split_grad", {"sizes": (1, 2)}, ValueError, ["out_grads[0]", "(2, 5)", "(1, 5)"]),
+    ("split_grad", {"sizes": (3,)}, ValueError, ["out_grads has 2"]),
+    ("split_grad", {"out_grads": [None, None]}, ValueError, ["x_shape", "dtype"]),
+    ("masked_scatter", {"value": exact(12)}, ValueError, ["value has 12", "11"]),
+    ("masked_scatter", {"value": exact(0)}, ValueError, ["value has 0", "11"]),
+    ("masked_scatter", {"value": exact((11, 1))}, ValueError, ["value", "1-D"]),
+    ("masked_scatter masked_scatter_grad", {"mask": MASK[None]}, ValueError, ["mask", "(1, 3, 5)"]),
+    ("masked_scatter masked_scatter_grad", {"mask": MASK * 1}, TypeError, ["mask", "int64"]),
     # Offsets
     (WITH_OFFSETS, {"offsets": np.array([1, 3])}, ValueError, ["offsets starts at 1"]),
     (WITH_OFFSETS, {"offsets": np.array([0, 2])}, ValueError, ["offsets ends at 2", "3"]),
@@ -223,6 +303,9 @@ IMPOSSIBLE = [
     ("take_along_axis_grad", {"x_shape": (HUGE, 5)}),
     ("segment_sum", {"num_segments": HUGE}),
     ("segment_max", {"num_segments": 2**70}),
+    ("segment_softmax", {"num_segments": 2**62}),
+    ("segment_logsumexp", {"num_segments": HUGE}),
+    ("embedding_bag", {"index": INDEX, "weights": None, "segments": INDEX, "num_segments": HUGE}),
     ("masked_select", {"size": HUGE}),
     ("masked_select_grad", {"x_shape": (HUGE, 5), "mask": np.array(False), "size": 11}),
     ("unstack_grad", {"out_grads": [None], "x_shape": (1, HUGE), "dtype": "float32"}),
@@ -258,7 +341,7 @@ def test_bad_argument(backend, names, changes, error, words):
         arguments = VALID[name] | changes
         assert_refused(backend, name, backend.put(arguments), error, words)
         if "x" not in changes and "size" not in changes:
-            arguments["out"] = valid_out(name)
+            arguments.setdefault("out", valid_out(name))
             assert_refused(backend, name, backend.put(arguments), error, words)
 
 

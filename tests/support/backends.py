@@ -82,7 +82,7 @@ class Backend:
         if self.holds(array) and self.library:
             self.library.assign(array, np.full_like(self.get(array), value))
         else:
-            array.fill(np.float32(value))
+            array.fill(array.dtype.type(value))
 
     def put(self, value):
         """`value` with its arrays where this back end takes them from, each one once."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias, TypeVar
 
+from gradops._core.groups import CheckedIndex
 from gradops._core.sizes import Size, Trace
 from gradops._core.view import Buffer, Value, View
 from gradops._ext.dispatch import plan as compiled
@@ -85,4 +86,6 @@ def _view(trace: Trace, array: View) -> Any:
     return compiled.view(array.buffer.memory, array.dtype, array.ndim, first)
 
 
-compiled.CONVERTERS.update({View: _view, Size: lambda _, size: compiled.number(size.register)})
+compiled.CONVERTERS.update(
+    {View: _view, CheckedIndex: _view, Size: lambda _, size: compiled.number(size.register)}
+)

@@ -1,6 +1,5 @@
 """Maxima and minima on the host, and choosing by ties."""
 
-import math
 from typing import Any
 
 from gradops._core import dtypes
@@ -36,24 +35,22 @@ def of_stretches(host: Host, src: View, bounds: Any, dst: View, which: str, fill
 
 def find_extremes(host: Host, src: View, dst: View, which: Extreme) -> None:
     """One axis at a time, the longest first, in the order of the source's memory."""
-    src = src.unbroadcast()
     order = memory_order(src)
     src, dst = src.transpose(order), dst.transpose(order)
     if not src.is_packed:
         host.copy(src, src := host.empty(src.shape, dst.dtype))
-    kept = tuple(map(min, src.shape, dst.shape))
-    shape, target = merge_broadcast(src.shape, kept)
+    shape, target = merge_broadcast(src.shape, dst.shape)
     axes = [k for k, n in enumerate(shape) if n != target[k]]
     while axes:
         axes.remove(axis := max(axes, key=shape.__getitem__))
         folded, shape = fold(shape, axis), splice(shape, axis, 1)
-        is_last = not axes and dst.is_packed and dst.size == math.prod(kept)
+        is_last = not axes and dst.is_packed
         found = dst if is_last else host.empty(shape, dst.dtype)
         arrays = src.reshape(folded), found.reshape(splice(folded, 1, 1))
         _run(host, *arrays, which, False, False, None, None)
         src = found
     if src is not dst:
-        host.copy(src.reshape(kept), dst)
+        host.copy(src.reshape(dst.shape), dst)
 
 
 def choose(host: Host, x: View, y: Any, if_tied: Any, otherwise: Any, dst: View) -> None:

@@ -1,5 +1,7 @@
 """The offsets of a segmented scan: checking them, and the form in which kernels look them up."""
 
+import sys
+
 from gradops._core import dtypes
 from gradops._core.layout import (
     ceil_div,
@@ -41,22 +43,23 @@ def _count_levels(found: bytes) -> bytes:
     return _BAD if ticket else bytes([is_long + is_longer])
 
 
-def _check(stream: Stream, given: View, length: int) -> tuple[View, View]:
+def _check(stream: Stream, given: View, length: int, found: View, ticket: int, *longs: int) -> View:
     offsets = stream.scratch(given.shape, dtypes.INT64)
-    found = stream.zeros((FAULT.size // UINT32.itemsize,), UINT32)
-    dtype = ints(given.dtype.itemsize, given.dtype.kind == "i")
-    launch = _launch(stream, "check_offsets", given.size, length, BLOCK_2, BLOCK_3, *dtype)
+    options = ints(given.dtype.itemsize, given.dtype.kind == "i", ticket)
+    launch = _launch(stream, "check_offsets", given.size, length, *longs, *options)
     stream.launch(launch, given, offsets, found)
-    return offsets, found
+    return offsets
 
 
 def resolve_bounds(stream: Stream, given: View, length: int, refusal: Refusal) -> View:
     """The kernels to come need not wait for this check."""
     if given.size == 1 and length:
         return resolve_offsets(stream, given, length, refusal)  # which refuses them at once
-    (offsets, found), (fault, ticket) = _check(stream, given, length), stream.watch(refusal)
-    launch = _launch(stream, "repair_offsets", given.size, length, ticket)
-    stream.launch(launch, offsets, found, fault)
+    fault, ticket = stream.watch(refusal)
+    offsets = _check(stream, given, length, fault, ticket, sys.maxsize, sys.maxsize)
+    stream.launch(
+        _launch(stream, "repair_offsets", given.size, length)._replace(groups=1), offsets, fault
+    )
     stream.expect_no_fault(fault, refusal, given)
     return offsets
 
@@ -65,7 +68,8 @@ def resolve_offsets(stream: Stream, given: View, length: int, refusal: Refusal) 
     if stream.runtime.defers_checks and (given.size > 1 or not length):
         most_levels = bytes([(length > BLOCK_2) + (length > BLOCK_3)])
         return Offsets(resolve_bounds(stream, given, length, refusal), length, most_levels)
-    offsets, found = _check(stream, given, length)
+    found = stream.zeros((FAULT.size // UINT32.itemsize,), UINT32)
+    offsets = _check(stream, given, length, found, 1, BLOCK_2, BLOCK_3)
     levels = stream.plan.run(_count_levels, stream.read(found))
     stream.refuse(given, refusal, unless=(stream.plan.run(_BAD.__ne__, levels), True))
     return Offsets(offsets, length, levels)

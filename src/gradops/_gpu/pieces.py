@@ -24,7 +24,7 @@ from gradops._gpu.stream import Stream
 
 LANES = 128  # a work-group holds its unit until its longest piece is done
 PACK, CHAINS = 4, 32  # as in reals.cl and dot_rows.cl
-POOL_BATCH, SOFTMAX_BATCH = 4, 4
+POOL_BATCH, SOFTMAX_BATCH, MERGED_TALLIES = 4, 4, 8
 _MODES = {"sum": 0, "mean": 0, "max": 1, "lead": 2, "tied": 3}  # as in pooling.cl
 _TALLY_LATER, _FINISH_FIRST, _FINISH_LATER = range(3)
 
@@ -115,6 +115,7 @@ def softmax(
         KIND=get_args(Softmax).index(kind),
         PACK=1,
         BATCH=SOFTMAX_BATCH,
+        MERGED=MERGED_TALLIES * (2 if kind == "softmax_grad" else 1),
         **defines,
     )
     slots, lanes = ceil_div(count, PIECE), min(LANES, limits.group)

@@ -31,7 +31,8 @@ from gradops._gpu.tiling import BLOCK_2, BLOCK_3, RUN, Style, Tile, choose_tilin
 
 SHORT_ITEMS_OF_A_LANE = 16
 COLUMNS = 16  # of a work-group, in a first pass by columns
-RESIDENT_LANES = 1024  # on a unit; NVRTC would otherwise take registers for half as many
+# On a unit, for columns and for lines. NVRTC would otherwise take registers for fewer.
+RESIDENT_LANES = 1024, 768
 STAGED_RUN_BYTES = 64  # lanes that write vectors this far apart take twice as long
 # Short segments split for nothing, and long ones take two passes in any case.
 _SEGMENTED = Style(steps=16, lanes=128, line_lanes=WARP, longest_pass=0)
@@ -139,7 +140,7 @@ def _plan(
             LINES=lines,
             FLIPPED=lines and reverse,
             STAGED=staged and not totals,
-            RESIDENT_LANES=0 if adding.is_paired else RESIDENT_LANES,
+            RESIDENT_LANES=0 if adding.is_paired else RESIDENT_LANES[lines],
             **arithmetic,
         )
         return Launch(program, "scan", tiling.groups, scalars, tiling.lanes)

@@ -35,7 +35,12 @@ def _reduce(call: Call, which: Extreme, x: Any, axis: Axes, out: Any) -> Any:
     array, kept, _ = _read(call, x, axis, True)
     dst = call.result(out)
     if dst.size:
-        call.backend.find_extremes(call.backend.load(array), dst.reshape(kept), which)
+        distinct = call.backend.load(array.unbroadcast())
+        own = tuple([m if n > 1 else 1 for m, n in zip(distinct.shape, kept, strict=True)])
+        found = dst.reshape(kept) if own == kept else call.empty(own, dst.dtype)
+        call.backend.find_extremes(distinct, found, which)
+        if own != kept:
+            call.backend.copy(found, dst.reshape(kept))
     return call.finish(dst)
 
 

@@ -107,6 +107,11 @@ SPOILED = {
     "start": (scan, [0, 2, 5], [-(2**40), 2, 5]),
     "fall": (scan, [0, 2, 2, 5], [0, 2**40, 3, 5]),
     "end": (lambda x, offsets: gradops.cumsum(x, 0, offsets=offsets), [0, 2, 5], [0, 2, 2**40]),
+    "bounds": (
+        lambda x, offsets: gradops.segment_softmax(x, offsets=offsets),
+        [0, 2, 5],
+        [0, 7, 5],
+    ),
     "single": (lambda x, offsets: scan(x[:0], offsets), [0], [3]),
     "count": (lambda x, mask: gradops.masked_select_grad(x[0], mask, (5,)), MASK, ~MASK),
 }
@@ -149,11 +154,24 @@ def test_a_selection_of_no_fixed_size_is_refused_and_the_capture_goes_on(cuda):
 
 def test_only_checks_and_unknown_sizes_wait(cuda, waits):
     for name, args, options in shaped.calls((3, 19, 5)):
-        checks = name.startswith(("index", "take", "segment", "masked")) or "offsets" in options
+        checks = (
+            name.startswith(("index", "take", "put", "segment", "masked")) or "offsets" in options
+        )
+        checks = 2 if name.startswith("embedding_bag") else checks  # both once all is queued
         arguments = cuda.put(args), cuda.put(options)
         waits.clear()
         getattr(gradops, name)(*arguments[0], **arguments[1])
-        assert len(waits) <= (checks and "size" not in options), name
+        assert len(waits) <= checks * ("size" not in options), name
+
+
+def test_a_call_with_an_index_does_not_wait(cuda, waits):
+    x, index = cuda.put(X), gradops.Index(cuda.put(INDEX), 5)
+    waits.clear()
+    gradops.segment_softmax(gradops.index_select(x, index), index)
+    gradops.embedding_bag_grad(
+        gradops.embedding_bag(x, index, segments=index), x, index, segments=index
+    )
+    assert not waits
 
 
 def test_a_few_rows_are_added_into_a_view_on_the_gpu(cuda):
