@@ -1,4 +1,4 @@
-"""Train a graph convolution on Zachary's karate club, with a backward pass written in gradops.
+"""Train a graph attention network on Zachary's karate club, with a backward pass in gradops.
 
 The club split in two. Knowing only the friendships and the sides of the two leaders, the network
 tells which side each other member took. The data are from W. W. Zachary, "An information flow model
@@ -18,23 +18,34 @@ MEMBERS = len(GRAPH)
 SIDES = np.array([club == "Officer" for _, club in GRAPH.nodes(data="club")], np.int64)
 LEADERS = np.array([0, MEMBERS - 1])
 # A message goes each way along a friendship, and from each member to themselves.
-SENDERS, RECEIVERS = np.array([*GRAPH.to_directed().edges, *zip(GRAPH, GRAPH, strict=True)]).T
+EDGES = np.array([*GRAPH.to_directed().edges, *zip(GRAPH, GRAPH, strict=True)]).T
+# The graph never changes, so it is checked and sorted once.
+SENDERS, RECEIVERS = (gradops.Index(ends, MEMBERS) for ends in EDGES)
 
 
-def convolve(features):
-    """Each member's features become the mean of those of their friends and their own."""
-    return gradops.segment_mean(gradops.index_select(features, SENDERS), RECEIVERS, MEMBERS)
+def attend(features):
+    """Each member takes a mean of their friends' features, and leans to those like their own."""
+    sent = gradops.index_select(features, SENDERS)
+    held = gradops.index_select(features, RECEIVERS)
+    weights = gradops.segment_softmax(gradops.sum(sent * held, 1), RECEIVERS)
 
+    def pull_back(out_grad):
+        d_features, d_weights = gradops.embedding_bag_grad(
+            out_grad, features, SENDERS, segments=RECEIVERS, weights=weights
+        )
+        d_scores = gradops.segment_softmax_grad(d_weights, weights, RECEIVERS)[:, None]
+        d_features = gradops.index_add(d_features, SENDERS, d_scores * held)
+        return gradops.index_add(d_features, RECEIVERS, d_scores * sent)
 
-def convolve_grad(out_grad):
-    d_messages = gradops.segment_mean_grad(out_grad, RECEIVERS)
-    return gradops.index_select_grad(d_messages, SENDERS, out_grad.shape)
+    return gradops.embedding_bag(features, SENDERS, segments=RECEIVERS, weights=weights), pull_back
 
 
 def step(embedding, readout):
     """The leaders' cross-entropy, its gradients, and the side predicted for every member."""
-    hidden = np.tanh(convolve(embedding))
-    logits = convolve(hidden @ readout)
+    attended, attend_grad = attend(embedding)
+    hidden = np.tanh(attended)
+    friends = {"index": SENDERS, "segments": RECEIVERS, "mode": "mean"}
+    logits = gradops.embedding_bag(mixed := hidden @ readout, **friends)
     known, sides = gradops.index_select(logits, LEADERS), SIDES[LEADERS, None]
     log_totals = gradops.logcumsumexp(known, 1)[:, -1:]
     losses = log_totals - gradops.take_along_axis(known, sides)
@@ -42,8 +53,9 @@ def step(embedding, readout):
     d_losses = gradops.mean_all_grad(FLOAT(1), losses.shape)
     d_known = d_losses * np.exp(known - log_totals)
     d_known -= gradops.take_along_axis_grad(d_losses, sides, known.shape)
-    d_mixed = convolve_grad(gradops.index_select_grad(d_known, LEADERS, logits.shape))
-    d_embedding = convolve_grad(d_mixed @ readout.T * (1 - hidden**2))
+    d_logits = gradops.index_select_grad(d_known, LEADERS, logits.shape)
+    d_mixed, _ = gradops.embedding_bag_grad(d_logits, mixed, **friends)
+    d_embedding = attend_grad(d_mixed @ readout.T * (1 - hidden**2))
     return float(gradops.mean_all(losses)), d_embedding, hidden.T @ d_mixed, logits.argmax(1)
 
 

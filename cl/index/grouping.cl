@@ -9,7 +9,8 @@ KERNEL list_segments(ARRAY(const position_t, keys), ARRAY(long, list), long coun
     if (slot > slots) return;
     if (!sparse) list[slot] = first_at_least(keys, 0, count, slot);
     else if (slot < count)
-        list[slot + 1] = slot && keys[slot - 1] == keys[slot] ? slot : segment_end(keys, count, slot);
+        list[slot + 1] =
+            slot && keys[slot - 1] == keys[slot] ? slot : segment_end(keys, count, slot);
 }
 
 KERNEL label_entries(ARRAY(const long, bounds), ARRAY(position_t, keys), long count, long length) {

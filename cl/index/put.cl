@@ -20,7 +20,8 @@ KERNEL put(ARRAY(const position_t, positions), ARRAY(item_t, values), ARRAY(item
     if (entry < (index_t)first || entry >= (index_t)stop) return;
     const index_t own_row = rows > 1 ? row : 0, own_column = columns > 1 ? column : 0;
     const index_t width = columns, slab = length;
-    const index_t position = positions[(own_row * (index_t)count.value + entry) * width + own_column];
+    const index_t position =
+        positions[(own_row * (index_t)count.value + entry) * width + own_column];
     global uint *winner = winners + (own_row * slab + position) * width + own_column;
     global item_t *target = dst + (row * slab + position) * (index_t)inner.value + column;
     const uint rank = entry - first;

@@ -11,7 +11,8 @@ INLINE int digit_of(position_t key, int shift) { return key >> shift & (DIGITS -
 
 // For few keys, in one launch: a key's rank is the number of those that belong before it. A
 // work-group ranks RANKED keys, each lane comparing one of them with a part of all the keys.
-// The destinations up to `length` are then ranked too, which gives their `bounds` unless that is null.
+// The destinations up to `length` are then ranked too, which gives their `bounds` unless that
+// is null.
 #define RANKED (GROUP < 32 ? GROUP : 32)
 
 KERNEL sort_by_rank(ARRAY(const position_t, keys), ARRAY(position_t, sorted),

@@ -36,8 +36,8 @@ INLINE wide_t add_segment(wide_t sum, global const source_t *terms, long inner,
 }
 
 // A task is one multiple of `spacing` and one of the `tiles` of `width` among the outer * inner
-// columns. Only the tasks of a long segment's first multiple have work to do. It finds them by `keys`, or if
-// those are null by `bounds`.
+// columns. Only the tasks of a long segment's first multiple have work to do. It finds them by
+// `keys`, or if those are null by `bounds`.
 KERNEL scatter_long(ARRAY(const source_t, base), ARRAY(const source_t, values),
                     ARRAY(result_t, dst), ARRAY(const position_t, keys),
                     ARRAY(const position_t, order), ARRAY(const long, bounds), long outer,
@@ -57,7 +57,8 @@ KERNEL scatter_long(ARRAY(const source_t, base), ARRAY(const source_t, values),
         // Most tasks are idle, so each lane looks at one.
         long tile, sample = divide(min(first + LANE * groups, tasks - 1), tiles, &tile) * spacing;
         if (!keys_buffer) {
-            const segment_t own = segment_in(bounds, segment_holding(bounds, length, sample), false);
+            const segment_t own =
+                segment_in(bounds, segment_holding(bounds, length, sample), false);
             has_work[LANE] = (own.end > sample + spacing) & (own.begin > sample - spacing);
         } else {
             const position_t here = keys[sample], before = keys[max(sample - spacing, 0L)];

@@ -51,7 +51,8 @@ KERNEL dot_rows(ARRAY(const uchar, table), ARRAY(const uchar, grad), ARRAY(uchar
     if (LANE % LANES || own != entry) return;
     UNROLLED for (int k = 1; k < LANES; k++) parts[k] = totals[LANE + k];
     THRIFTY for (int span = 1; span < LANES; span *= 2)
-        THRIFTY for (int k = 0; k < LANES; k += 2 * span) parts[k] = plus(parts[k], parts[k + span]);
+        THRIFTY for (int k = 0; k < LANES; k += 2 * span)
+            parts[k] = plus(parts[k], parts[k + span]);
     if (options.divides) parts[0] = over(parts[0], divisors[bag]);
     store_real(dst, entry, options.dst, row == (index_t)skipped_row ? REAL(0) : parts[0]);
 }

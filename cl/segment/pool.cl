@@ -14,7 +14,8 @@
 typedef struct { ulong bits, ties; } cell_t;
 
 INLINE cell_t merge(cell_t a, cell_t b) {
-    if (IS_SUM) return NEW(cell_t){real_bits(plus(real_from_bits(a.bits), real_from_bits(b.bits))), 0};
+    if (IS_SUM)
+        return NEW(cell_t){real_bits(plus(real_from_bits(a.bits), real_from_bits(b.bits))), 0};
     const ulong key = max(a.bits, b.bits);
     return NEW(cell_t){key, (a.bits == key ? a.ties : 0) + (b.bits == key ? b.ties : 0)};
 }
@@ -61,13 +62,16 @@ KERNEL pool(ARRAY(const uchar, src), ARRAY(uchar, dst), ARRAY(const long, bounds
             factors[b] = weight_of(weights, entries[b], options);
         }
         UNROLLED for (int b = 0; b < BATCH; b++) {
-            if (MODE != TIED) batch[b] = load_reals(src, taken[b] * (index_t)pitch + column, options.src);
-            if (options.divides && !options.averages) factors[b] = over(factors[b], divisors[taken[b]]);
+            if (MODE != TIED)
+                batch[b] = load_reals(src, taken[b] * (index_t)pitch + column, options.src);
+            if (options.divides && !options.averages)
+                factors[b] = over(factors[b], divisors[taken[b]]);
         }
         THRIFTY for (int b = 0; b < BATCH; b++) {
             const bool counts = first + b < piece.stop && taken[b] != (index_t)skipped_row;
             THRIFTY for (int k = 0; k < PACK; k++) {
-                real_t term = times(factors[b], MODE == TIED ? own.item[k] : batch[b].item[k]), share;
+                real_t term = times(factors[b], MODE == TIED ? own.item[k] : batch[b].item[k]);
+                real_t share;
                 if (MODE == TIED) {
                     const bool ties = ties_for(src, taken[b], inner, column + k, term, &share);
                     term = ties ? times(factors[b], share) : REAL(0);

@@ -13,7 +13,10 @@
 // The most extreme key so far, and how many have it.
 typedef struct { field_t key, count; } lead_t;
 
-typedef struct { long outer, length, count, pieces, infinity, is_min, sparse; dtype_t type; } sharing_t;
+typedef struct {
+    long outer, length, count, pieces, infinity, is_min, sparse;
+    dtype_t type;
+} sharing_t;
 
 // `origin` is where its first entry lies in `values` and `dst`.
 typedef struct {

@@ -118,7 +118,8 @@ KERNEL softmax(ARRAY(const uchar, x), ARRAY(const uchar, grad), ARRAY(uchar, dst
         tallies[slot * width] = tally;
         return;
     }
-    if (phase == FINISH_FIRST && later) *merged = tally = merge_tallies(tally, merged, later, width);
+    if (phase == FINISH_FIRST && later)
+        *merged = tally = merge_tallies(tally, merged, later, width);
     const index_t target = (row * (index_t)groups + piece.group) * width + column;
     if (KIND == LOGSUMEXP) {
         store_real(dst, target, options.dst, log_sum_of(tally.peak, tally.total));

@@ -7,6 +7,7 @@ import pytest
 from autograd.test_util import check_grads
 from support.arrays import DTYPES, FLOATS, assert_same_bits
 
+import gradops
 import gradops.autograd as ops
 from adapters.calls import FORWARD, WIDE_CASES, assert_fits_cox_model, calls, smooth_calls
 
@@ -121,3 +122,14 @@ def test_a_gradient_is_summed_in_its_own_inputs_dtype(dtype, want):
         return ops.sum(ops.linear_recurrence(a, np.ones(80, np.float16), 0))
 
     assert_same_bits(autograd.grad(loss)(np.ones((), dtype)), np.array(want, dtype))
+
+
+def test_an_index_stands_for_its_values():
+    index, x = np.array([2, 0, 2, 2]), np.arange(4.0)
+
+    def loss(x, index):
+        return ops.sum(ops.segment_softmax(x, index, 3) * ops.index_select(x[:3], index))
+
+    for derivative in (autograd.grad, autograd.hessian):
+        want = derivative(loss)(x, index)
+        np.testing.assert_array_equal(derivative(loss)(x, gradops.Index(index, 3)), want)

@@ -137,6 +137,11 @@ def test_scatters_and_gathers_between_many_chunks(count, most, dtype):
     check("segment_sum", values, index, count, most=most)
     check("index_add_grad", x, index.reshape(50, 40), most=most)
     check("segment_sum_grad", x, np.sort(index), most=most)
+    check("segment_sum", values, gradops.Index(index, count), most=most)
+    check("index_add", x, gradops.Index(index, count), values, most=most)
+    offsets = random_offsets(2000, count)
+    check("segment_sum", values, offsets=offsets, most=most)
+    check("segment_sum_grad", rough(len(offsets) - 1, dtype), offsets=offsets, most=most)
 
 
 @pytest.mark.parametrize("size", [None, 100, 3000])

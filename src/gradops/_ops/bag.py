@@ -57,7 +57,7 @@ class _Bags(NamedTuple):
             mode, cast(View, self.rows.positions), self.weights, skipped_row=self.padding
         )
 
-    def count(self, call: Call) -> View:
+    def sizes(self, call: Call) -> View:
         """The entries of each bag, but for padding."""
         one = call.empty((1, 1), dtypes.FLOAT64)
         call.backend.fill(one, np.ones((), one.dtype))
@@ -177,7 +177,7 @@ def embedding_bag(
     dst = call.result(out)
     if own and dst.size:
         own = own._replace(bags=call.backend.bound(own.bags))
-        counts = own.count(call) if mode == "mean" and padding_idx is not None else None
+        counts = own.sizes(call) if mode == "mean" and padding_idx is not None else None
         how = own.pooling(cast(PoolMode, mode))._replace(divisors=counts)
         call.backend.pool(call.packed(array), own.bags, dst, how)
     elif dst.size:
@@ -188,7 +188,7 @@ def embedding_bag(
 def _pull_back(call: Call, grad: View, table: View, own: _Bags, mode: str, dsts: Any) -> None:
     backend, (table_grad, weights_grad) = call.backend, dsts
     table = call.packed(table) if weights_grad or mode == "max" else table
-    how = own.pooling("sum")._replace(divisors=own.count(call) if mode == "mean" else None)
+    how = own.pooling("sum")._replace(divisors=own.sizes(call) if mode == "mean" else None)
     if mode == "max":
         leads = call.empty((own.bags.length, 2, table.shape[1]), dtypes.FLOAT64)
         backend.pool(table, own.bags, leads, own.pooling("lead")._replace(operand=grad))

@@ -34,7 +34,7 @@ def _prepare(call: Call, index: ArrayLike, size: int, wrap: bool) -> Any:
         groups = backend.bound(groups) if kept.bounds else backend.sort(groups)
         for part, place in zip(groups[2:], kept[2:], strict=True):
             if place:
-                backend.copy(cast(View, part), cast(View, place))
+                backend.copy(cast(View, part), place)
     return call.finish(values), call.finish(storage)
 
 

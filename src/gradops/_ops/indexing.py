@@ -84,7 +84,7 @@ class Indexing:
         """The entries by their positions, or ``None`` if there are none."""
         if isinstance(self.index, CheckedIndex) and self.call.is_packed(self.index):
             return self.index.groups if self.index.size else None
-        return (positions := self.positions()) and grouped_by(positions, self.folded[1])
+        return grouped_by(positions, self.folded[1]) if (positions := self.positions()) else None
 
     def positions(self, checked: bool = True) -> View | None:
         """The index as primitives take it, or ``None`` if it is empty."""

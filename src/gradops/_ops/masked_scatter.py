@@ -94,6 +94,16 @@ def masked_scatter(
     return call.finish(dst)
 
 
+def _check_out(call: Call, selection: Any, out: View) -> None:
+    refusal = refuse_out, call.op, "out[1]", out.shape
+    if not selection:
+        refuse_out(*refusal[1:], 0)
+        return
+    call.backend.check_count(selection, out.size if out.ndim == 1 else -1, refusal)
+    if out.ndim != 1:
+        raise HopelessError
+
+
 @operation(_gradients)
 def masked_scatter_grad(
     call: Call,
@@ -134,25 +144,16 @@ def masked_scatter_grad(
     (array([0., 2., 0.]), array([1., 3.]))
     """
     grad = call.array("out_grad", out_grad)
-    flags, declared = _read_mask(call, mask, grad.shape), list(call.declared())
+    flags, (declared, for_value) = _read_mask(call, mask, grad.shape), call.declared()
     entry = cast(Pieces, out).entries()[1] if out and cast(Pieces, out).count == 2 else None
-    is_wanted, length = declared[1], entry.size if entry else 0
-    selection, shape = (
-        select(call, flags, grad.shape, grad.shape, grad.nbytes) if is_wanted else (None, ())
-    )
+    length, selection, shape = entry.size if entry else 0, None, grad.shape
+    if for_value:
+        selection, shape = select(call, flags, shape, shape, grad.nbytes)
+        if entry:
+            _check_out(call, selection, entry)
     is_open = selection and not entry  # only the running plan knows its length
-    declared[1] = None if is_open else is_wanted and is_wanted._replace(shape=(length,))
-    if selection and entry:
-        call.backend.check_count(
-            selection,
-            length if entry.ndim == 1 else -1,
-            (refuse_out, call.op, "out[1]", entry.shape),
-        )
-        if entry.ndim != 1:
-            raise HopelessError
-    elif is_wanted and entry:
-        refuse_out(call.op, "out[1]", entry.shape, 0)
-    x_grad, value_grad = call.results(out, declared)
+    for_value = None if is_open else for_value and for_value._replace(shape=(length,))
+    x_grad, value_grad = call.results(out, [declared, for_value])
     src = call.packed(grad) if grad.size else grad
     selected = call.backend.compress_all(src.reshape(shape), selection) if is_open else None
     if length and value_grad:

@@ -181,11 +181,7 @@ def segment_logsumexp(
     return _run(call, "logsumexp", array, None, indexing, out)
 
 
-@operation(
-    like_x,
-    segments.LOGSUMEXP_GRAD,
-    segmented("x", table="out_grad"),
-)
+@operation(like_x, segments.LOGSUMEXP_GRAD, segmented("x", table="out_grad"))
 def segment_logsumexp_grad(
     call: Call,
     out_grad: ArrayLike,

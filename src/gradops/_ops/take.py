@@ -57,7 +57,7 @@ class AlongAxis(Indexing):
         self.index = self.index.unbroadcast()
 
     def groups(self) -> Groups | None:
-        return (positions := self.positions()) and grouped_by(positions, self.folded[1])
+        return grouped_by(positions, self.folded[1]) if (positions := self.positions()) else None
 
     def positions(self, checked: bool = True) -> View | None:
         flat = super().positions(checked)

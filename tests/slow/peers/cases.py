@@ -92,3 +92,22 @@ def assert_agrees(case, dtype, forward, tensor, gradients):
         theirs = theirs.detach().numpy()
         scale = abs(theirs).max()
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=200 * epsilon * scale, strict=True)
+
+
+def normal(shape, seed=0):
+    return np.asarray(np.random.default_rng(seed).standard_normal(shape))
+
+
+def assert_same_derivatives(tensor, gradients, inputs, theirs, result, backward):
+    """`result` and `backward` are gradops'; `theirs` maps tensors of the inputs to the result."""
+    tensors = [tensor(x) for x in inputs]
+    for each in tensors:
+        each.requires_grad = True
+    out_grad, wanted = normal(result.shape, 9), theirs(*tensors)
+    pairs = zip(
+        [result, *_as_list(backward(out_grad))],
+        [wanted, *gradients(wanted, tensors, tensor(out_grad))],
+        strict=True,
+    )
+    for got, want in pairs:
+        np.testing.assert_allclose(got, want.detach().numpy(), rtol=1e-9, atol=1e-11, strict=True)

@@ -13,27 +13,11 @@ from support.arrays import random_offsets
 from support.samples import SCAN_FLAGS
 
 import gradops
+from slow.peers.cases import assert_same_derivatives, normal
 
 SHAPE = (4, 700, 3)
 IDENTITIES = {"cumsum": 0, "cumprod": 1, "logcumsumexp": -np.inf}
-
-
-def normal(shape, seed=0):
-    return np.asarray(np.random.default_rng(seed).standard_normal(shape))
-
-
-def assert_agrees(inputs, theirs, result, backward):
-    """`result` and `backward` are gradops'; `theirs` maps tensors of the inputs to the result."""
-    tensors = [torch.tensor(x, requires_grad=True) for x in inputs]
-    out_grad, wanted = normal(result.shape, 9), theirs(*tensors)
-    grads = backward(out_grad)
-    pairs = zip(
-        [result, *(grads if isinstance(grads, tuple) else [grads])],
-        [wanted, *torch.autograd.grad(wanted, tensors, torch.tensor(out_grad))],
-        strict=True,
-    )
-    for got, want in pairs:
-        np.testing.assert_allclose(got, want.detach().numpy(), rtol=1e-9, atol=1e-11, strict=True)
+assert_agrees = partial(assert_same_derivatives, torch.tensor, torch.autograd.grad)
 
 
 def scan(name, x, exclusive, reverse, offsets):

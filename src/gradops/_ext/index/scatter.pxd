@@ -101,7 +101,9 @@ cdef inline Py_ssize_t place(const Scatter* self, Py_ssize_t entry) noexcept nog
     return position_at(self.order, entry)
 
 
-cdef inline Py_ssize_t list_flagged(uint32_t* chosen, uint8_t* flags, Py_ssize_t count) noexcept nogil:
+cdef inline Py_ssize_t list_flagged(
+    uint32_t* chosen, uint8_t* flags, Py_ssize_t count
+) noexcept nogil:
     """Up to ``BATCH`` flags, with room for 64 more, as their numbers; without a branch for each."""
     cdef uint32_t entries[BATCH + 64]
     cdef uint64_t bits

@@ -38,7 +38,9 @@ cdef inline void fetch(const void* first, Py_ssize_t size, Py_ssize_t ahead) noe
         prefetch(first, ahead + i)
 
 
-cdef inline key best_of_line(const key* src, Py_ssize_t n, Py_ssize_t room, Keying how) noexcept nogil:
+cdef inline key best_of_line(
+    const key* src, Py_ssize_t n, Py_ssize_t room, Keying how
+) noexcept nogil:
     """``room`` is what may be read."""
     cdef key best = <key>~largest(src[0])
     cdef key keys[CHUNK_BYTES]
@@ -141,7 +143,8 @@ cdef void run_units(
         if self.offsets != NULL:
             first, last = self.offsets[part], self.offsets[part + 1]
         else:
-            first, last = share(self.length, part, self.parts), share(self.length, part + 1, self.parts)
+            first = share(self.length, part, self.parts)
+            last = share(self.length, part + 1, self.parts)
         column = strip * self.strip_width
         at, width = (outer * self.length + first) * self.inner, self.inner - column
         width = min(width, self.strip_width)
@@ -157,7 +160,8 @@ cdef void run_units(
         else:
             at, first = at + column, last - first
             reduce_strip(
-                self, src + at, dst + (outer * self.parts + part) * self.inner + column, first, width
+                self, src + at, dst + (outer * self.parts + part) * self.inner + column, first,
+                width,
             )
         strip += 1
         if strip == self.strips:
@@ -192,7 +196,8 @@ cdef int find_extremes(
         strips = max(strips, min(threads, inner * <Py_ssize_t>sizeof(key) // NARROW_BYTES))
     cdef Py_ssize_t width = (ceil_div(inner, strips) + 15) & -16
     cdef Task task = Task(
-        how, outer * length * inner, length, inner, 1, ceil_div(inner, width), width, <const int64_t*>offsets.data,
+        how, outer * length * inner, length, inner, 1, ceil_div(inner, width), width,
+        <const int64_t*>offsets.data,
         fill.data, scans, reverse,
     )
     cdef const key* first = &src[0, 0, 0]

@@ -23,7 +23,7 @@ cdef inline int64_t largest(key like) noexcept nogil:
 cdef inline Keying keying_for(key infinity, bint is_signed, bint is_min) noexcept nogil:
     """An integer has 0 for its ``infinity``."""
     cdef int64_t most = largest(infinity), sign = 0 if is_signed or infinity else ~most
-    return Keying(most if infinity else 0, ~sign if is_min else sign, infinity if infinity else most)
+    return Keying(most if infinity else 0, ~sign if is_min else sign, infinity or most)
 
 
 cdef inline bint is_nan(key bits, Keying how) noexcept nogil:

@@ -116,7 +116,8 @@ cdef void dot_range(const Dots* shared, Py_ssize_t start, Py_ssize_t stop) noexc
     cdef const char* x
     cdef const char* g
     cdef double* own
-    cdef int kind = self.table_kind if self.table_kind == self.grad_kind and not self.is_tied else -1
+    cdef bint is_alike = self.table_kind == self.grad_kind and not self.is_tied
+    cdef int kind = self.table_kind if is_alike else -1
     for i in range(8 * CHAINS):
         chains[i] = 0
     first = start
@@ -142,7 +143,9 @@ cdef void dot_range(const Dots* shared, Py_ssize_t start, Py_ssize_t stop) noexc
             totals[i] /= self.divisors[bags[i]]
         for i in range(n if self.skipped_row >= 0 else 0):
             totals[i] = 0.0 if rows[i] == self.skipped_row else totals[i]
-        narrow_reals(self.dst + first * item_size(self.dst_kind), totals, n, self.dst_kind, 0, False)
+        narrow_reals(
+            self.dst + first * item_size(self.dst_kind), totals, n, self.dst_kind, 0, False
+        )
         first += BATCH
 
 
@@ -157,7 +160,8 @@ cdef void dot_rows(
         skipped_row, is_tied,
     )
     cdef Team team
-    cdef int thread, threads = threads_for(WIDE_BYTES * <double>plan.entries * (plan.inner + CHAINS))
+    cdef double work = WIDE_BYTES * <double>plan.entries * (plan.inner + CHAINS)
+    cdef int thread, threads = threads_for(work)
     with nogil:
         if open_team(&team, plan.entries, threads):
             for thread in prange(team.threads, num_threads=team.size, schedule="static"):

@@ -161,7 +161,9 @@ cdef void find_ratios(Run* run, Py_ssize_t start, Py_ssize_t stop) noexcept nogi
         run.ratios[i] = ratio_of(run.x[i], run.terms[i])
 
 
-cdef inline void add_up(Run* run, const double* terms, Py_ssize_t lanes, bint has_ties) noexcept nogil:
+cdef inline void add_up(
+    Run* run, const double* terms, Py_ssize_t lanes, bint has_ties
+) noexcept nogil:
     """Any ties are in ``x``."""
     cdef Py_ssize_t p, j
     cdef vec8 totals, ties
@@ -264,7 +266,9 @@ cdef void finish_run(const Task* self, Run* run) noexcept nogil:
             run.terms[i] = weighed_by(run.x[i], run.ratios[i] - run.terms[i])
     else:
         for i in range(0 if is_whole else run.count // together):
-            load(strip_of_group(self, run, self.grad, i), NULL, together, run.others + i * self.lanes)
+            load(
+                strip_of_group(self, run, self.grad, i), NULL, together, run.others + i * self.lanes
+            )
         for i in range(tallies):
             run.totals[i] = (1.0 if is_whole else run.others[i]) / run.totals[i]
         repeat(run, run.totals, self.lanes)

@@ -77,7 +77,9 @@ cdef Py_ssize_t label_pieces(
     return pieces
 
 
-cdef void load(Strip strip, Py_ssize_t row, const uint32_t* places, Py_ssize_t n, double* values) noexcept nogil:
+cdef void load(
+    Strip strip, Py_ssize_t row, const uint32_t* places, Py_ssize_t n, double* values
+) noexcept nogil:
     strip.first += row * strip.inner * item_size(strip.kind)
     move_rows(strip, places, n, values, True)
 
@@ -308,12 +310,15 @@ cdef int softmax(
     table.owners = 1
     while 2 * table.owners <= min(threads, <int>MOST_OWNERS):
         table.owners *= 2
-    cells, words = new_doubles(tables_for(kind) * table.plane + 8), new_bytes(4 * (entries + most + groups))
+    cells = new_doubles(tables_for(kind) * table.plane + 8)
+    words = new_bytes(4 * (entries + most + groups))
     cdef uint32_t* labels = <uint32_t*>address(words)
     table.cells, table.positions = <double*>align_to_line(address(cells)), &positions[0]
     table.labels, table.successors = labels, labels + entries
     with nogil:
-        table.pieces = label_pieces(positions, labels, labels + entries, labels + entries + most, groups)
+        table.pieces = label_pieces(
+            positions, labels, labels + entries, labels + entries + most, groups
+        )
         for outer in range(x.shape[0]):
             table.x = strip_of(x.data, x_kind, inner, outer * entries, 0)
             table.dst = strip_of(dst.data, dst_kind, inner, outer * of_dst, 0)
