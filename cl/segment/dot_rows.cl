@@ -1,5 +1,6 @@
 // For each entry, the sum of the products of two rows. Column c goes to chain c % 32. Each chain is
 // added up in order from +0, and then neighbours are added in pairs, pairs of those, and so on.
+// A float64 result that is not finite is added up again, in plain order.
 //
 // row_t   a position among `rows`
 // LANES   that share an entry...
@@ -53,6 +54,16 @@ KERNEL dot_rows(ARRAY(const uchar, table), ARRAY(const uchar, grad), ARRAY(uchar
     THRIFTY for (int span = 1; span < LANES; span *= 2)
         THRIFTY for (int k = 0; k < LANES; k += 2 * span)
             parts[k] = plus(parts[k], parts[k + span]);
+    if (options.dst.size == 8 && !is_finite(parts[0])) {
+        parts[0] = REAL(0);
+        ROLLED for (index_t column = 0; column < width; column++) {
+            const real_t x = load_real(table, row * width + column, options.src);
+            real_t g;
+            if (MODE != TIED) g = load_real(grad, bag * width + column, options.operand);
+            if (MODE != TIED || ties_for(grad, bag, width, column, times(weight, x), &g))
+                parts[0] = plus(parts[0], times(x, g));
+        }
+    }
     if (options.divides) parts[0] = over(parts[0], divisors[bag]);
     store_real(dst, entry, options.dst, row == (index_t)skipped_row ? REAL(0) : parts[0]);
 }

@@ -1,10 +1,13 @@
 // Gathers, weighs and reduces rows. A lane takes one piece, for one pack of columns. A launch for
 // the later pieces leaves `partials`, (slots, inner), which that for the first pieces then merges.
+// A last one takes the float64 sums that are not finite again, as one piece.
 //
 // row_t  a position among `rows`
 // BATCH  rows that a lane loads before it adds any
 #include "segment/pooling.cl"
 #include "segment/pieces.cl"
+
+enum { FIRST, LATER, AGAIN };
 
 #define IS_SUM (MODE == SUM || MODE == TIED)
 #define WORDS (MODE == LEAD ? 2 : 1)
@@ -24,7 +27,7 @@ KERNEL pool(ARRAY(const uchar, src), ARRAY(uchar, dst), ARRAY(const long, bounds
             ARRAY(const position_t, order), ARRAY(const row_t, rows), ARRAY(const uchar, weights),
             ARRAY(const real_t, divisors), ARRAY(const uchar, operand), ARRAY(ulong, partials),
             long groups, long pitch, long skipped_row, long skipped_group, divisor_t packs,
-            options_t given, long slots, int is_later) {
+            options_t given, long slots, int phase) {
     OPEN(const uchar, src);
     OPEN(uchar, dst);
     OPEN(const long, bounds);
@@ -35,6 +38,8 @@ KERNEL pool(ARRAY(const uchar, src), ARRAY(uchar, dst), ARRAY(const long, bounds
     OPEN(const uchar, operand);
     OPEN(ulong, partials);
     const options_t options = OPTIONS;
+    const bool is_later = phase == LATER;
+    const bool is_again = IS_SUM && options.dst.size == 8 && phase == AGAIN;
     index_t column;
     const index_t slot = divide(GROUP_ID * GROUP + LANE, packs, &column);
     if (slot >= (index_t)slots) return;
@@ -43,7 +48,14 @@ KERNEL pool(ARRAY(const uchar, src), ARRAY(uchar, dst), ARRAY(const long, bounds
     if (is_later && piece.start >= piece.stop) return;
     column *= PACK;
     const index_t inner = packs.value * PACK, target = piece.group * inner + column;
-    reals_t own;
+    reals_t own, results;
+    if (is_again) {
+        results = load_reals(dst, target, options.dst);
+        bool has_overflowed = false;
+        UNROLLED for (int k = 0; k < PACK; k++) has_overflowed |= !is_finite(results.item[k]);
+        if (!has_overflowed || !later_pieces(piece)) return;
+        piece.stop = piece.end;
+    }
     if (MODE >= LEAD) own = load_reals(operand, target, options.operand);
 
     cell_t cells[PACK];
@@ -90,7 +102,7 @@ KERNEL pool(ARRAY(const uchar, src), ARRAY(uchar, dst), ARRAY(const long, bounds
         }
         return;
     }
-    const index_t later = later_pieces(piece);
+    const index_t later = is_again ? 0 : later_pieces(piece);
     ROLLED for (index_t done = 0; done < later; done += BATCH) {
         cell_t batch[BATCH][PACK];
         UNROLLED for (int b = 0; b < BATCH; b++) {
@@ -105,8 +117,8 @@ KERNEL pool(ARRAY(const uchar, src), ARRAY(uchar, dst), ARRAY(const long, bounds
             }
     }
 
-    reals_t results;
     THRIFTY for (int k = 0; k < PACK; k++) {
+        if (is_again && is_finite(results.item[k])) continue;
         const ulong bits = cells[k].bits;
         results.item[k] = real_from_bits(IS_SUM || !bits ? bits : value_of(bits, false));
         if (MODE == SUM && options.averages) {

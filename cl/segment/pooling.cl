@@ -14,6 +14,8 @@ INLINE real_t weight_of(global const uchar *weights, index_t entry, options_t op
     return options.weights.size ? load_real(weights, entry, options.weights) : REAL(1);
 }
 
+INLINE bool is_finite(real_t x) { return real_bits(x) << 1 < 0xFFE0000000000000UL; }
+
 // Only for a gradient do the zeros tie.
 INLINE ulong key_of_real(real_t x) {
     return key_of(real_bits(MODE == MAX ? x : plus(x, REAL(0))), 0x7FF0000000000000UL, false);

@@ -1,6 +1,6 @@
 // Neighbouring reals of any floating dtype, as float64.
 //
-// PACK  how many: 1, or 4 of an aligned dtype narrower than float64
+// PACK  how many: 1, or 4 of an aligned array
 #include "include/dtypes.cl"
 
 typedef struct { real_t item[PACK]; } reals_t;

@@ -257,3 +257,14 @@ def test_first_import_in_workers_forked_after_pytorch_ran_threads():
             print(*pool.map_async(last_sum, [1, 2, 3]).get(timeout=60), "gradops" in sys.modules)
     """
     assert output_of(code) == ["1", "2", "3", "False"]
+
+
+def test_python_integers_are_cast_by_value():
+    x = torch.zeros(2, dtype=torch.uint8)
+    assert ops.masked_scatter(x, [True, False], [200]).tolist() == [200, 0]
+    assert ops.masked_scatter(x, [False, False], []).tolist() == [0, 0]
+    assert ops.put_along_axis(x.bool(), [0], 1).tolist() == [True, False]
+    for function in (ops.index_add, ops.put_along_axis):
+        for value in (200, [200]):
+            with pytest.raises(ValueError, match="value holds 200, which does not fit in int8"):
+                function(x.char(), [0], value)

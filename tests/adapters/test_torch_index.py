@@ -80,3 +80,15 @@ def test_another_size_is_refused(way):
     index = graph()[1][0]
     with pytest.raises(ValueError, match="Index of size 7, expected 8"):
         WAYS[way](lambda x: ops.index_select(x, index).sum(), torch.randn(NODES + 1))
+
+
+def test_another_size_is_refused_under_vmap():
+    index, x = gradops.Index([0], NODES), torch.ones(2, 3, 1)
+    for function in [
+        lambda x: ops.embedding_bag(x, index, offsets=[0, 1]),
+        lambda x: ops.embedding_bag(x, [0], segments=index, num_segments=3),
+        lambda x: ops.take_along_axis(x, index, None),
+        lambda x: ops.put_along_axis(x[:, 0], index, 1.0),
+    ]:
+        with pytest.raises(ValueError, match="Index of size 7, expected 3"):
+            vmap(function)(x)

@@ -187,3 +187,9 @@ def packed(x, offsets):
 def test_a_bad_sample_gets_its_own_error(function, second, error, words):
     with pytest.raises(error, match=words):
         vmap(function)(torch.ones(2, 3), torch.from_numpy(np.array(second)))
+
+
+def test_no_samples_of_padded_bags():
+    pull_back = torch.func.grad(lambda t, i: ops.embedding_bag(t, i, padding_idx=0).sum())
+    found = torch.func.vmap(pull_back, (None, 0))(torch.ones(3, 2), torch.zeros(0, 1, 2).long())
+    assert found.shape == (0, 3, 2)

@@ -37,8 +37,15 @@ def bound(host: Host, groups: Groups) -> Groups:
     if groups.bounds:
         return groups
     groups, bounds = sort(host, groups), host.empty((groups.length + 1,), dtypes.INT64)
-    host.run(FIND_BOUNDS, groups.keys, bounds)
+    host.run(FIND_BOUNDS, groups.keys, bounds, False)
     return groups._replace(bounds=bounds)
+
+
+def _bound_occupied(host: Host, groups: Groups) -> Groups:
+    """Those with entries are renumbered, so there are as many as entries."""
+    groups, bounds = sort(host, groups), host.empty((groups.entries + 1,), dtypes.INT64)
+    host.run(FIND_BOUNDS, groups.keys, bounds, True)
+    return Groups(groups.entries, groups.entries, None, None, groups.order, bounds)
 
 
 def label(host: Host, groups: Groups) -> Groups:
@@ -89,5 +96,6 @@ def softmax(
         kernel = at_level("segment.softmax_table").KERNEL
         host.run(kernel, x, grad, dst, groups.positions, groups.length, number)
         return
-    groups = bound(host, groups)
+    is_sparse = kind.startswith("softmax") and groups.is_sparse
+    groups = _bound_occupied(host, groups) if is_sparse else bound(host, groups)
     host.run(at_level("segment.softmax").KERNEL, x, grad, dst, groups.bounds, groups.order, number)

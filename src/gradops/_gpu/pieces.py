@@ -19,13 +19,14 @@ from gradops._gpu.launch import (
     longs,
     program_of,
 )
-from gradops._gpu.sort import bound
+from gradops._gpu.sort import bound, bound_occupied
 from gradops._gpu.stream import Stream
 
 LANES = 128  # a work-group holds its unit until its longest piece is done
 PACK, CHAINS = 4, 32  # as in reals.cl and dot_rows.cl
 POOL_BATCH, SOFTMAX_BATCH, MERGED_TALLIES = 4, 4, 8
 _MODES = {"sum": 0, "mean": 0, "max": 1, "lead": 2, "tied": 3}  # as in pooling.cl
+_FIRST, _LATER, _AGAIN = range(3)
 _TALLY_LATER, _FINISH_FIRST, _FINISH_LATER = range(3)
 
 
@@ -70,8 +71,10 @@ def pool(stream: Stream, src: View, groups: Groups, dst: View, how: Pooling) -> 
     pitch, lanes = inner if src.strides[0] else 0, min(LANES, limits.group)
     scalars = groups.length, pitch, *how[-2:], divisor_of(inner // pack), given
     arrays = src, dst, groups.bounds, groups.order, how.rows, how.weights, how.divisors, how.operand
-    for count, is_later in [(slots, True), (groups.length, False)][slots == 1 :]:
-        own = (*scalars, count, Int32(is_later))
+    may_overflow = dst.dtype == dtypes.FLOAT64 and how.mode not in ("max", "lead")
+    for phase in [_LATER, _FIRST, _AGAIN][: 2 + may_overflow] if slots > 1 else [_FIRST]:
+        count = slots if phase == _LATER else groups.length
+        own = (*scalars, count, Int32(phase))
         launch = Launch(program, "pool", ceil_div(count * inner // pack, lanes), own, lanes)
         stream.launch(launch, *arrays, partials)
 
@@ -106,7 +109,9 @@ def dot_rows(
 def softmax(
     stream: Stream, x: View, grad: View | None, groups: Groups, dst: View, kind: Softmax
 ) -> None:
-    groups, limits, (outer, count, inner) = bound(stream, groups), stream.limits, x.shape
+    is_sparse = groups.is_sparse and kind.startswith("softmax")
+    groups = bound_occupied(stream, groups) if is_sparse else bound(stream, groups)
+    limits, (outer, count, inner) = stream.limits, x.shape
     defines, given = _options((not groups.order,), (x, dst), x.size, limits)
     program = program_of(
         "segment/softmax",

@@ -112,6 +112,9 @@ class Index(Checked):  # type: ignore[misc]
             raise ValueError("Index: its values can only be had as a copy")
         return np.asarray(to_host(self._values), dtype)
 
+    def __deepcopy__(self, memo: Any) -> "Index":
+        return self
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Index, (self._values, self._size)
 

@@ -155,9 +155,12 @@ def _pull_back_to_value(
     is_direct = (
         value_grad and kept == shape and value_grad.reshape(shape).transpose(order).is_packed
     )
+    is_summed = value_grad and kept != shape
+    has_shares = is_summed and reduce not in ("assign", "sum")
+    if has_shares:  # which are not rounded before their sum
+        grad = call.packed(grad, dtypes.FLOAT64)
     entries = value_grad and (value_grad if is_direct else putting.entries(grad.dtype))
-    # A sum may yet run out of memory.
-    waits = x_grad and value_grad and kept != shape and call.plan.has_out
+    waits = x_grad and (has_shares or (is_summed and call.plan.has_out))  # a sum may lack memory
     targets = putting.targets(grad.dtype) if waits else x_grad and x_grad.reshape(indexing.folded)
     own = targets, entries and entries.reshape(indexing.taken_folded)
     _pull_back(putting, grad.reshape(indexing.folded), x, value, reduce, own)

@@ -1,14 +1,14 @@
 """The softmax and the log-sum-exp of segments."""
 
 import math
+import sys
 from typing import Any
 
 from numpy.typing import ArrayLike
 
-from gradops._core import dtypes
 from gradops._core.backend import Softmax
 from gradops._core.call import Call, like, like_x
-from gradops._core.checks import check_addressable, check_axis, check_same_shape
+from gradops._core.checks import check_axis, check_same_shape
 from gradops._core.layout import splice
 from gradops._core.operation import operation
 from gradops._core.view import View
@@ -28,7 +28,8 @@ def _read(call: Call, x: View, index: Any, num_segments: Any, offsets: Any, axis
     check_form(call.op, index, offsets)
     count = count_segments(call.op, "index", index, num_segments, offsets)
     axis = check_axis(call.op, axis, x.ndim)
-    check_addressable(call.op, (count + 1,), dtypes.INT64.itemsize)  # their bounds
+    if count > sys.maxsize:
+        raise ValueError(f"{call.op}: num_segments is {count}, which does not fit in 64 bits")
     return read_segments(call, index, offsets, splice(x.shape, axis, count), axis, x.shape[axis])
 
 

@@ -46,7 +46,8 @@ def _with_own_tables(batch: Batch, length: int) -> Arguments:
         padding = range(length)[padding]
         is_padding = (index % length == padding) & (index < batch.size * length)
         index = batch.ops.xp.where(is_padding, padding, index)
-    return {"table": joined(batch, batch.whole("table"), 0), "index": index, "padding_idx": padding}
+    table = joined(batch, batch.whole("table"), 0)
+    return {"table": table, "index": index, "padding_idx": padding if batch.size else None}
 
 
 def bags(batch: Batch) -> Any:

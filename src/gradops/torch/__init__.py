@@ -12,9 +12,12 @@ from gradops._adapters.functions import offer
 with importing("torch", "torch"):
     from torch.compiler import is_dynamo_compiling
 
+    from gradops.torch._accelerate import Report as Report
+    from gradops.torch._accelerate import accelerate as accelerate
     from gradops.torch._routes import SHORTCUTS, apply
 
 offer(globals(), apply, SHORTCUTS, is_dynamo_compiling)
+globals()["__all__"] += ["Report", "accelerate"]
 
 if TYPE_CHECKING:
 

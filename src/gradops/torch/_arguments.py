@@ -13,10 +13,11 @@ import gradops
 from gradops._adapters.functions import DERIVATIVES
 from gradops._core.checks import check_sequence
 from gradops._core.dtypes import check_dtype
-from gradops._core.inputs import PYTHON_VALUES, are_integers, host_array
+from gradops._core.inputs import PYTHON_VALUES, are_integers, cast_by_value, host_array
 from gradops._core.operation import OPERATIONS
 from gradops._core.roles import read_choice
 from gradops._core.rules import Arguments
+from gradops._ops.indexing import check_size
 from gradops.torch._tensors import BORROWER, NUMPY_DTYPES, TORCH_DTYPES
 
 _EXPECTED_DTYPES = f"expected one of {', '.join(map(str, NUMPY_DTYPES))}"
@@ -141,6 +142,13 @@ def _number(op: str, name: str, value: Any, like: torch.Tensor) -> Any:
     return tensor.to(like.device) if tensor is value and stays else tensor.item()
 
 
+def _by_value(op: str, value: Any, dtype: Any) -> Any:
+    """Python integers, which must fit."""
+    if torch.compiler.is_compiling():
+        return torch.tensor(value, dtype=dtype)
+    return cast_by_value(op, "value", value, host_array(op, "value", value), NUMPY_DTYPES[dtype])
+
+
 def _convert(op: str, name: str, value: Any, form: str, gpu: Any) -> Any:
     """``form`` is that of the parameter's role."""
     if form == "arrays":
@@ -173,11 +181,25 @@ def checked(op: str, arguments: Arguments) -> Arguments:
             found[key] = None
         elif form == "scalar":
             found[key] = _number(op, key, arguments[key], found["x"])
+        elif key == "value" and all(kind is int for kind in _kinds(arguments[key])):
+            found[key] = _tensor(op, key, _by_value(op, arguments[key], found["x"].dtype), gpu)
         elif key in _INDICES and isinstance(arguments[key], gradops.Index):
             found[key] = arguments[key]
         else:
             found[key] = _convert(op, key, arguments[key], form, gpu)
     return found
+
+
+def _indexed_length(key: str, arguments: Arguments) -> Any:
+    """Of a forward operation, unless its axis is wrong."""
+    if key == "index" and "table" in arguments:
+        return arguments["table"].shape[0] if arguments["table"].ndim else None
+    if "num_segments" in arguments or "x" not in arguments or "out_grad" in arguments:
+        return arguments.get("num_segments")
+    shape, axis = tuple(arguments["x"].shape) or (1,), arguments["axis"]
+    if axis is None:
+        return arguments["x"].numel()
+    return shape[axis] if -len(shape) <= axis < len(shape) else None
 
 
 def without_checked_indices(op: str, arguments: Arguments) -> Arguments:
@@ -189,6 +211,10 @@ def without_checked_indices(op: str, arguments: Arguments) -> Arguments:
             labels = key == ("segments" if "segments" in found else "index")
             if labels and found.get("num_segments", 0) is None:
                 found["num_segments"] = index._size
+            # A batching rule would not know it. In a graph, the operator checks.
+            length = None if torch.compiler.is_compiling() else _indexed_length(key, found)
+            if length is not None:
+                check_size(op, key, index._size, length)
     return found
 
 

@@ -39,3 +39,11 @@ def test_more_entries_than_can_compete_at_once(backend, monkeypatch):
     x, index, value = exact((2, 5)), random_index((2, 30), 5), exact((2, 30), seed=1)
     backend.check("put_along_axis", x, index, value)
     backend.check("put_along_axis_grad", x, x, index, value)
+
+
+@pytest.mark.parametrize("reduce", ["mean", "max"])
+def test_the_shares_of_a_broadcast_value_are_rounded_once(backend, reduce):
+    grad, index = np.float16([1e-4]), np.zeros(4000, int)
+    arguments = grad, grad * 0, index, np.ones((), "f2")
+    found = backend.run("put_along_axis_grad", *arguments, reduce=reduce, include_self=False)
+    assert (found[0].tolist(), found[1]) == ([0], grad[0])

@@ -97,3 +97,17 @@ def test_the_gathered_rows_are_never_held(mode):
         assert 0 < held < rows.nbytes / 8 < tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("mode", ["sum", "mean", "max"])
+def test_a_sum_is_finite_where_the_loop_is(backend, mode):
+    terms = np.array([-1e308, *[0.0] * 127, 1e308, 1e308])
+    table, index = np.stack([terms, cancelling(130, "float64")], 1), np.arange(130)[None]
+    want = {"sum": 1e308, "mean": 1e308 / 130, "max": 1e308}[mode]
+    assert backend.run("embedding_bag", table, index, mode=mode)[0, 0] == want
+    backend.check("embedding_bag", table, index, mode=mode)
+    one, firsts = np.ones((1, 1)), np.zeros((130, 1), int)
+    assert backend.run("embedding_bag_grad", table[:, :1], one, firsts, mode=mode)[0] == 1e308
+    row = terms[None, -4:] + np.array([-1e308, 0, 0, 0])
+    grads = backend.run("embedding_bag_grad", np.ones((1, 4)), row, [[0]], weights=one, mode=mode)
+    assert grads[1] == 1e308

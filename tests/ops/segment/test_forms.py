@@ -84,7 +84,7 @@ def test_an_index_is_a_copy_and_serves_arrays_anywhere(backend):
         for x in (X, backend.put(X)):
             got = backend.get(gradops.index_add(x, own, x))
             assert_same_bits(got, twins.index_add(X, [2, 0, 2], X))
-    assert np.asarray(copy.deepcopy(on_host)).tolist() == [2, -3, 2]
+    assert np.asarray(copy.deepcopy(index)).tolist() == [2, -3, 2]
     with pytest.raises(AttributeError):
         index.size = 4
 

@@ -116,3 +116,13 @@ def test_long_rows_of_a_batch_share_an_index(backend):
     index, x = np.arange(20_000) % 7, np.random.default_rng(0).normal(size=(3, 20_000, 2))
     want = [gradops.segment_logsumexp_grad(each[:7], each, index) for each in x]
     assert_same_bits(gradops.segment_logsumexp_grad(x[:, :7], x, index, axis=1), np.stack(want))
+
+
+@pytest.mark.parametrize("count", [10**4, 2**40, 2**63 - 1])
+def test_segments_without_entries_cost_nothing(backend, count):
+    index, x = np.arange(400) % 7 // 3, cancelling((400, 2)) % 5
+    y, ids = backend.run("segment_softmax", x, index, 3), np.array([count - 1, 5, 0])[index]
+    for own in (ids, gradops.Index(backend.put(ids), count)):
+        assert_same_bits(backend.run("segment_softmax", x, own, count), y)
+        got = backend.run("segment_softmax_grad", x, y, own, count)
+        assert_same_bits(got, backend.run("segment_softmax_grad", x, y, index, 3))

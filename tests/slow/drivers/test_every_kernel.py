@@ -23,4 +23,6 @@ def test_every_operation(case, launched, monkeypatch, pytestconfig):
 
 
 def test_no_kernel_was_left_out(launched):
-    assert launched == every_kernel.kernel_names()
+    with variants.limited() as device:  # where a call can fail late, none writes in place
+        unused = {"place_slices"} if device.name.startswith("llvmpipe") else set()
+    assert launched == every_kernel.kernel_names() - unused

@@ -12,19 +12,25 @@ PIECE, CHAINS = 128, 32
 MODES = "sum", "mean", "max"
 
 
-def sum_in_pieces(terms, groups, count):
+def _or_in_order(sums, in_order, dtype):
+    return np.where(np.isfinite(sums) | (dtype != np.float64), sums, in_order)
+
+
+def sum_in_pieces(terms, groups, count, dtype):
     order = np.argsort(groups, kind="stable")
     keys = groups[order]
     begins = (np.arange(len(keys)) - np.searchsorted(keys, keys)) % PIECE == 0
     pieces = segment_sum(terms[order], np.cumsum(begins) - 1, begins.sum())
-    return segment_sum(pieces, keys[begins], count)
+    sums = segment_sum(pieces, keys[begins], count)
+    return _or_in_order(sums, segment_sum(terms, groups, count), dtype)
 
 
-def sum_in_chains(terms):
+def sum_in_chains(terms, dtype):
     chains = segment_sum(terms, np.arange(terms.shape[1]) % CHAINS, CHAINS, axis=1)
     while chains.shape[1] > 1:
         chains = chains[:, ::2] + chains[:, 1::2]
-    return chains[:, 0]
+    in_order = segment_sum(terms, np.zeros(terms.shape[1], int), 1, axis=1)
+    return _or_in_order(chains, in_order, dtype)[:, 0]
 
 
 class _Entries:
@@ -89,7 +95,9 @@ def embedding_bag(
     own = _Entries(table, index, offsets, segments, num_segments, weights, padding_idx)
     if mode == "max":
         return cast(own.maxima(), native(table).dtype)
-    sums = sum_in_pieces(np.where(own.counts, own.values, 0), own.bags, own.count)
+    sums = sum_in_pieces(
+        np.where(own.counts, own.values, 0), own.bags, own.count, native(table).dtype
+    )
     return cast(sums / own.sizes if mode == "mean" else sums, native(table).dtype)
 
 
@@ -135,8 +143,10 @@ def embedding_bag_grad(
         takes_part = own.counts & ((own.values == own.maxima()[own.bags]) | np.isnan(own.values))
         g = g / segment_sum(takes_part, own.bags, own.count)
     g, sizes = g[own.bags], own.sizes[own.bags] if mode == "mean" else np.ones((1, 1))
-    rows = sum_in_pieces(np.where(takes_part, own.weights / sizes * g, 0), own.rows, own.length)
-    dots = sum_in_chains(np.where(takes_part, own.taken * g, 0)) / sizes[:, 0]
+    rows = sum_in_pieces(
+        np.where(takes_part, own.weights / sizes * g, 0), own.rows, own.length, dtype
+    )
+    dots = sum_in_chains(np.where(takes_part, own.taken * g, 0), dtype) / sizes[:, 0]
     return (
         cast(rows, dtype) if needs[0] else None,
         cast(dots.reshape(np.shape(index)), dtype) if needs[1] and weights is not None else None,

@@ -84,6 +84,9 @@ def put_along_axis_grad(
     from support import sum_order  # which imports the twins
 
     (terms, places, own), g = _terms(x, index, value, axis, include_self), copied(out_grad).ravel()
+    dtype, shape = g.dtype, flat_positions(index, np.shape(x), axis).shape
+    rounds = dtype in FLOATS and np.prod(shape) > np.size(value)
+    g = widen(g) if rounds else g
     if reduce == "assign":
         grads = np.zeros(len(places), g.dtype)
         grads[_last_arrivals(places)] = g
@@ -95,11 +98,9 @@ def put_along_axis_grad(
         grads = g[places]
     x_grad = np.zeros_like(g)
     x_grad[own] = grads[: len(own)]
-    entries = grads[len(own) :].reshape(flat_positions(index, np.shape(x), axis).shape)
-    rounds = g.dtype in FLOATS and entries.size > np.size(value)
+    entries = grads[len(own) :].reshape(shape)
+    value_grad = (sum_order.expand_grad if rounds else expand_grad)(entries, np.shape(value))
     return (
-        x_grad.reshape(np.shape(x)) if needs[0] else None,
-        (sum_order.expand_grad if rounds else expand_grad)(entries, np.shape(value))
-        if needs[1]
-        else None,
+        cast(x_grad.reshape(np.shape(x)), dtype) if needs[0] else None,
+        cast(value_grad, dtype) if needs[1] else None,
     )

@@ -23,6 +23,15 @@ cdef void find_bounds(Positions keys, Py_ssize_t entries, int64_t[::1] bounds) n
         bounds[i] = reached = max(reached, bounds[i])
 
 
+cdef void find_occupied(Positions keys, int64_t[::1] bounds) noexcept nogil:
+    cdef Py_ssize_t i, groups = 0, entries = bounds.shape[0] - 1
+    for i in range(entries):
+        bounds[groups] = i
+        groups += i == 0 or position_at(keys, i) != position_at(keys, i - 1)
+    for i in range(groups, entries + 1):
+        bounds[i] = entries
+
+
 cdef void repeat_range(
     const int64_t* bounds, Py_ssize_t groups, const position* words, position* dst,
     Py_ssize_t start, Py_ssize_t stop,
@@ -67,7 +76,10 @@ cdef void repeat(const int64_t[::1] bounds, position[::1] dst, const position* w
 
 cdef object enter_bounds(const Argument* a, const void* typed):
     cdef int64_t[::1] bounds = vector(a[1].array, <int64_t*>NULL)
-    find_bounds(open_positions(a[0].array), a[0].array.shape[0], bounds)
+    if a[2].number:
+        find_occupied(open_positions(a[0].array), bounds)
+    else:
+        find_bounds(open_positions(a[0].array), a[0].array.shape[0], bounds)
 
 
 cdef object enter_repeat(const Argument* a, const int64_t* typed):

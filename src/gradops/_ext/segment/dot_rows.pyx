@@ -1,6 +1,7 @@
 """For each entry, the sum of the products of two rows, in the order of cl/segment/dot_rows.cl."""
 
 from cython.parallel cimport prange
+from libc.math cimport isfinite
 from libc.stdint cimport int64_t
 
 from gradops._ext.common.array cimport Argument, Array, kernel
@@ -96,6 +97,22 @@ cdef void add_widened(
         column += STRIP
 
 
+cdef double add_in_order(
+    const Dots* self, Py_ssize_t entry, Py_ssize_t row, Py_ssize_t bag
+) noexcept nogil:
+    cdef const char* g = self.grad + bag * self.grad_pitch
+    cdef double x, total = 0
+    cdef double weight = load_real(self.weights, entry, self.weights_kind) if self.weights else 1
+    cdef Py_ssize_t i
+    for i in range(self.inner):
+        x = load_real(self.table + row * self.table_pitch, i, self.table_kind)
+        if not self.is_tied:
+            total += x * load_real(g, i, self.grad_kind)
+        elif key_of(weight * x + 0.0) == (<const int64_t*>g)[i]:
+            total += x * (<const double*>g)[self.inner + i]
+    return total
+
+
 cdef inline void total_eight(double* totals, const double* chains) noexcept nogil:
     cdef vec8 parts[VECTORS]
     cdef int k
@@ -139,6 +156,9 @@ cdef void dot_range(const Dots* shared, Py_ssize_t start, Py_ssize_t stop) noexc
                 add_widened(shared, own, first + i, x, g, x_ahead, g_ahead)
             if i & 7 == 7 or i == n - 1:
                 total_eight(totals + (i & -8), chains)
+        for i in range(n if self.dst_kind == FLOAT64 else 0):
+            if not isfinite(totals[i]):
+                totals[i] = add_in_order(shared, first + i, rows[i], bags[i])
         for i in range(n if self.divisors != NULL else 0):
             totals[i] /= self.divisors[bags[i]]
         for i in range(n if self.skipped_row >= 0 else 0):

@@ -6,6 +6,7 @@ source, and are added up in plain order.
 """
 
 from cython.parallel cimport prange
+from libc.math cimport isfinite
 from libc.stdint cimport int64_t, uint32_t
 
 from gradops._ext.common.array cimport Argument, Array, address, kernel, vector
@@ -297,6 +298,27 @@ cdef void merge_later(
         later += step
 
 
+cdef double add_in_order(const Pool* self, Py_ssize_t group, Py_ssize_t column) noexcept nogil:
+    """For a sum whose pieces may have overflowed where this does not."""
+    cdef double weight, own = 0, total = 0
+    cdef Py_ssize_t i, entry, row
+    cdef const char* src
+    if self.mode == TIED:
+        own = load_real(self.operand, group * self.inner + column, self.operand_kind)
+    for i in range(self.groups.bounds[group], self.groups.bounds[group + 1]):
+        entry = position_at(self.groups.order, i)
+        row = position_at(self.rows, entry)
+        src = self.src + row * self.pitch
+        weight = 1 if self.weights == NULL else load_real(self.weights, entry, self.weights_kind)
+        if self.divisors != NULL and self.mode != MEAN:
+            weight /= self.divisors[row]
+        if self.mode != TIED and row != self.skipped_row:
+            total += weight * load_real(src, column, self.src_kind)
+        elif self.mode == TIED and key_of(weight * own + 0.0) == (<const int64_t*>src)[column]:
+            total += weight * (<const double*>src)[self.inner + column]
+    return total
+
+
 cdef void put_leads(
     const Pool* self, const int64_t* cells, Py_ssize_t group, Py_ssize_t column, Py_ssize_t width
 ) noexcept nogil:
@@ -316,12 +338,16 @@ cdef void finish_block(
     cdef const int64_t* bounds = self.groups.bounds
     cdef double* own
     cdef double count
+    cdef bint may_overflow = self.dst_kind == FLOAT64 and self.mode != MAX and self.mode != LEAD
     cdef int64_t key
     for p in range(run.count if self.form != STRETCHES or self.mode == MEAN else 0):
         group, own = first + p, cells + p * self.words * width
         count = bounds[group + 1] - bounds[group]
         if count > self.groups.piece and group != self.skipped_group:
             merge_later(self, own, group, column, width)
+            for i in range(width if may_overflow else 0):
+                if not isfinite(own[i]):
+                    own[i] = add_in_order(self, group, column + i)
         if self.mode == LEAD:
             put_leads(self, <int64_t*>own, group, column, width)
         elif self.mode == MEAN:

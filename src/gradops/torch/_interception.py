@@ -1,0 +1,124 @@
+"""Takes the operators of ``SPELLINGS`` out of PyTorch's dispatcher, on a thread within a block.
+
+Like autocast, it switches on a dispatch key that all other operators fall through, at no cost. A
+``TorchFunctionMode`` would see every call, and make a small model's step half as long again.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import torch
+from torch._subclasses.fake_tensor import FakeTensor
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
+from torch.utils._pytree import tree_map_only
+
+from gradops._version import __version__
+from gradops.torch._accelerate import Report
+from gradops.torch._servable import UnservedError, is_traced
+from gradops.torch._spellings import SPELLINGS, Spelling, serve
+
+_C, _FRAMES = torch._C, torch._C._dynamo.eval_frame
+# PyTorch has this key for an extension's mode, and no kernel of its own for it. It comes before
+# autograd, so the calls that take an operator's place bring their own derivatives.
+_KEY_NAME, _BLOCK = "DeferredInit", "gradops.accelerate"
+_KEY = _C._parse_dispatch_key(_KEY_NAME)
+_TAG = f"{_BLOCK} {__version__}"
+_AUTOGRAD = _C.DispatchKey.AutogradFunctionality
+_FALLBACK, _LIBRARY = torch.library.Library("_", "IMPL"), torch.library.Library("aten", "IMPL")
+
+
+class _Block(NamedTuple):
+    reports: tuple[Report, ...]  # its own, and those of the blocks around it
+    least: int | None
+
+
+def _attempt(spelling: Spelling, operator: Any, args: Any, options: Any) -> Any:
+    try:
+        return serve(spelling, args, options)
+    except (IndexError, ValueError) as error:  # nothing has been written
+        if hasattr(error, "is_earlier"):
+            raise
+        is_on_gpu = args[0].is_cuda
+    if is_on_gpu:  # there PyTorch would not raise its error, but end the process's use of CUDA
+        copies = tree_map_only(torch.Tensor, lambda x: x.detach().cpu(), (args, options))
+        operator(*copies[0], **copies[1])
+    raise UnservedError("an index or bounds that gradops refuses")
+
+
+def _kernel(spelling: Spelling) -> Callable[..., Any]:
+    name, _, overload = spelling.operator.partition(".")
+    operator = getattr(getattr(torch.ops.aten, name), overload or "default")
+    # These take half the time of an operator, and those of the base class know no override.
+    own = getattr(_C.TensorBase, name, None) or getattr(_C._VariableFunctions, name, operator)
+    casts = [
+        device
+        for device in ("cpu", "cuda")
+        if _C._dispatch_has_kernel_for_dispatch_key(operator.name(), f"Autocast{device.upper()}")
+    ]
+    name, work, least = name.removesuffix("_"), spelling.work, spelling.least
+    too_small = name, "too small to gain"
+    exclude, find = _C._dispatch_tls_set_dispatch_key_excluded, _C._get_obj_in_tls
+
+    def take(block: _Block, args: Any, options: Any) -> Any:
+        x = args[0]
+        # One of PyTorch's kernels is calling, or only a shape is wanted.
+        is_inner = _C._dispatch_tls_is_dispatch_key_excluded(_AUTOGRAD)
+        if type(x) is FakeTensor or (is_inner and not torch.is_inference_mode_enabled()):
+            return own(*args, **options)
+        reports = () if is_traced(x) and not get_proxy_mode() else block.reports
+        if x.device.type in casts and torch.is_autocast_enabled(x.device.type):
+            exclude(_KEY, False)  # autocast comes back here with the dtypes that it wants
+            key = getattr(_C.DispatchKey, f"Autocast{x.device.type.upper()}")
+            return operator._op_dk(key, *args, **options)
+        try:
+            result = _attempt(spelling, operator, args, options)
+        except UnservedError as unserved:
+            reason = name, str(unserved)
+        else:
+            for report in reports:
+                report.accelerated[name] += 1
+            return result
+        for report in reports:
+            report.reasons[reason] += 1
+        return own(*args, **options)
+
+    def kernel(*args: Any, **options: Any) -> Any:
+        block, x = find(_BLOCK), args[0]
+        exclude(_KEY, True)
+        try:
+            # A compiled graph is kept for later blocks, whatever their limit.
+            if type(x) in _EAGER and work(args) < (
+                least[x.is_cuda] if block.least is None else block.least
+            ):
+                for report in block.reports:
+                    report.reasons[too_small] += 1
+                return own(*args, **options)
+            return take(block, args, options)
+        finally:
+            exclude(_KEY, False)
+
+    # Where torch.compile has broken its graph, it would go on to trace this.
+    skip = _FRAMES._FrameAction.SKIP
+    _FRAMES.set_code_exec_strategy(kernel.__code__, _FRAMES._FrameExecStrategy(skip, skip))
+    return kernel
+
+
+_EAGER = torch.Tensor, torch.nn.Parameter
+_FALLBACK.fallback(torch.library.fallthrough_kernel, _KEY_NAME)
+for _spelling in SPELLINGS:
+    _LIBRARY.impl(_spelling.operator, _kernel(_spelling), _KEY_NAME)
+
+
+@contextmanager
+def intercepting(report: Report, least: int | None) -> Iterator[None]:
+    """The state is PyTorch's, which hands it on to the threads of a backward pass."""
+    outer = _C._get_obj_in_tls(_BLOCK) if _C._is_key_in_tls(_BLOCK) else None
+    _C._stash_obj_in_tls(_BLOCK, _Block((*(outer.reports if outer else ()), report), least))
+    # Compiled graphs are guarded by the dispatch keys, but their cache on disk is not.
+    tag = torch.compiler.config.cache_key_tag.removesuffix(_TAG) + _TAG
+    try:
+        with _C._IncludeDispatchKeyGuard(_KEY), torch.compiler.config.patch(cache_key_tag=tag):
+            yield
+    finally:
+        _C._stash_obj_in_tls(_BLOCK, outer)
