@@ -35,6 +35,7 @@ test: $(VENV)/built $(VENV)/has-test
 test-adapters: $(VENV)/built $(VENV)/has-test $(VENV)/has-adapters
 	$(PYTEST) tests/adapters/test_*.py $(ARGS)
 	$(BIN)/python examples/min_gru.py
+	$(BIN)/python examples/les_miserables.py
 
 test-oldest-torch: dist
 	.ci/check-oldest-torch dist/*.whl $(ARGS)
@@ -50,11 +51,13 @@ test-kernels: $(DRIVER_NAMES:%=test-kernels-on-%)
 test-kernels-on-%: $(VENV)/built $(VENV)/has-test
 	.ci/with-driver $* $(BIN)/python -m pytest -q tests/slow/drivers/test_*.py --require-opencl $(ARGS)
 
-# It takes the environment that has PyTorch and CuPy for this GPU: `make test-cuda VENV=...`.
+# It takes the environment that has PyTorch, JAX and CuPy for this GPU: `make test-cuda VENV=...`.
 test-cuda: $(VENV)/built $(VENV)/has-test
 	GRADOPS_TEST_CUDA=torch,cupy $(PYTEST) tests tests/slow/cuda/test_*.py -k cuda $(ARGS)
 	GRADOPS_TEST_CUDA=torch $(PYTEST) tests/adapters/test_torch*.py $(ARGS)
+	XLA_PYTHON_CLIENT_PREALLOCATE=false $(PYTEST) tests/adapters/test_jax*.py $(ARGS)
 	$(BIN)/python examples/min_gru.py
+	$(BIN)/python examples/les_miserables.py
 
 test-cuda-without-gpu: $(VENV)/built $(VENV)/has-test $(VENV)/has-cuda
 	$(BIN)/python -m pytest -q tests/slow/cuda/test_programs.py $(ARGS)

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +17,7 @@ import gradops
 
 from . import timing
 from .contest import Contest
-from .memory import MIB, status
+from .memory import MIB, peak_growth
 from .results import Goal, Record
 
 LIMIT = 2  # times NumPy's time and memory
@@ -187,10 +186,7 @@ CASES = [
 def _peak(cliff: Cliff, library: int) -> int:
     call = cliff.pair(np.random.default_rng(0))[library]
     gradops.empty_cache()
-    Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
-    before = status("VmRSS")
-    call()
-    return max(NOISE_BYTES, status("VmHWM") - before)
+    return max(NOISE_BYTES, peak_growth(call))
 
 
 def _times(cliff: Cliff, budget: float) -> list[float]:

@@ -5,6 +5,7 @@ Each size runs in a new process, and is judged by Linux's high-water mark of res
 
 import multiprocessing
 import re
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -62,6 +63,13 @@ def status(field: str) -> int:
     match = re.search(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())
     assert match
     return int(match[1]) * 1024
+
+
+def peak_growth(call: Callable[[], object]) -> int:
+    Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
+    before = status("VmRSS")
+    call()
+    return status("VmHWM") - before
 
 
 def allowance(case: Case, arguments: Arguments, results: list[Any]) -> float:

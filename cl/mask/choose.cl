@@ -17,9 +17,11 @@ KERNEL choose(ARRAY(const bits_t, x), ARRAY(const bits_t, y), ARRAY(const item_t
 #define OPERAND(type, name, number) \
     (name##_buffer ? name[walked == number ? far : i] : (type)name##_constant)
     const index_t first = GROUP_ID * BATCH * GROUP + LANE;
+    if (first >= (index_t)size) return;
     item_t batch[BATCH];
     UNROLLED for (int b = 0; b < BATCH; b++) {
-        const index_t i = min(first + b * GROUP, (index_t)size - 1), far = locate(&walk, i).src;
+        const index_t i = first + b * GROUP < (index_t)size ? first + b * GROUP : first;
+        const index_t far = locate(&walk, i).src;
         const bits_t own = x[walked == 0 ? far : i], other = OPERAND(bits_t, y, 1);
         const item_t yes = OPERAND(item_t, if_tied, 2), no = OPERAND(item_t, otherwise, 3);
         batch[b] = no;

@@ -10,7 +10,7 @@ from support.fresh_python import error_of
 import gradops
 from adapters.calls import FORWARD, ON_DASK
 
-OFFERED = {"torch": FORWARD, "autograd": FORWARD, "dask": ON_DASK}
+OFFERED = {"torch": FORWARD, "jax": FORWARD, "autograd": FORWARD, "dask": ON_DASK}
 
 
 def parameters(function):
@@ -20,8 +20,9 @@ def parameters(function):
 @pytest.mark.parametrize("adapter", OFFERED)
 def test_names_and_arguments(adapter):
     module = import_module(f"gradops.{adapter}")
-    assert sorted(module.__all__) == sorted(OFFERED[adapter])
-    for name in module.__all__:
+    own = ["Report", "accelerate"] if adapter == "torch" else []
+    assert sorted(module.__all__) == sorted([*OFFERED[adapter], *own])
+    for name in OFFERED[adapter]:
         function = getattr(module, name)
         assert function.__name__ == name
         assert parameters(function) == [

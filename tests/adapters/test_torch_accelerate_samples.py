@@ -11,9 +11,9 @@ from gradops.torch import accelerate
 with torch.backends.__allow_nonbracketed_mutation():
     from torch.testing._internal.common_methods_invocations import op_db
 
-NAMES = """cumsum cumprod logcumsumexp index_add index_select __getitem__ gather scatter_add
-    scatter_reduce masked_select nn.functional.embedding nn.functional.embedding_bag
-    _segment_reduce""".split()
+NAMES = {"cumsum", "cumprod", "logcumsumexp", "index_add", "index_select", "__getitem__", "gather"}
+NAMES |= {"scatter_add", "scatter_reduce", "masked_select", "_segment_reduce"}
+NAMES |= {"nn.functional.embedding", "nn.functional.embedding_bag"}
 INFOS = [info for info in op_db if info.name in NAMES and info.variant_test_name != "prod"]
 DEVICE = torch.empty(0).device.type
 WIDE = dict.fromkeys([torch.float16, torch.bfloat16, torch.float32], torch.float64)

@@ -1,7 +1,6 @@
 """Makes a primitive of each operation that declares a derivative."""
 
 from collections.abc import Callable, Sequence
-from functools import reduce
 from typing import Any
 
 import autograd.builtins
@@ -12,6 +11,7 @@ from autograd.tracer import getval, isbox
 
 from gradops._adapters.filling import with_traced_fill
 from gradops._adapters.functions import DERIVATIVES, pick, run, signature
+from gradops._adapters.widening import widened
 from gradops._core import dtypes
 from gradops._core.rules import Arguments, Derivative
 from gradops._core.view import DType, Shape
@@ -73,16 +73,6 @@ def _fit(grad: Any, value: Any) -> Any:
     return _OPS.cast(grad, dtype if dtype in dtypes.INEXACT else _OPS.dtype(grad))
 
 
-def _widened(g: Any, inputs: Sequence[DType]) -> Any:
-    """To hold the values of these too, or a wider input's gradient could overflow on the way."""
-    own = _OPS.dtype(g)
-    others = [each for each in inputs if each != own and each in dtypes.INEXACT]
-    if not any(each.itemsize >= own.itemsize for each in others):
-        return g
-    # NumPy finds no common type for the two half types, unless each meets float32 first.
-    return _OPS.cast(g, reduce(np.promote_types, (own, *others), dtypes.FLOAT32))
-
-
 def _conjugate(x: Any) -> Any:
     """Autograd's complex gradients are the conjugates of ours."""
     if _is_sequence(x):
@@ -113,7 +103,7 @@ def _define(name: str, rule: Derivative) -> Callable[..., Any]:
         def vjp(g: Any) -> list[Any]:
             g = _fit(g, result)
             if not _is_sequence(g) and "xs" not in traced:
-                g = _widened(g, [_OPS.dtype(arguments[each]) for each in traced])
+                g = widened(_OPS, g, [_OPS.dtype(arguments[each]) for each in traced])
             found = rule.backward(_OPS, convert(g), saved, wanted)
             grads = dict(zip(rule.inputs, convert(found), strict=True))
             return [_fit(grads[each], arguments[each]) for each in traced]

@@ -57,7 +57,7 @@ def accelerate(*, min_elements: int | None = None) -> AbstractContextManager[Rep
 @contextmanager
 def _block(least: int | None) -> Iterator[Report]:
     # A program that never comes here leaves PyTorch's dispatcher as it is.
-    from gradops.torch._interception import intercepting  # noqa: PLC0415
+    from gradops.torch._interception import intercepting
 
     with intercepting(report := Report(), least):
         yield report

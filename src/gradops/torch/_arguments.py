@@ -11,13 +11,13 @@ import torch
 
 import gradops
 from gradops._adapters.functions import DERIVATIVES
+from gradops._adapters.indices import check_index_size, with_num_segments
 from gradops._core.checks import check_sequence
 from gradops._core.dtypes import check_dtype
 from gradops._core.inputs import PYTHON_VALUES, are_integers, cast_by_value, host_array
 from gradops._core.operation import OPERATIONS
 from gradops._core.roles import read_choice
 from gradops._core.rules import Arguments
-from gradops._ops.indexing import check_size
 from gradops.torch._tensors import BORROWER, NUMPY_DTYPES, TORCH_DTYPES
 
 _EXPECTED_DTYPES = f"expected one of {', '.join(map(str, NUMPY_DTYPES))}"
@@ -190,31 +190,14 @@ def checked(op: str, arguments: Arguments) -> Arguments:
     return found
 
 
-def _indexed_length(key: str, arguments: Arguments) -> Any:
-    """Of a forward operation, unless its axis is wrong."""
-    if key == "index" and "table" in arguments:
-        return arguments["table"].shape[0] if arguments["table"].ndim else None
-    if "num_segments" in arguments or "x" not in arguments or "out_grad" in arguments:
-        return arguments.get("num_segments")
-    shape, axis = tuple(arguments["x"].shape) or (1,), arguments["axis"]
-    if axis is None:
-        return arguments["x"].numel()
-    return shape[axis] if -len(shape) <= axis < len(shape) else None
-
-
 def without_checked_indices(op: str, arguments: Arguments) -> Arguments:
-    """An operator takes their values, and knows them again by those."""
-    found, gpu = dict(arguments), _find_gpu(list(arguments.values()))
+    """An operator takes their values, and knows them again by those. A batching rule does not."""
+    found, gpu = dict(with_num_segments(arguments)), _find_gpu(list(arguments.values()))
     for key in _INDICES:
         if isinstance(index := arguments.get(key), gradops.Index):
             found[key] = _tensor(op, key, index, gpu)
-            labels = key == ("segments" if "segments" in found else "index")
-            if labels and found.get("num_segments", 0) is None:
-                found["num_segments"] = index._size
-            # A batching rule would not know it. In a graph, the operator checks.
-            length = None if torch.compiler.is_compiling() else _indexed_length(key, found)
-            if length is not None:
-                check_size(op, key, index._size, length)
+            if not torch.compiler.is_compiling():
+                check_index_size(op, key, index, found)
     return found
 
 

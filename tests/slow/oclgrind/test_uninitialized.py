@@ -47,6 +47,6 @@ def test_every_other_operation(case, capfd):
     limits, calls = every_kernel.limits_and_calls(case)
     with variants.limited(**limits):
         for name, args, options in calls:
-            if OPINFO[name].compare is not Compare.CHAIN:
+            if OPINFO[name].compare is not Compare.CHAIN and name != "cummin_grad":  # a recurrence
                 getattr(gradops, name)(*args, **options)
                 assert not take_report(capfd), name

@@ -37,6 +37,7 @@ cdef extern from "numpy/arrayobject.h":
 
 
 cdef extern from "common/pages.h" nogil:
+    void prefer_huge_pages(void* start, size_t size)
     void* map_pages(size_t size, bint huge)
     void unmap_pages(void* pages, size_t size)
     const size_t RED_ZONE
@@ -184,6 +185,12 @@ def set_cap(limit):
     global cap
     cap = min(limit, SIZE_MAX)
     shrink(cap)
+
+
+def advise(size_t address, size_t size):
+    """For a large result in the memory of another library, whose pages are likely to be new."""
+    if wants_huge_pages:
+        prefer_huge_pages(<void*>address, size)
 
 
 def get_cap():

@@ -16,6 +16,14 @@
 #define allow_bytes(start, size) ((void)0)
 #endif
 
+/* For the whole pages of 2 MiB within. */
+static void prefer_huge_pages(void *start, size_t size) {
+#ifdef MADV_HUGEPAGE
+    const size_t skipped = -(size_t)start % (2 << 20);
+    if (size >= skipped + (2 << 20)) madvise((char *)start + skipped, size - skipped, MADV_HUGEPAGE);
+#endif
+}
+
 static void *map_pages(size_t size, int huge) {
     void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (pages == MAP_FAILED) return NULL;

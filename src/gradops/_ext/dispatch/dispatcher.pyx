@@ -115,10 +115,11 @@ cdef class Dispatcher:
             raise TypeError(f"{self.op}: the arguments do not fit its signature")
         return 0
 
-    def call(self, tuple arguments, dict options, device=None, /):
+    def call(self, tuple arguments, dict options, device=None, bint only_plans=False, /):
         """On the device of the arrays, else on the current one. Results stay on a ``device``.
 
-        Without ``options``, even those that are keywords come in their places.
+        Without ``options``, even those that are keywords come in their places. If it
+        ``only_plans``, for the host, it finds every fault but those of values, and reads none.
         """
         global spare, usual
         if not has_enough_stack():
@@ -140,14 +141,14 @@ cdef class Dispatcher:
                 if chosen is None:
                     chosen = usual = self.default_device() if usual is None else usual
                 if chosen is self.host:
-                    return self.run(host_plans, signature, None, None)
+                    return self.run(host_plans, signature, None, None, only_plans)
                 submission = chosen._submit(self.op, device is not None)
             if signature.has_summary:
                 signature.on_device = []
                 signature.describe_arrays(False)
             submission.begin()
             try:
-                result = self.run(submission.plans, signature, submission, submission.buffers)
+                result = self.run(submission.plans, signature, submission, submission.buffers, 0)
             except BaseException as failure:
                 submission.end(failure)
                 raise
@@ -163,7 +164,9 @@ cdef class Dispatcher:
             room = signature.words.room + signature.sizes.room + signature.slots.room
             spare = signature if room <= MOST_SPARE_WORDS else None
 
-    cdef object run(self, PlanCache cache, Signature signature, submission, buffers):
+    cdef object run(
+        self, PlanCache cache, Signature signature, submission, buffers, bint only_plans
+    ):
         cdef const Py_ssize_t* registers = NULL
         cdef Py_ssize_t i
         cdef Plan plan
@@ -188,5 +191,7 @@ cdef class Dispatcher:
             plan = self.make_plan(given, words, sizes)
             registers = plan.registers
             cache.add(key, plan, len(words) + len(sizes))
+        if only_plans:
+            return None
         reserve(&signature.slots, plan.slots)
         return plan.run(<void**>signature.slots.data, registers)
