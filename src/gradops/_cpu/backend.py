@@ -45,7 +45,7 @@ _COUNTED_BLOCK = 512  # as in mask/selection.pxd
 _LONGEST_ROW, _CACHED_SLAB = 64 << 10, 512 << 10
 # A scatter's table suits rows of so few reals that it is a few words a destination, and short ones
 # while it fits in cache. Wider rows repay a sort.
-_NARROW_ROW, _SHORT_ROW, _CACHED_SUMS = 4, 16, 1 << 16
+_NARROW_ROW, _SHORT_ROW, _MOST_SUMS = 4, 16, 1 << 20
 _SPARSE = 8  # destinations to an entry, beyond which a table costs more than visiting each
 
 _REDUCTIONS = get_args(Reduction)
@@ -302,7 +302,7 @@ class CpuBackend(Host):
         positions, length = cast(View, groups.positions), groups.length
         (outer, count, inner), (real, parts) = values.shape, dtypes.real_parts(values.dtype)
         row, method, stream = inner * parts, "sorted", streams(dst, start)
-        is_small = row <= _NARROW_ROW or (row <= _SHORT_ROW and length * row <= _CACHED_SUMS)
+        is_small = row <= _NARROW_ROW or (row <= _SHORT_ROW and length * row <= _MOST_SUMS)
         if is_small and length <= _SPARSE * count:
             method = "table"
         elif positions.ndim == 2:  # one index serves all outer indices, laid end to end

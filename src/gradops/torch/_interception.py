@@ -4,6 +4,8 @@ Like autocast, it switches on a dispatch key that all other operators fall throu
 ``TorchFunctionMode`` would see every call, and make a small model's step half as long again.
 """
 
+import ctypes
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -50,13 +52,14 @@ def _kernel(spelling: Spelling) -> Callable[..., Any]:
     name, _, overload = spelling.operator.partition(".")
     operator = getattr(getattr(torch.ops.aten, name), overload or "default")
     # These take half the time of an operator, and those of the base class know no override.
-    own = getattr(_C.TensorBase, name, None) or getattr(_C._VariableFunctions, name, operator)
+    own = getattr(_C.TensorBase, name, None) or getattr(_C._VariableFunctions, name, operator._op)
     casts = [
         device
         for device in ("cpu", "cuda")
         if _C._dispatch_has_kernel_for_dispatch_key(operator.name(), f"Autocast{device.upper()}")
     ]
-    name, work, least = name.removesuffix("_"), spelling.work, spelling.least
+    name, work = name.removesuffix("_"), spelling.work
+    least = [1 << power for power in spelling.gains_from]
     too_small = name, "too small to gain"
     exclude, find = _C._dispatch_tls_set_dispatch_key_excluded, _C._get_obj_in_tls
 
@@ -110,15 +113,22 @@ for _spelling in SPELLINGS:
     _LIBRARY.impl(_spelling.operator, _kernel(_spelling), _KEY_NAME)
 
 
+def _stash(block: _Block) -> None:
+    held = sys.getrefcount(block)
+    _C._stash_obj_in_tls(_BLOCK, block)
+    if sys.getrefcount(block) == held:  # older versions release a reference that they never took
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(block))
+
+
 @contextmanager
 def intercepting(report: Report, least: int | None) -> Iterator[None]:
     """The state is PyTorch's, which hands it on to the threads of a backward pass."""
-    outer = _C._get_obj_in_tls(_BLOCK) if _C._is_key_in_tls(_BLOCK) else None
-    _C._stash_obj_in_tls(_BLOCK, _Block((*(outer.reports if outer else ()), report), least))
+    outer = _C._get_obj_in_tls(_BLOCK) if _C._is_key_in_tls(_BLOCK) else _Block((), None)
+    _stash(_Block((*outer.reports, report), least))
     # Compiled graphs are guarded by the dispatch keys, but their cache on disk is not.
     tag = torch.compiler.config.cache_key_tag.removesuffix(_TAG) + _TAG
     try:
         with _C._IncludeDispatchKeyGuard(_KEY), torch.compiler.config.patch(cache_key_tag=tag):
             yield
     finally:
-        _C._stash_obj_in_tls(_BLOCK, outer)
+        _stash(outer)

@@ -30,7 +30,7 @@ class Spelling(NamedTuple):
     operator: str  # in ``torch.ops.aten``
     serve: Callable[..., Any]
     work: Work  # the elements that it moves
-    least: tuple[int, int]  # work that gains, on the CPU and on CUDA
+    gains_from: tuple[int, int]  # log2 of that, on the CPU and on CUDA: see benchmarks/limits.py
 
 
 def _scan(name: str, allowed: set[Any], x: Any, dim: int, *, dtype: Any = None) -> Any:
@@ -96,27 +96,27 @@ def _embedded(args: tuple[Any, ...]) -> Any:
 
 
 _CUMSUM, _CUMPROD = partial(_scan, "cumsum", NUMBERS), partial(_scan, "cumprod", INEXACT)
-_SCAN = _GATHER = _SCATTER = _BAG = _MASK = 1 << 15, 1 << 22
+_SUM, _PRODUCT, _GATHER, _SCATTER = (17, 22), (18, 22), (19, 24), (20, 24)
 
 SPELLINGS = [
-    Spelling("cumsum", _CUMSUM, _first, _SCAN),
-    Spelling("cumsum_", partial(_scan_in_place, _CUMSUM), _first, _SCAN),
-    Spelling("cumprod", _CUMPROD, _first, _SCAN),
-    Spelling("cumprod_", _cumprod_in_place, _first, _SCAN),
-    Spelling("logcumsumexp", partial(_scan, "logcumsumexp", FLOATS), _first, _SCAN),
+    Spelling("cumsum", _CUMSUM, _first, _SUM),
+    Spelling("cumsum_", partial(_scan_in_place, _CUMSUM), _first, _SUM),
+    Spelling("cumprod", _CUMPROD, _first, _PRODUCT),
+    Spelling("cumprod_", _cumprod_in_place, _first, _PRODUCT),
+    Spelling("logcumsumexp", partial(_scan, "logcumsumexp", FLOATS), _first, (11, 16)),
     Spelling("index_select", _scattering.index_select, lambda args: _rows(*args), _GATHER),
-    Spelling("index.Tensor", _scattering.index, _indexed, _GATHER),
-    Spelling("gather", _scattering.gather, _third, _GATHER),
-    Spelling("masked_select", _scattering.masked_select, _first, _MASK),
+    Spelling("index.Tensor", _scattering.index, _indexed, (16, 22)),
+    Spelling("gather", _scattering.gather, _third, _SCATTER),
+    Spelling("masked_select", _scattering.masked_select, _first, (14, 22)),
     Spelling("index_add", _scattering.index_add, _fourth, _SCATTER),
     Spelling("index_add_", _scattering.index_add, _beyond_a_copy(_fourth), _SCATTER),
     Spelling("scatter_add", _scattering.scatter_add, _third, _SCATTER),
     Spelling("scatter_add_", _scattering.scatter_add, _beyond_a_copy(_third), _SCATTER),
     Spelling("scatter_reduce.two", _scattering.scatter_reduce, _third, _SCATTER),
     Spelling("scatter_reduce_.two", _scattering.scatter_reduce, _beyond_a_copy(_third), _SCATTER),
-    Spelling("embedding", _pooling.embedding, _embedded, _GATHER),
-    Spelling("embedding_bag.padding_idx", _pooling.embedding_bag, _embedded, _BAG),
-    Spelling("segment_reduce", _pooling.segment_reduce, _first, _SCATTER),
+    Spelling("embedding", _pooling.embedding, _embedded, (18, 24)),
+    Spelling("embedding_bag.padding_idx", _pooling.embedding_bag, _embedded, (18, 24)),
+    Spelling("segment_reduce", _pooling.segment_reduce, _first, (17, 24)),
 ]
 
 

@@ -147,6 +147,8 @@ cdef inline void add_batch_as(
         count = choose_entries(chosen, positions, count, <position>first, <position>length)
         if inner == 1:
             add_chosen(cells, positions, terms, chosen, count, 1, first, update)
+        elif inner == 8 and update == ADD_REAL:
+            add_chosen(cells, positions, terms, chosen, count, 8, first, update)
         else:
             add_chosen(cells, positions, terms, chosen, count, inner, first, update)
         return
