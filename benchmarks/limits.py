@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from gradops.torch import accelerate
 
 from . import timing
 
+CLEAR_GAIN = 5  # where a row ends
 # Of x, an index into a tenth of its rows, that expanded, and a mask. The work is the size of x.
 CALLS: dict[str, Callable[..., torch.Tensor]] = {
     "cumsum": lambda x, i, wide, mask: x.cumsum(0),
@@ -70,11 +72,12 @@ def main() -> None:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--budget", type=float, default=0.02, help="seconds for each time")
     options = parser.parse_args()
-    powers = range(12, 23, 2) if options.device == "cpu" else range(16, 27, 2)
+    powers = range(12, 23, 2) if options.device == "cpu" else range(18, 29, 2)
     print(f"{'':28}", *[f"{f'2^{power}':>6}" for power in powers])
     for name in CALLS | GATHERS:
         for width in (1, 64):
-            found = [ratio(name, 1 << k, width, options.device, options.budget) for k in powers]
+            ratios = (ratio(name, 1 << k, width, options.device, options.budget) for k in powers)
+            found = takewhile(lambda x: x < CLEAR_GAIN, ratios)
             print(f"{f'{name}, width {width}':28}", *[f"{x:6.2f}" for x in found], flush=True)
 
 

@@ -1,7 +1,7 @@
 // Between the forms of segments.cl. A lane finds one element.
 #include "index/segments.cl"
 
-enum { BOUNDS, SPARSE_LIST, OCCUPIED };
+enum { DENSE_LIST, SPARSE_LIST, OCCUPIED };
 
 KERNEL list_segments(ARRAY(const position_t, keys), ARRAY(long, list), long count, long slots,
                      int form) {
@@ -9,7 +9,7 @@ KERNEL list_segments(ARRAY(const position_t, keys), ARRAY(long, list), long coun
     OPEN(long, list);
     const long slot = get_global_id(0);
     if (slot > slots) return;
-    if (form == BOUNDS) list[slot] = first_at_least(keys, 0, count, slot);
+    if (form == DENSE_LIST) list[slot] = first_at_least(keys, 0, count, slot);
     else if (form == OCCUPIED) list[slot] = slot ? segment_end(keys, count, slot - 1) : 0;
     else if (slot < count)
         list[slot + 1] =

@@ -1,6 +1,7 @@
 """gradops.torch under vmap: the results of a loop, from one call."""
 
 import itertools
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -193,3 +194,14 @@ def test_no_samples_of_padded_bags():
     pull_back = torch.func.grad(lambda t, i: ops.embedding_bag(t, i, padding_idx=0).sum())
     found = torch.func.vmap(pull_back, (None, 0))(torch.ones(3, 2), torch.zeros(0, 1, 2).long())
     assert found.shape == (0, 3, 2)
+
+
+def test_the_older_vmap_from_another_thread():
+    """As in a backward pass on a GPU."""
+
+    def aside(x):
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(ops.cumsum, x, 0).result()
+
+    x, older = torch.randn(2, 3, 4), torch._vmap_internals._vmap
+    assert_close(older(older(aside))(x), x.cumsum(2))

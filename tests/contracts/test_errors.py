@@ -166,6 +166,7 @@ FAULTS = [
         ]
     ],
     ("embedding_bag_grad", {"out_grad": X}, ValueError, ["out_grad", "(3, 5)", "(2, 5)"]),
+    ("segment_softmax", {"num_segments": 2**63}, ValueError, ["num_segments", "64 bits"]),
     # Extremes and joins
     ("max min max_grad min_grad", {"x": X[:0]}, ValueError, ["(0, 5)", "empty"]),
     ("max min_grad cummin cummax_grad", {"x": X.astype("c8")}, TypeError, ["complex64"]),
@@ -303,7 +304,6 @@ IMPOSSIBLE = [
     ("take_along_axis_grad", {"x_shape": (HUGE, 5)}),
     ("segment_sum", {"num_segments": HUGE}),
     ("segment_max", {"num_segments": 2**70}),
-    ("segment_softmax", {"num_segments": 2**62}),
     ("segment_logsumexp", {"num_segments": HUGE}),
     ("embedding_bag", {"index": INDEX, "weights": None, "segments": INDEX, "num_segments": HUGE}),
     ("masked_select", {"size": HUGE}),

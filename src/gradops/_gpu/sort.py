@@ -23,7 +23,7 @@ GROUPS_OF_A_UNIT = {DIGIT_BITS: 4, DIGIT_BITS + 1: 2}
 # Digits of one more bit are slower, and need this much local memory. They pay where they save a
 # pass over keys so few that its launches take as long.
 WIDE_LOCAL_BYTES, WIDE_KEYS = 48 << 10, 1 << 21
-_BOUNDS, _SPARSE, _OCCUPIED = range(3)  # as in grouping.cl
+_DENSE, _SPARSE, _OCCUPIED = range(3)  # as in grouping.cl
 
 
 def _digit_bits(count: int, key_bits: int, limits: Limits) -> int:
@@ -96,19 +96,19 @@ def _convert(stream: Stream, kernel: str, dtype: DType, src: View, dst: View, *s
 
 
 def _list(stream: Stream, groups: Groups, form: int) -> View:
-    keys, slots = cast(View, groups.keys), groups.length if form == _BOUNDS else groups.entries
+    keys, slots = cast(View, groups.keys), groups.length if form == _DENSE else groups.entries
     dst, sizes = stream.scratch((slots + 1,), dtypes.INT64), (keys.size, slots, Int32(form))
     return _convert(stream, "list_segments", keys.dtype, keys, dst, *sizes)
 
 
 def list_segments(stream: Stream, groups: Groups) -> View:
     """Of sorted groups, for ``segment_in`` of segments.cl."""
-    return groups.bounds or _list(stream, groups, _SPARSE if groups.is_sparse else _BOUNDS)
+    return groups.bounds or _list(stream, groups, _SPARSE if groups.is_sparse else _DENSE)
 
 
 def bound(stream: Stream, groups: Groups) -> Groups:
     groups = sort(stream, groups)
-    return groups._replace(bounds=groups.bounds or _list(stream, groups, _BOUNDS))
+    return groups._replace(bounds=groups.bounds or _list(stream, groups, _DENSE))
 
 
 def bound_occupied(stream: Stream, groups: Groups) -> Groups:

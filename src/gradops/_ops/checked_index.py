@@ -85,10 +85,10 @@ class Index(Checked):  # type: ignore[misc]
             if hasattr(error, "is_earlier"):
                 raise
         values, storage = prepared or _PREPARE((given, size, True), {}, context.host)
-        self: Index = super().__new__(cls, storage, len(values), size, not prepared)
+        self: Index = super().__new__(cls, storage, values.shape[0], size, not prepared)
         self._values, self._size = values, size
         held = context.device_array("Index", values)
-        if len(values) and (
+        if len(self) and (
             address := values.ctypes.data if held is None else getattr(held, "address", 0)
         ):
             BY_ADDRESS[address] = self
@@ -105,7 +105,7 @@ class Index(Checked):  # type: ignore[misc]
         return (len(self),)
 
     def __len__(self) -> int:
-        return len(self._values)
+        return int(self._values.shape[0])
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> HostArray:
         if copy is False:

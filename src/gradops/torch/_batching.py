@@ -50,18 +50,18 @@ def run_older_batch(ops: Framework, operation: Operation, *args: Any) -> Any:
     """Its tensors tell neither their level nor their size, so the innermost is found by trial."""
     is_batched = torch._C._functorch.is_legacy_batchedtensor
     batched = [x for x in tree_leaves(args) if isinstance(x, torch.Tensor) and is_batched(x)]
-    depth = torch._C._vmapmode_increment_nesting() - 1
-    torch._C._vmapmode_decrement_nesting()
 
     def size_at(level: int, x: Any) -> int:
         return len(torch._remove_batch_dim(x, level, 0, 0)) if is_batched(x) else 0
 
-    size, level = next(
-        (size, level)
-        for level in range(depth, 0, -1)
-        for x in batched
-        if (size := size_at(level, x))
-    )
+    def innermost(x: Any) -> tuple[int, int]:
+        """The depth of nesting is no help: a GPU's backward pass has a thread of its own."""
+        level = 0
+        while is_batched(x):
+            x = torch._remove_batch_dim(x, level := level + 1, 1, 0)
+        return level, len(x)
+
+    level, size = max(map(innermost, batched))
     axes = tree_map(lambda x: 0 if torch.is_tensor(x) and size_at(level, x) else None, args)
     bare = tree_map_only(
         torch.Tensor,

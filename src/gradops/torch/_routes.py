@@ -21,6 +21,7 @@ class _Torch:
     xp = SimpleNamespace(
         **{name: getattr(torch, name) for name in FUNCTIONS}
         | {"moveaxis": torch.movedim, "concatenate": torch.cat}  # vmap lacks those aliases
+        | {"broadcast_to": lambda x, shape: x.expand(shape)}
     )
 
     def __init__(self, device: Any, is_checked: bool) -> None:

@@ -24,7 +24,8 @@ cdef extern from *:
     int add_at_once(int* counter, int step) nogil
 
 cdef enum:
-    CLOSED = 1 << 30, ALIGNMENT = 256
+    CLOSED = 1 << 30
+    ALIGNMENT = 256, MOST_PROMISED = 16  # XLA refuses to be asked for more
 
 
 _import_array()
@@ -58,11 +59,12 @@ cdef class Device:
 
     def allocate(self, size_t size):
         cdef xla.Head head = xla.Head(sizeof(xla.Allocation), NULL)
-        cdef xla.Allocation own = xla.Allocation(head, self.frame.context, size, ALIGNMENT, NULL)
+        cdef xla.Allocation own
+        own = xla.Allocation(head, self.frame.context, size + ALIGNMENT, MOST_PROMISED, NULL)
         if self.fails(self.frame.api.allocate(&own)):
             raise MemoryError(f"XLA cannot allocate {size} bytes of scratch on the GPU")
-        self.taken.append((size, <size_t>own.data))
-        return <size_t>own.data
+        self.taken.append((own.size, <size_t>own.data))
+        return <size_t>own.data + -<size_t>own.data % ALIGNMENT
 
     cdef close(self):
         cdef xla.Release own
