@@ -17,7 +17,7 @@ from torch.utils._pytree import tree_map_only
 
 from gradops._version import __version__
 from gradops.torch._accelerate import Report
-from gradops.torch._servable import UnservedError, is_traced
+from gradops.torch._servable import UnservedError, is_traced, require
 from gradops.torch._spellings import SPELLINGS, Spelling, serve
 
 _C, _FRAMES = torch._C, torch._C._dynamo.eval_frame
@@ -26,6 +26,7 @@ _C, _FRAMES = torch._C, torch._C._dynamo.eval_frame
 _KEY_NAME, _BLOCK = "DeferredInit", "gradops.accelerate"
 _KEY = _C._parse_dispatch_key(_KEY_NAME)
 _TAG = f"{_BLOCK} {__version__}"
+_EAGER, _NARROWEST = (torch.Tensor, torch.nn.Parameter), 32
 _AUTOGRAD = _C.DispatchKey.AutogradFunctionality
 _FALLBACK, _LIBRARY = torch.library.Library("_", "IMPL"), torch.library.Library("aten", "IMPL")
 
@@ -59,7 +60,7 @@ def _kernel(spelling: Spelling) -> Callable[..., Any]:
         if _C._dispatch_has_kernel_for_dispatch_key(operator.name(), f"Autocast{device.upper()}")
     ]
     name, work = name.removesuffix("_"), spelling.work
-    least = [1 << power for power in spelling.gains_from]
+    least, width = (1 << spelling.gain.cpu, 1 << spelling.gain.cuda), spelling.gain.width
     too_small = name, "too small to gain"
     exclude, find = _C._dispatch_tls_set_dispatch_key_excluded, _C._get_obj_in_tls
 
@@ -75,6 +76,8 @@ def _kernel(spelling: Spelling) -> Callable[..., Any]:
             key = getattr(_C.DispatchKey, f"Autocast{x.device.type.upper()}")
             return operator._op_dk(key, *args, **options)
         try:
+            if width and block.least is None and x.is_cuda and type(x) in _EAGER:
+                require(width(args) >= _NARROWEST, "rows too narrow to gain on a GPU")
             result = _attempt(spelling, operator, args, options)
         except UnservedError as unserved:
             reason = name, str(unserved)
@@ -107,7 +110,6 @@ def _kernel(spelling: Spelling) -> Callable[..., Any]:
     return kernel
 
 
-_EAGER = torch.Tensor, torch.nn.Parameter
 _FALLBACK.fallback(torch.library.fallthrough_kernel, _KEY_NAME)
 for _spelling in SPELLINGS:
     _LIBRARY.impl(_spelling.operator, _kernel(_spelling), _KEY_NAME)

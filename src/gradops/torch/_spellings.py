@@ -1,5 +1,6 @@
 """The operators of PyTorch that ``accelerate`` serves. Every spelling of one arrives there."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
@@ -26,11 +27,19 @@ from gradops.torch._servable import (
 Work: TypeAlias = Callable[[tuple[Any, ...]], Any]
 
 
+class Gain(NamedTuple):
+    """Where it begins, by benchmarks/limits.py: the log2 of the work, on each device."""
+
+    cpu: int
+    cuda: int
+    width: Work | None = None  # the elements for each position. On few, a GPU's atomics win
+
+
 class Spelling(NamedTuple):
     operator: str  # in ``torch.ops.aten``
     serve: Callable[..., Any]
     work: Work  # the elements that it moves
-    gains_from: tuple[int, int]  # log2 of that, on the CPU and on CUDA: see benchmarks/limits.py
+    gain: Gain
 
 
 def _scan(name: str, allowed: set[Any], x: Any, dim: int, *, dtype: Any = None) -> Any:
@@ -80,43 +89,63 @@ def _beyond_a_copy(work: Work) -> Work:
     return lambda args: max(0, work(args) - args[0].numel())
 
 
-def _rows(x: Any, dim: int, index: Any) -> Any:
+def _across(x: Any, dim: int) -> Any:
     shape = x.shape
-    return index.numel() * x.numel() // (shape[dim] or 1) if -len(shape) <= dim < len(shape) else 0
+    return x.numel() // (shape[dim] or 1) if -len(shape) <= dim < len(shape) else 0
+
+
+def _slice(args: tuple[Any, ...]) -> Any:
+    return _across(args[0], args[1])
+
+
+def _row(args: tuple[Any, ...]) -> Any:
+    return _across(args[0], 0)
+
+
+def _repeats(args: tuple[Any, ...]) -> Any:
+    index = args[2]
+    return math.prod(n for n, step in zip(index.shape, index.stride(), strict=True) if not step)
+
+
+def _selected(args: tuple[Any, ...]) -> Any:
+    return args[2].numel() * _across(args[0], args[1])
+
+
+def _embedded(args: tuple[Any, ...]) -> Any:
+    return args[1].numel() * _across(args[0], 0)
 
 
 def _indexed(args: tuple[Any, ...]) -> Any:
     x, indices = args
-    own = indices[-1] if indices else None
-    return x.numel() if own is None or own.dtype == torch.bool else _rows(x, len(indices) - 1, own)
-
-
-def _embedded(args: tuple[Any, ...]) -> Any:
-    return _rows(args[0], 0, args[1])
+    if not indices or (own := indices[-1]) is None or own.dtype is torch.bool:
+        return x.numel()
+    return own.numel() * _across(x, len(indices) - 1)
 
 
 _CUMSUM, _CUMPROD = partial(_scan, "cumsum", NUMBERS), partial(_scan, "cumprod", INEXACT)
-_SUM, _PRODUCT, _GATHER, _SCATTER = (17, 22), (18, 22), (19, 24), (20, 24)
+_LOGCUMSUMEXP = partial(_scan, "logcumsumexp", FLOATS)
+_SUM, _PRODUCT = Gain(17, 20), Gain(18, 18)
+_ROWS, _LANES = Gain(20, 24, _slice), Gain(20, 25, _repeats)
 
 SPELLINGS = [
     Spelling("cumsum", _CUMSUM, _first, _SUM),
     Spelling("cumsum_", partial(_scan_in_place, _CUMSUM), _first, _SUM),
     Spelling("cumprod", _CUMPROD, _first, _PRODUCT),
     Spelling("cumprod_", _cumprod_in_place, _first, _PRODUCT),
-    Spelling("logcumsumexp", partial(_scan, "logcumsumexp", FLOATS), _first, (11, 16)),
-    Spelling("index_select", _scattering.index_select, lambda args: _rows(*args), _GATHER),
-    Spelling("index.Tensor", _scattering.index, _indexed, (16, 22)),
-    Spelling("gather", _scattering.gather, _third, _SCATTER),
-    Spelling("masked_select", _scattering.masked_select, _first, (14, 22)),
-    Spelling("index_add", _scattering.index_add, _fourth, _SCATTER),
-    Spelling("index_add_", _scattering.index_add, _beyond_a_copy(_fourth), _SCATTER),
-    Spelling("scatter_add", _scattering.scatter_add, _third, _SCATTER),
-    Spelling("scatter_add_", _scattering.scatter_add, _beyond_a_copy(_third), _SCATTER),
-    Spelling("scatter_reduce.two", _scattering.scatter_reduce, _third, _SCATTER),
-    Spelling("scatter_reduce_.two", _scattering.scatter_reduce, _beyond_a_copy(_third), _SCATTER),
-    Spelling("embedding", _pooling.embedding, _embedded, (18, 24)),
-    Spelling("embedding_bag.padding_idx", _pooling.embedding_bag, _embedded, (18, 24)),
-    Spelling("segment_reduce", _pooling.segment_reduce, _first, (17, 24)),
+    Spelling("logcumsumexp", _LOGCUMSUMEXP, _first, Gain(11, 18)),
+    Spelling("index_select", _scattering.index_select, _selected, Gain(19, 24, _slice)),
+    Spelling("index.Tensor", _scattering.index, _indexed, Gain(16, 24)),
+    Spelling("gather", _scattering.gather, _third, _LANES),
+    Spelling("masked_select", _scattering.masked_select, _first, Gain(14, 24)),
+    Spelling("index_add", _scattering.index_add, _fourth, _ROWS),
+    Spelling("index_add_", _scattering.index_add, _beyond_a_copy(_fourth), _ROWS),
+    Spelling("scatter_add", _scattering.scatter_add, _third, _LANES),
+    Spelling("scatter_add_", _scattering.scatter_add, _beyond_a_copy(_third), _LANES),
+    Spelling("scatter_reduce.two", _scattering.scatter_reduce, _third, _LANES),
+    Spelling("scatter_reduce_.two", _scattering.scatter_reduce, _beyond_a_copy(_third), _LANES),
+    Spelling("embedding", _pooling.embedding, _embedded, Gain(18, 23)),
+    Spelling("embedding_bag.padding_idx", _pooling.embedding_bag, _embedded, Gain(18, 26)),
+    Spelling("segment_reduce", _pooling.segment_reduce, _first, Gain(17, 26, _row)),
 ]
 
 
