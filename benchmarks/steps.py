@@ -80,7 +80,7 @@ def compare(make: Callable[[], Task], device: str, budget: float) -> list[str]:
 
     own, *others = timing.interleaved([partial(turn, block) for block in blocks], budget)
     ratios = [f"{own / each:.2f}" for each in others]
-    return [f"{own * 1e3:.3g} ms", *ratios, f"{peaks[0] >> 20:,} → {peaks[1] >> 20:,}"]
+    return [f"{own * 1e3:,.1f} ms", *ratios, f"{peaks[0] >> 20:,} → {peaks[1] >> 20:,}"]
 
 
 def count_outcomes(make: Callable[[], Task], device: str) -> list[str]:

@@ -24,7 +24,8 @@ X = np.arange(6, dtype="f4").reshape(3, 2)
         (lambda i: ops.cumsum(X, 0, offsets=i), "ValueError: cumsum: offsets"),
         (lambda i: ops.masked_scatter(X[:, 0], i > 0, X[:, 0]), "value has 3 elements"),
         (lambda i: jax.grad(lambda x: ops.index_select(x, i).sum())(X), "index 7"),
-        (lambda i: jax.vmap(ops.index_select)(X, i[:, None]), "IndexError: index_select"),
+        (lambda i: jax.vmap(ops.index_select)(X, i[:, None]), "index 7 .* length 2"),
+        (lambda i: jax.vmap(lambda i: ops.segment_sum(X[0, :1], -i, 9))(i[:, None]), "index -7"),
         (lambda i: jax.lax.map(lambda k: ops.index_select(X, k), i), "index 7"),
     ],
 )
@@ -48,6 +49,11 @@ def test_a_bad_value_is_named_under_jit(function, words):
         (lambda x: ops.segment_sum(x, [0] * 3, x.argmax()), TypeError, "num_segments is traced"),
         (lambda x: ops.cumsum(x.astype(jnp.float8_e5m2)), TypeError, "float8_e5m2"),
         (lambda x: ops.cumsum(np.ma.array(X)), TypeError, "MaskedArray"),
+        (
+            lambda x: jax.vmap(ops.segment_softmax, (0, 0, None))(x, x.astype(int), 2**30),
+            ValueError,
+            "x64",
+        ),
         (lambda x: ops.stack([]), ValueError, "xs is empty"),
         (lambda x: ops.cumsum(x, out=x), TypeError, "cumsum: .*out"),
     ],
@@ -68,6 +74,60 @@ def test_arguments_as_users_hold_them():
     assert ops.unstack(X[:0]) == ()
     assert ops.mean_all(jnp.array([2**30 + 1, -(2**30)])) == 0.5
     assert ops.masked_select(X + 0j, X < 0, size=1, fill_value=1 - 2j).tolist() == [1 - 2j]
+
+
+def test_python_scalars_through_transforms():
+    assert jax.vjp(ops.max, X)[1](1.0)[0].sum() == jax.linear_transpose(ops.mean, X)(1.0)[0].sum()
+    assert jax.jit(lambda v: ops.put_along_axis(np.zeros(2, "u1"), [0], v))(200).tolist() == [
+        200,
+        0,
+    ]
+    recur = jax.jit(lambda a, h: ops.linear_recurrence(a, X[:, 1], 0, initial=h))
+    assert recur(2, 1).tolist() == [3, 9, 23]
+
+
+def test_a_loop_that_never_runs_checks_nothing():
+    def loop(k):
+        return jax.lax.fori_loop(k, 3, lambda _, total: total + ops.index_select(X[:, 0], k), 0.0)
+
+    assert [jax.jit(loop)(k) for k in (9, 1)] == [0, 4]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: ops.cumprod(x, offsets=np.array([0, 2, 6])),
+        lambda x: ops.linear_recurrence(x[:, :1], x, 0, offsets=np.array([0, 2, 3])),
+        lambda x: ops.segment_mean(x, offsets=np.array([0, 1, 2]), axis=1),
+        lambda x: ops.embedding_bag(x, np.array([2]), offsets=np.array([0, 1])),
+        lambda x: ops.masked_scatter(x, np.array([False, True]), x[:, 0]),
+    ],
+)
+def test_gradients_through_a_batched_cond(function):
+    def loss(x, takes):
+        return jax.lax.cond(takes, lambda: function(x).sum(), x.sum)
+
+    got = jax.vmap(jax.grad(loss), (None, 0))(jnp.asarray(X), jnp.array([True, False]))
+    np.testing.assert_array_equal(got, [jax.grad(loss)(X, takes) for takes in (True, False)])
+
+
+def test_strict_flags_do_not_reach_the_rules():
+    def derivatives():
+        x = jnp.asarray(X)
+        recur = jax.jvp(lambda a: ops.linear_recurrence(a, x.astype("c8"), 0), [x[0]], [x[1]])
+        return recur[1].tolist(), jax.vmap(lambda x: ops.masked_select(x, x > 0, size=1))(
+            x
+        ).tolist()
+
+    want = derivatives()
+    with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
+        assert derivatives() == want
+
+
+def test_an_exported_function():
+    allowed = [jax.export.DisabledSafetyCheck.custom_call("gradops")]
+    stored = jax.export.export(jax.jit(ops.cumsum), disabled_checks=allowed)(X)
+    assert stored.call(X).tolist() == [0, 1, 3, 6, 10, 15]
 
 
 def test_large_calls_from_several_threads():
@@ -108,11 +168,21 @@ def compare_on_four_devices():
         total = jax.shard_map(lambda *own: jax.lax.psum(part(*own), "d"), **specs)
         return total(x, jax.device_put(index, jax.P("d")), table)
 
-    want = derivatives(looped, x, x[:2]) + derivatives(whole, x, x[:2])
+    def by_rows(x, table):
+        def row(x):
+            offsets = jnp.array([0, 1, 3]) + jnp.array([0, 1, 0]) * (x[0] > 0.5)
+            own = ops.cumprod(x, offsets=offsets) * ops.masked_select(x, x > 0.5, size=3)
+            return jnp.concatenate([own, x])
+
+        x = jax.lax.scan(lambda x, _: (ops.cumsum(x, 1) / 2, 0), x, length=2)[0]
+        return jax.vmap(row)(x).sum() * table.sum()
+
+    want = [y for f in (looped, whole, by_rows) for y in derivatives(f, x, x[:2])]
     for kind in (jax.sharding.AxisType.Auto, jax.sharding.AxisType.Explicit):
         with jax.set_mesh(jax.make_mesh((4,), ("d",), (kind,))):
             at = jax.device_put(x, jax.P("d")), x[:2]
-            for pair in zip(derivatives(mapped, *at) + derivatives(whole, *at), want, strict=True):
+            got = [y for f in (mapped, whole, by_rows) for y in derivatives(f, *at)]
+            for pair in zip(got, want, strict=True):
                 np.testing.assert_allclose(*pair, rtol=1e-5, atol=1e-6)
             np.testing.assert_allclose(jax.grad(mapped)(*at), want[0], rtol=1e-5, atol=1e-6)
 

@@ -1,9 +1,11 @@
 """accelerate(): what reaches gradops, and that only the rounding can tell."""
 
+import contextlib
 import threading
 
 import pytest
 import torch
+from torch._dynamo.backends.common import aot_autograd
 from torch.autograd import forward_ad
 from torch.func import grad, jvp, vmap
 from torch.nn import functional as F
@@ -287,3 +289,78 @@ def test_a_checkpoint_is_recomputed_on_gradops(reentrant):
         checkpoint(lambda x: x[INDEX].cumprod(0).sin(), x, use_reentrant=reentrant).sum().backward()
     assert report.accelerated == {"index": 2, "cumprod": 2}
     torch.testing.assert_close(x.grad, pull_back(x[INDEX].cumprod(0), x))
+
+
+@pytest.mark.parametrize("forward_is_inside", [True, False])
+def test_a_checkpoint_whose_passes_lie_on_either_side(forward_is_inside):
+    def function(x):
+        return (x.cumprod(0) * 2).sin()
+
+    x, blocks = leaf(), [contextlib.nullcontext(), accelerate(min_elements=0)]
+    with blocks[forward_is_inside]:
+        y = checkpoint(function, x, use_reentrant=False)
+    with blocks[not forward_is_inside]:
+        got = pull_back(y, x)
+    torch.testing.assert_close(got, pull_back(function(x), x))
+
+
+def test_higher_order_operators():
+    x = leaf().detach()
+    with accelerate(min_elements=0):
+        got = torch.cond(x.sum() < 99, lambda x: x.cumsum(0), lambda x: x.sin(), (x,))
+    torch.testing.assert_close(got, x.cumsum(0))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_recorded_program_is_pytorchs():
+    table = torch.nn.Embedding(6, 3, padding_idx=2)
+    with accelerate(min_elements=0) as report:
+        exported = torch.export.export(table, (INDEX,)).run_decompositions().module()
+        traced = torch.jit.trace(table, INDEX, check_trace=False)
+    assert not report.accelerated
+    for module in (exported, traced):
+        assert not torch.autograd.grad(module(INDEX).sum(), module.weight)[0][2].any()
+
+
+def test_one_graph_serves_every_length():
+    def function(x, index):
+        offsets, kept = torch.tensor([0, 1, 3]), index > 0
+        bags = F.embedding_bag(index, x, offsets)
+        return x.index_add(0, index, x[index]), x.index_add(0, index[kept], x[index][kept]), bags
+
+    graphs, x = [], leaf().detach()
+    counting = aot_autograd(fw_compiler=lambda graph, _: graphs.append(graph) or graph)
+    compiled = torch.compile(function, dynamic=True, fullgraph=True, backend=counting)
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+        for index in [torch.arange(n) % 6 for n in (7, 8, 9)]:
+            with accelerate():
+                got = compiled(x, index)
+            torch.testing.assert_close(got, function(x, index))
+    (graph,) = graphs
+    assert "gradops.index_add" in graph.code
+
+
+def test_a_compiled_bag_may_leave_entries_out():
+    def bags(x):
+        return F.embedding_bag(
+            INDEX, x, OFFSETS + torch.arange(3), mode="sum", include_last_offset=True
+        )
+
+    x = leaf()
+    with accelerate():
+        got = torch.compile(bags, fullgraph=True, backend="aot_eager")(x)
+    torch.testing.assert_close(got, torch.stack([x[INDEX[:3]].sum(0), x[INDEX[3]]]))
+
+
+def test_unusual_tensors_and_numbers():
+    with torch.inference_mode():
+        frozen = leaf().detach()
+    x, whole = leaf(), torch.zeros(6)
+    with accelerate(min_elements=0):
+        whole.unfold(0, 3, 1).index_add_(0, INDEX[1:2], torch.ones(1, 3))
+        frozen.scatter_add(0, LANES, x).sum().backward()
+        assert torch.equal(x.index_select(0, torch._neg_view(-INDEX)), x[INDEX])
+        assert x.scatter_add(0, LANES[:, :2], x[:, :2])._version == 0
+        with pytest.raises(RuntimeError, match="overflow"):
+            torch.segment_reduce(x.half(), "sum", offsets=torch.tensor([0, 6]), initial=1e6)
+    assert whole.tolist() == [1, 1, 1, 0, 0, 0]

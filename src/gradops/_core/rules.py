@@ -78,6 +78,8 @@ class Batch(NamedTuple):
     size: int
     arguments: Arguments
     varying: Container[str]
+    # For an adapter that cannot repeat a sample's call: see ``joined_index``.
+    check_samples: Callable[[Any, int, bool], Any] | None = None
 
     def shape(self, name: str) -> Shape:
         """That of a sample."""

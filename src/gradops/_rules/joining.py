@@ -34,7 +34,10 @@ def _starts(batch: Batch, length: int) -> Any:
 def joined_index(batch: Batch, length: int, wraps: bool, name: str = "index") -> Any:
     """An entry that is out of its own sample's range stays out of range."""
     xp, index = batch.ops.xp, _rows(batch, name)
-    if wraps and batch.ops.dtype(batch.arguments[name]).kind == "i":
+    wraps = wraps and batch.ops.dtype(batch.arguments[name]).kind == "i"
+    if batch.check_samples:
+        index = batch.check_samples(index, length, wraps)
+    if wraps:
         index = xp.where(index < 0, index + length, index)
     is_inside = (index >= 0) & (index < length)
     index = xp.where(is_inside, index + _starts(batch, length), batch.size * length)

@@ -15,6 +15,8 @@ from gradops._core.roles import Role, Scalar
 from gradops._core.rules import Arguments
 from gradops.jax._calls import Call
 
+_COEFFICIENTS = "a", "initial", "weights"
+
 
 def holds_jax_array(value: Any) -> bool:
     if isinstance(value, list | tuple):
@@ -27,7 +29,7 @@ def _host_array(op: str, name: str, value: Any, like: Any) -> Any:
     array = inputs.host_array(op, name, value)
     if isinstance(value, inputs.PYTHON_VALUES) and inputs.are_integers(value, array):
         roles = {"value": like, "mask": np.dtype(bool) if not array.size else array.dtype}
-        roles |= dict.fromkeys(("a", "initial", "weights"), dtypes.FLOAT64)
+        roles |= dict.fromkeys(_COEFFICIENTS, dtypes.FLOAT64)
         if name in roles or name in ("index", "segments", "offsets"):
             array = inputs.cast_by_value(op, name, value, array, roles.get(name, dtypes.INT64))
     dtypes.check_dtype(op, name, array.dtype)
@@ -44,6 +46,8 @@ def _array(op: str, name: str, value: Any, like: Any = None) -> Any:
     if jax.dtypes.issubdtype(array.dtype, jax.dtypes.extended):
         raise TypeError(f"{op}: {name} has the unsupported dtype {array.dtype}")
     dtypes.check_dtype(op, name, array.dtype)
+    if array.weak_type and array.dtype.kind == "i":  # a Python integer that jit has traced
+        return array.astype(float if name in _COEFFICIENTS else like if name == "value" else int)
     return array
 
 
@@ -65,7 +69,8 @@ def _count_selected(op: str, x: Any, mask: Any) -> int:
 
 
 def read(op: str, arguments: Arguments) -> tuple[Call, list[Any]]:
-    arguments, options, arrays = with_num_segments(arguments), {}, {}
+    arguments, options = with_num_segments(arguments), {}
+    arrays: Arguments = {}
     for role in OPERATIONS[op].roles[:-1]:
         name, value = role.name, arguments[role.name]
         if role.form == "arrays":

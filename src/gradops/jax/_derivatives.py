@@ -4,6 +4,7 @@ JAX transposes a tangent to get a gradient. So a tangent is a primitive too, whi
 operation's forward rule and whose transpose is the backward one: one call of the ``_grad`` kernel.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -16,8 +17,15 @@ from gradops._adapters.widening import widened
 from gradops._core import dtypes
 from gradops._core.rules import Arguments
 from gradops.jax._calls import decode
-from gradops.jax._meshes import bind, like, vary_as
-from gradops.jax._primitives import OPS, PRIMITIVES, Form, forms_of, new_primitive
+from gradops.jax._meshes import bind, gathered, like, vary_as
+from gradops.jax._primitives import (
+    OPS,
+    PRIMITIVES,
+    Form,
+    forms_of,
+    new_primitive,
+    standard_promotion,
+)
 
 
 def _fit(x: Any, form: Form) -> Any:
@@ -26,6 +34,25 @@ def _fit(x: Any, form: Form) -> Any:
 
 def _conjugate(arrays: Sequence[Any]) -> list[Any]:
     return [x.conj() if x is not None and x.dtype.kind == "c" else x for x in arrays]
+
+
+def _mended(op: str, arguments: Arguments) -> Arguments:
+    """A batched ``cond`` also runs the derivative of the branch not taken, on zeros."""
+    if op == "masked_scatter":
+        mask, shape = arguments["mask"], arguments["x"].shape
+        first = jnp.arange(math.prod(shape)).reshape(shape) < arguments["value"].shape[0]
+        return arguments | {"mask": jnp.where(mask.any(), mask != 0, first)}
+    if (offsets := arguments.get("offsets")) is None or offsets.size < 2:
+        return arguments
+    if "table" in arguments:
+        length = arguments["index"].shape[0]
+    else:
+        name = next(x for x in ("x", "b", "x_shape", "out_grad") if arguments.get(x) is not None)
+        shape = arguments[name] if name == "x_shape" else arguments[name].shape
+        axis = arguments["axis"]
+        length = math.prod(shape) if axis is None or not shape else shape[axis]
+    is_last = jnp.arange(offsets.size) == offsets.size - 1
+    return arguments | {"offsets": jnp.where(is_last & ~offsets.any(), length, offsets)}
 
 
 class _Tangent(NamedTuple):
@@ -46,7 +73,7 @@ class _Tangent(NamedTuple):
         arrays = [values.get(i, jax.ShapeDtypeStruct(*form)) for i, form in enumerate(self.forms)]
         count = len(call.operands)
         result = arrays[count:] if returns_several(call.op) else arrays[count]
-        saved = DERIVATIVES[call.op].save(call.arguments(arrays[:count]), result)
+        saved = DERIVATIVES[call.op].save(_mended(call.op, call.arguments(arrays[:count])), result)
         return saved | {"op": call.op, "result": result}
 
     def _push(self, kept: Sequence[Any], tangents: Sequence[Any]) -> list[Any]:
@@ -74,13 +101,15 @@ class _Tangent(NamedTuple):
     def _batched(self, function: Callable[..., Any], kept: Any, given: Any) -> list[Any]:
         for size, axes in self.batches:
             function = jax.vmap(function, (list(axes), 0), axis_size=size)
-        return vary_as(function(list(kept), list(given)), jax.tree.leaves(given))
+        with standard_promotion():
+            found = function(list(map(gathered, kept)), jax.tree.map(gathered, list(given)))
+        return vary_as(list(map(gathered, found)), jax.tree.leaves(given))
 
     def push(self, *operands: Any) -> list[Any]:
         return self._batched(self._push, operands[: len(self.kept)], operands[len(self.kept) :])
 
     def pull(self, kept: Sequence[Any], cotangents: Sequence[Any]) -> list[Any]:
-        given = [None if type(each) is ad.Zero else each for each in cotangents]
+        given = [None if type(each) is ad.Zero else jnp.asarray(each) for each in cotangents]
         if all(each is None for each in given):
             return [None] * len(self.live)
         return self._batched(self._pull, kept, given)
@@ -112,7 +141,8 @@ def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, call: str) -> tuple
 def _transpose_linear(cotangents: Sequence[Any], *operands: Any, call: str) -> list[Any]:
     live, own = _places(operands, ad.is_undefined_primal), decode(call)
     kept = _places(own.operands, lambda name: name not in DERIVATIVES[own.op].inputs)
-    forms = forms_of([getattr(each, "aval", each) for each in (*operands, *cotangents)])
+    arrays = *operands, *cotangents
+    forms = forms_of([each.aval if hasattr(each, "aval") else jax.typeof(each) for each in arrays])
     found = _Tangent(call, forms, kept, live).pull([operands[i] for i in kept], cotangents)
     return list(map(dict(zip(live, found, strict=True)).get, range(len(operands))))
 

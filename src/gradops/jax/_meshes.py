@@ -30,10 +30,27 @@ def vary_as(arrays: Sequence[Any], others: Sequence[Any]) -> list[Any]:
     ]
 
 
+def gathered(x: Any) -> Any:
+    """Each device gets all of it."""
+    aval = jax.typeof(x)
+    return jax.sharding.reshard(x, _replicated(aval)) if any(aval.sharding.spec) else x
+
+
+def sharded_as(x: Any, others: Sequence[Any], axes: int | None = None) -> Any:
+    """As the first sharded one of these that has its shape, or its first ``axes``."""
+    for aval in map(jax.typeof, others):
+        if aval.shape[:axes] == x.shape[:axes] and any(spec := tuple(aval.sharding.spec)[:axes]):
+            return jax.sharding.reshard(x, aval.sharding.update(spec=jax.P(*spec)))
+    return x
+
+
 def bind(primitive: Any, operands: Sequence[Any], **parameters: Any) -> list[Any]:
-    """Each device gets all of every operand."""
-    whole = [
-        jax.sharding.reshard(x, _replicated(aval)) if any(aval.sharding.spec) else x
-        for x, aval in zip(operands, map(jax.typeof, operands), strict=True)
-    ]
+    whole = list(map(gathered, operands))
     return list(primitive.bind(*vary_as(whole, whole), **parameters))
+
+
+def is_partitioned(context: Any) -> bool:
+    """Whether XLA will yet divide the code that is being lowered among devices."""
+    if hasattr(context, "manual_axes"):
+        return set(context.manual_axes) != set(context.mesh.axis_names)
+    return bool(context.num_devices > 1)

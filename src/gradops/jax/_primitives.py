@@ -1,6 +1,7 @@
 """A primitive for each differentiable operation: its results, its lowering and its batching."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache, partial
 from types import SimpleNamespace
@@ -23,9 +24,11 @@ from gradops._core.view import DType, Pieces, Shape
 from gradops.jax._arguments import read
 from gradops.jax._calls import decode, encode
 from gradops.jax._handlers import TARGET
-from gradops.jax._meshes import bind, like
+from gradops.jax._meshes import bind, gathered, is_partitioned, like, sharded_as
 
 Form = tuple[Shape, DType]
+_CHECKED = {"index", "segments", "offsets", "mask"}
+_LONGEST_NAMED = 1 << 24
 _IN_PLACE = "index_add", "put_along_axis"  # in a loop, these then cost only what they change
 
 
@@ -38,7 +41,8 @@ class _Jax:
         return apply(name, pick(name, first, known))
 
     def dtype(self, x: Any) -> DType:
-        return np.dtype(x.dtype)
+        dtype: DType = np.dtype(x.dtype)
+        return dtype
 
     def cast(self, x: Any, dtype: DType) -> Any:
         x = x.real if x.dtype.kind == "c" and dtype.kind != "c" else x
@@ -55,6 +59,26 @@ class _Jax:
 
 
 OPS = _Jax()
+
+
+@contextmanager
+def standard_promotion() -> Iterator[None]:
+    """For the rules, whatever the caller's flags."""
+    with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+        yield
+
+
+def _check_samples(index: Any, length: int, wraps: bool) -> Any:
+    """Before they are joined, so that an error names the caller's own value."""
+    if len(index) * length > np.iinfo(jax.dtypes.canonicalize_dtype(np.int64)).max:
+        raise ValueError(
+            f"vmap: {len(index)} samples of {length} positions each are too many for 32 bits; "
+            "expected jax_enable_x64"
+        )
+    if length > _LONGEST_NAMED:
+        return index
+    op, positions = "index_select" if wraps else "segment_sum_grad", jnp.arange(length)
+    return OPS.run(op, positions, {"index": index.reshape(-1)}).reshape(index.shape)
 
 
 def forms_of(arrays: Sequence[Any]) -> tuple[Form, ...]:
@@ -84,6 +108,7 @@ def apply(name: str, arguments: Arguments) -> Any:
         return with_traced_fill(OPS, name, known)
     call, operands = read(name, arguments)
     results = bind(PRIMITIVES[name], operands, call=encode(call))
+    results = [sharded_as(each, operands) for each in results]
     return tuple(results) if returns_several(name) else results[0]
 
 
@@ -101,7 +126,11 @@ def _lower(ctx: Any, *operands: Any, call: str) -> Sequence[Any]:
     """A result of 64 bits is computed as that, and then converted if JAX has none."""
     pairs = zip(ctx.avals_out, _declare(call, forms_of(ctx.avals_in)), strict=True)
     own = replace(ctx, avals_out=[aval.update(dtype=dtype) for aval, (_, dtype) in pairs])
-    options = {"operand_output_aliases": {0: 0}} if decode(call).op in _IN_PLACE else {}
+    op, _, names = decode(call)
+    options: Arguments = {"operand_output_aliases": {0: 0}} if op in _IN_PLACE else {}
+    # Or XLA would move a check out of a loop that never runs. Its partitioner refuses any effect.
+    has_check = not _CHECKED.isdisjoint(names)
+    options["has_side_effect"] = has_check and not is_partitioned(ctx.module_context.axis_context)
     lower = jax.ffi.ffi_lowering(TARGET, **options)
     results = lower(own, *operands, call=call) if own.avals_out else []
     return list(map(_convert, results, ctx.avals_out))
@@ -117,12 +146,13 @@ def _batch(operands: Sequence[Any], axes: Sequence[Any], *, call: str) -> Any:
     ]
     shapes = [x.shape[name in varying :] for name, x in zip(own.operands, arrays, strict=True)]
     _declare(call, tuple(zip(shapes, [x.dtype for x in arrays], strict=True)))  # a sample's errors
-    arguments = own.arguments(arrays)
+    arguments = own.arguments(list(map(gathered, arrays)))
     ordered = {role.name: arguments[role.name] for role in OPERATIONS[own.op].roles[:-1]}
     rule: Any = OPERATIONS[own.op].batching
-    found = rule(Batch(OPS, own.op, size, ordered, varying))
+    with standard_promotion():
+        found = rule(Batch(OPS, own.op, size, ordered, varying, _check_samples))
     results = list(found) if returns_several(own.op) else [found]
-    return results, [0] * len(results)
+    return [sharded_as(x, arrays, 1) for x in results], [0] * len(results)
 
 
 def new_primitive(name: str) -> Primitive:

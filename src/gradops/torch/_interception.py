@@ -7,12 +7,14 @@ Like autocast, it switches on a dispatch key that all other operators fall throu
 import ctypes
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple
 
 import torch
 from torch._subclasses.fake_tensor import FakeTensor
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+from torch.utils import checkpoint
 from torch.utils._pytree import tree_map_only
 
 from gradops._version import __version__
@@ -36,9 +38,14 @@ class _Block(NamedTuple):
     least: int | None
 
 
+_OUTSIDE = _Block((), None)
+
+
 def _attempt(spelling: Spelling, operator: Any, args: Any, options: Any) -> Any:
     try:
         return serve(spelling, args, options)
+    except GuardOnDataDependentSymNode:
+        raise UnservedError("a size that depends on data") from None
     except (IndexError, ValueError) as error:  # nothing has been written
         if hasattr(error, "is_earlier"):
             raise
@@ -47,6 +54,13 @@ def _attempt(spelling: Spelling, operator: Any, args: Any, options: Any) -> Any:
         copies = tree_map_only(torch.Tensor, lambda x: x.detach().cpu(), (args, options))
         operator(*copies[0], **copies[1])
     raise UnservedError("an index or bounds that gradops refuses")
+
+
+def _is_recorded(x: Any) -> bool:
+    """For later use, and so without the hooks and Functions that give PyTorch's gradients."""
+    if torch._guards.CompileContext.try_get() and not torch.compiler.is_exporting():
+        return False
+    return bool(_C._is_tracing() or is_traced(x) or get_proxy_mode())
 
 
 def _kernel(spelling: Spelling) -> Callable[..., Any]:
@@ -76,6 +90,7 @@ def _kernel(spelling: Spelling) -> Callable[..., Any]:
             key = getattr(_C.DispatchKey, f"Autocast{x.device.type.upper()}")
             return operator._op_dk(key, *args, **options)
         try:
+            require(not _is_recorded(x), "a traced or exported program")
             if width and block.least is None and x.is_cuda and type(x) in _EAGER:
                 require(width(args) >= _NARROWEST, "rows too narrow to gain on a GPU")
             result = _attempt(spelling, operator, args, options)
@@ -115,22 +130,52 @@ for _spelling in SPELLINGS:
     _LIBRARY.impl(_spelling.operator, _kernel(_spelling), _KEY_NAME)
 
 
+# Higher-order operators, such as ``torch.cond``, dispatch in Python and have lists of their own.
+torch._ops._HIGHER_ORDER_OP_DEFAULT_FALLTHROUGH_DISPATCH_KEYS.append(_KEY)
+for _operator in torch._ops._higher_order_ops.values():
+    _operator.fallthrough(_KEY)
+
+
 def _stash(block: _Block) -> None:
+    """The state is PyTorch's, which hands it on to the threads of a backward pass."""
     held = sys.getrefcount(block)
     _C._stash_obj_in_tls(_BLOCK, block)
     if sys.getrefcount(block) == held:  # older versions release a reference that they never took
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(block))
 
 
+def _current() -> _Block:
+    block: _Block = _C._get_obj_in_tls(_BLOCK) if _C._is_key_in_tls(_BLOCK) else _OUTSIDE
+    return block
+
+
 @contextmanager
-def intercepting(report: Report, least: int | None) -> Iterator[None]:
-    """The state is PyTorch's, which hands it on to the threads of a backward pass."""
-    outer = _C._get_obj_in_tls(_BLOCK) if _C._is_key_in_tls(_BLOCK) else _Block((), None)
-    _stash(_Block((*outer.reports, report), least))
+def _within(block: _Block) -> Iterator[None]:
+    outer = _current()
     # Compiled graphs are guarded by the dispatch keys, but their cache on disk is not.
-    tag = torch.compiler.config.cache_key_tag.removesuffix(_TAG) + _TAG
+    tag = torch.compiler.config.cache_key_tag.removesuffix(_TAG) + _TAG * bool(block.reports)
+    _stash(block)
+    _C._dispatch_tls_set_dispatch_key_included(_KEY, bool(block.reports))
     try:
-        with _C._IncludeDispatchKeyGuard(_KEY), torch.compiler.config.patch(cache_key_tag=tag):
+        with torch.compiler.config.patch(cache_key_tag=tag):
             yield
     finally:
+        _C._dispatch_tls_set_dispatch_key_included(_KEY, bool(outer.reports))
         _stash(outer)
+
+
+def intercepting(report: Report, least: int | None) -> AbstractContextManager[None]:
+    return _within(_Block((*_current().reports, report), least))
+
+
+def _keep_recomputation(frame: Any, function: Any) -> None:
+    vars(frame).update({"recompute_fn": function, _BLOCK: _current()})
+
+
+def _recomputation(frame: Any) -> Any:
+    return _within(vars(frame).get(_BLOCK, _OUTSIDE))(vars(frame)["recompute_fn"])
+
+
+# A checkpoint pairs the tensors that its two runs save by their order. So the second must be in the
+# block of the first, or in none, wherever the backward pass is.
+checkpoint._CheckpointFrame.recompute_fn = property(_recomputation, _keep_recomputation)

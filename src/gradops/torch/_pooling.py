@@ -9,6 +9,7 @@ import gradops.torch as ops
 from gradops.torch._servable import (
     FLOATS,
     check_dtype,
+    check_fits,
     check_index,
     check_tensors,
     is_differentiated,
@@ -67,13 +68,14 @@ def embedding_bag(
     require(not given or (not mode and factors.shape == indices.shape), "weights that do not fit")
     rows = weight.shape[0]
     require(padding_idx is None or -rows <= padding_idx < rows, "a padding_idx out of range")
-    if not includes_last:
-        offsets = torch.nn.functional.pad(offsets, (0, 1), value=indices.shape[0])
+    has_rest = includes_last and is_traced(weight)  # a bag for any entries beyond the last offset
+    if has_rest or not includes_last:
+        offsets = torch.cat([offsets, offsets.new_full((1,), indices.shape[0])])
     if not is_differentiated(*given):
         weight = unwatched(weight)  # max_norm changes it on every call
     options = {"weights": factors, "mode": ("sum", "mean")[mode], "padding_idx": padding_idx}
     pooled = ops.embedding_bag(weight, without_wrapping(indices), offsets=offsets, **options)
-    return pooled, None, None, None
+    return pooled[:-1] if has_rest else pooled, None, None, None
 
 
 def segment_reduce(
@@ -97,7 +99,7 @@ def segment_reduce(
         not is_traced(data) or not (unsafe or lengths is None), "bounds that may leave rows out"
     )
     require(reduce in ("sum", "mean", "max", "min"), f"the reduction {reduce!r}")
-    require(not isinstance(initial, complex), "a complex initial value")
+    check_fits(initial or 0, data)
     if lengths is not None:
         offsets = torch.nn.functional.pad(lengths.cumsum(0), (1, 0))
     if reduce in ("max", "min"):
@@ -107,7 +109,7 @@ def segment_reduce(
         options = {"offsets": offsets, "fill_value": -math.inf if reduce == "max" else math.inf}
         result = getattr(ops, f"segment_{reduce}")(data, **options)
         limit = {"min" if reduce == "max" else "max": initial}
-        return result if initial is None else result.clamp_(**limit)
+        return result if initial is None else result.clamp(**limit)
     result = getattr(ops, f"segment_{reduce}")(data, offsets=offsets)
     if reduce == "sum":
         return result + initial if initial else result

@@ -12,6 +12,7 @@ from gradops.torch._servable import (
     INEXACT,
     check_dim,
     check_dtype,
+    check_fits,
     check_index,
     check_tensors,
     is_differentiated,
@@ -40,12 +41,15 @@ def index_select(x: Any, dim: int, index: Any) -> Any:
 
 def index_add(x: Any, dim: int, index: Any, source: Any, *, alpha: Any = 1) -> Any:
     dim, index = _read_vector(x, dim, index, source)
-    require(source.shape == (*x.shape[:dim], len(index), *x.shape[dim + 1 :]), "shapes that differ")
+    require(
+        source.shape == (*x.shape[:dim], index.shape[0], *x.shape[dim + 1 :]), "shapes that differ"
+    )
     if alpha != 1:
-        is_small = type(alpha) is int and 0 <= alpha < 128 and x.dtype != torch.bool
-        is_real = x.dtype in INEXACT and isinstance(alpha, int | float)
-        fits = is_real and not abs(alpha) > torch.finfo(x.dtype).max
-        require(is_small or fits or x.is_complex(), "an alpha that has to be converted")
+        if x.dtype in INEXACT:
+            check_fits(alpha, x)
+        else:
+            is_small = type(alpha) is int and 0 <= alpha < 128 and x.dtype != torch.bool
+            require(is_small, f"the value {alpha}")
         source = source * alpha
     return ops.index_add(x, index, source, axis=dim)
 
@@ -164,7 +168,7 @@ def scatter_reduce(
     if part is x:
         return result
     lanes.within(whole := x.clone()).copy_(result)
-    return whole
+    return unwatched(whole)  # of version 0
 
 
 def scatter_add(x: Any, dim: int, index: Any, src: Any) -> Any:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
 import torch
@@ -70,6 +71,8 @@ def _in_place(serve: Callable[..., Any], x: Any, *args: Any, **options: Any) -> 
     require(not is_transformed(), "in place under torch.func")
     if not is_traced(x):
         require(not any(torch._C._is_alias_of(x, each) for each in others), "shared memory")
+        axes = sorted((step, n) for step, n in zip(x.stride(), x.shape, strict=True) if n > 1)
+        require(all(b >= a * n for (a, n), (b, _) in pairwise([(1, 1), *axes])), "shared memory")
     return x.copy_(serve(x, *args, **options))
 
 
