@@ -39,45 +39,52 @@ CALLS: dict[str, list[Callable[..., Any]]] = {
 
 
 def compare(name: str, shape: tuple[int, int], budget: float) -> list[str]:
-    rng, (ours, *idioms) = np.random.default_rng(0), CALLS[name]
-    host = [*rng.random((2, *shape), "f4"), rng.integers(shape[0] // 10, size=shape[0], dtype="i4")]
-    arrays, wait = jax.device_put(host), lambda: None
+    """On a GPU, calls follow one another, and only the last is waited for."""
+    (ours, *idioms), (rows, _), key = CALLS[name], shape, jax.random.key(0)
+    arrays = [
+        *jax.random.uniform(key, (2, *shape)),
+        jax.random.randint(key, (rows,), 0, rows // 10),
+    ]
+    xp, wait, count = np, lambda: None, 1
     if jax.default_backend() != "cpu":
-        cupy = importlib.import_module("cupy")
-        host, wait = list(map(cupy.asarray, host)), cupy.cuda.get_current_stream().synchronize
+        xp, count = importlib.import_module("cupy"), 10
+        wait = xp.cuda.get_current_stream().synchronize
+    shared = [xp.from_dlpack(each.block_until_ready()) for each in arrays]
+
+    def last_of(call: Callable[[], Any]) -> Any:
+        for _ in range(count - 1):
+            call()
+        return call()
 
     def compiled(function: Callable[..., Any]) -> Callable[[], Any]:
-        (own := jax.jit(function))(*arrays).block_until_ready()
-        return lambda: own(*arrays).block_until_ready()
+        (own := partial(jax.jit(function), *arrays))().block_until_ready()
+        return lambda: last_of(own).block_until_ready()
 
     def plain() -> Any:
-        return ours(gradops, *host), wait()
+        return last_of(partial(ours, gradops, *shared)), wait()
 
     def uncached() -> Any:
         gradops.empty_cache()
         return plain()
 
     calls = [compiled(partial(ours, gradops.jax)), plain, uncached, *map(compiled, idioms)]
-    np.testing.assert_array_equal(calls[0](), gradops.to_host(plain()[0]))
+    assert (xp.from_dlpack(calls[0]()) == plain()[0]).all()
     own, cached, fresh, *theirs = timing.in_turns(calls, budget)
-    return [
-        f"{own * 1e3:.3g} ms",
-        *[f"{x:.2f}" for x in (min(theirs) / own, own / cached, own / fresh)],
-    ]
+    ratios = min(theirs) / own, own / cached, own / fresh
+    return [f"{own / count * 1e3:.3g} ms", *[f"{x:.2f}" for x in ratios]]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.in_jax", description=__doc__)
     parser.add_argument("--budget", type=float, default=0.15, help="seconds for each time")
-    budget, largest = parser.parse_args().budget, 25 if jax.default_backend() == "cpu" else 28
+    budget, largest = parser.parse_args().budget, 25 if jax.default_backend() == "cpu" else 27
     print("| Case | Time | Ratio to JAX | Times the plain function | The same, cache off |")
     print("|---|---|---|---|---|")
     for name in CALLS:
-        for elements in (10**5, 10**6, 1 << largest):
-            for shape in ((elements, 1), (elements // 64, 64)):
-                print(
-                    f"| `{name}` {shape} | {' | '.join(compare(name, shape, budget))} |", flush=True
-                )
+        for shape in [(10**5, 1), (10**6 // 64, 64), (1 << largest, 1), (1 << largest - 6, 64)]:
+            print(
+                f"| `{name}` {shape} |", " | ".join(compare(name, shape, budget)), "|", flush=True
+            )
 
 
 if __name__ == "__main__":

@@ -75,7 +75,7 @@ def main() -> None:
     powers = range(12, 23, 2) if options.device == "cpu" else range(18, 29, 2)
     print(f"{'':28}", *[f"{f'2^{power}':>6}" for power in powers])
     for name in CALLS | GATHERS:
-        for width in (1, 64):
+        for width in (1, 4, 64):
             ratios = (ratio(name, 1 << k, width, options.device, options.budget) for k in powers)
             found = takewhile(lambda x: x < CLEAR_GAIN, ratios)
             print(f"{f'{name}, width {width}':28}", *[f"{x:6.2f}" for x in found], flush=True)

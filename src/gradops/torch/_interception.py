@@ -28,7 +28,7 @@ _C, _FRAMES = torch._C, torch._C._dynamo.eval_frame
 _KEY_NAME, _BLOCK = "DeferredInit", "gradops.accelerate"
 _KEY = _C._parse_dispatch_key(_KEY_NAME)
 _TAG = f"{_BLOCK} {__version__}"
-_EAGER, _NARROWEST = (torch.Tensor, torch.nn.Parameter), 32
+_EAGER, _NARROWEST = (torch.Tensor, torch.nn.Parameter), 4
 _AUTOGRAD = _C.DispatchKey.AutogradFunctionality
 _FALLBACK, _LIBRARY = torch.library.Library("_", "IMPL"), torch.library.Library("aten", "IMPL")
 

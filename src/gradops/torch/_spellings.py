@@ -137,7 +137,7 @@ SPELLINGS = [
     Spelling("cumprod_", _cumprod_in_place, _first, _PRODUCT),
     Spelling("logcumsumexp", _LOGCUMSUMEXP, _first, Gain(11, 18)),
     Spelling("index_select", _scattering.index_select, _selected, Gain(19, 24, _slice)),
-    Spelling("index.Tensor", _scattering.index, _indexed, Gain(16, 24)),
+    Spelling("index.Tensor", _scattering.index, _indexed, Gain(16, 23)),
     Spelling("gather", _scattering.gather, _third, _LANES),
     Spelling("masked_select", _scattering.masked_select, _first, Gain(14, 24)),
     Spelling("index_add", _scattering.index_add, _fourth, _ROWS),

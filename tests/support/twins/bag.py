@@ -58,6 +58,7 @@ def _sample_bags(data):
     for mode in MODES:
         yield call(table, index, offsets=random_offsets(19, 4), mode=mode, padding_idx=-2)
         yield call(table, index, segments=segments, num_segments=5, weights=weights, mode=mode)
+    yield call(table, index[:18].reshape(6, 3))
     yield call(table, index[:18].reshape(6, 3), weights=weights[:18].reshape(6, 3), padding_idx=0)
 
 
