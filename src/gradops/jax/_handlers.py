@@ -3,14 +3,12 @@
 import atexit
 import math
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
 import jax
 
 from gradops._adapters.functions import returns_several
 from gradops._core import context, dtypes
-from gradops._core.backend import DeviceLayout
 from gradops._core.operation import OPERATIONS
 from gradops._core.view import DType, HostArray, Shape, packed_strides
 from gradops._ext.adapters.handler import close_handlers, open_handlers
@@ -44,12 +42,6 @@ def _on_host(text: str, operands: list[HostArray], results: list[HostArray]) -> 
     _run(text, operands, results)
 
 
-@lru_cache(maxsize=4096)
-def _layout(shape: Shape, dtype: DType, misalignment: int) -> DeviceLayout:
-    strides = packed_strides(shape, dtype.itemsize)
-    return checked_layout(TARGET, shape, strides, dtype, 0, (misalignment, 0, True))
-
-
 class _Xla:
     """The ``Library`` of one call. XLA has made its results, so it is only asked for scratch."""
 
@@ -59,7 +51,9 @@ class _Xla:
         self._device = device
 
     def array(self, address: int, shape: Shape, dtype: DType) -> CudaArray:
-        layout = _layout(shape, dtype, address % MAX_ALIGNMENT)
+        strides = packed_strides(shape, dtype.itemsize)
+        of_buffer = address % MAX_ALIGNMENT, 0, True
+        layout = checked_layout(TARGET, shape, strides, dtype, 0, of_buffer)
         return CudaArray(self, self._device.ordinal, address, layout, None)
 
     def enter(self, gpu: int) -> tuple[int, Any]:
