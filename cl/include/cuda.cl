@@ -34,6 +34,7 @@ typedef unsigned long ulong;
 #define atomic_max(at, value) atomicMax(at, (uint)(value))
 #define atomic_inc(at) atomicAdd(at, 1u)
 #define atomic_cmpxchg atomicCAS
+#define read_atomically(at) (*(volatile uint *)(at))  // which PTX defines as a relaxed load
 
 namespace cl {
 
