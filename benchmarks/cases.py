@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from .case import Case, Shape
-from .data import is_inexact
 from .operations import OPERATIONS
 from .operations.index import DETERMINISTIC
 
@@ -115,7 +114,7 @@ def variants(operations: list[str], on_gpu: bool, changes: list[dict[str, str]])
     return [
         _with_targets(case, on_gpu)
         for case in cases
-        if is_inexact(case.dtype) or not OPERATIONS[case.operation].inexact_only
+        if OPERATIONS[case.operation].takes(case.dtype)
     ]
 
 

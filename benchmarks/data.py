@@ -42,6 +42,12 @@ class Input:
     layout: Layout = "C"
 
     @property
+    def array(self) -> Array:
+        if self.layout == "strided":
+            return self.memory[..., ::2]
+        return self.memory.T if self.layout == "fortran" else self.memory
+
+    @property
     def nbytes(self) -> int:
         return self.memory.nbytes // (2 if self.layout == "strided" else 1)
 

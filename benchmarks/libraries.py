@@ -278,6 +278,23 @@ class Scipy(Library):
         return call
 
 
+class Compiled(Library):
+    """One that has Numba compile each kind of call when it first comes."""
+
+    def bind(self, run: Run, placed: Arguments) -> Call:
+        call = super().bind(run, placed)
+        call()
+        return call
+
+
+class Groupies(Compiled):
+    name = "numpy_groupies"
+
+
+class Numbagg(Compiled):
+    name = "numbagg"
+
+
 class Cupy(Library):
     name = "cupy"
 
@@ -296,7 +313,7 @@ class Cupy(Library):
 
 
 PEERS: dict[str, type[Library]] = {
-    peer.name: peer for peer in (Library, Numba, Scipy, Torch, Paddle, Jax, Cupy)
+    peer.name: peer for peer in (Library, Numba, Scipy, Groupies, Numbagg, Torch, Paddle, Jax, Cupy)
 }
-CPU_PEERS = ["numpy", "numba", "scipy", "torch", "paddle", "jax"]
+CPU_PEERS = [name for name in PEERS if name != "cupy"]
 GPU_PEERS = ["torch", "jax", "cupy"]

@@ -4,6 +4,8 @@ As is usual in Numba, they check no index and add in the array's own dtype. The 
 a branch of its own, as an inner loop of one step would cost more than its work.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -22,27 +24,34 @@ def _around(shape: Shape, axis: int) -> tuple[int, int, int]:
     return outer, shape[axis], inner
 
 
-@njit
-def cumsum_grad(out_grad: Array, axis: int) -> Array:
-    outer, length, inner = shape = _around(out_grad.shape, axis)
-    out = np.empty_like(out_grad)
-    if inner == 1:
+def _scan(is_product: bool, is_reversed: bool) -> Any:
+    @njit
+    def scan(values: Array, axis: int) -> Array:
+        outer, length, inner = shape = _around(values.shape, axis)
+        out = np.empty_like(values)
+        if inner == 1:
+            for i in range(outer):
+                terms, line = values.reshape(outer, length)[i], out.reshape(outer, length)[i]
+                state = out.dtype.type(is_product)
+                for step in range(length):
+                    t = length - 1 - step if is_reversed else step
+                    line[t] = state = state * terms[t] if is_product else state + terms[t]
+            return out
+        x, y = values.reshape(shape), out.reshape(shape)
+        states = np.empty(inner, out.dtype)
         for i in range(outer):
-            terms, sums = out_grad.reshape(outer, length)[i], out.reshape(outer, length)[i]
-            total = out.dtype.type(0)
-            for t in range(length - 1, -1, -1):
-                total += terms[t]
-                sums[t] = total
+            states[:] = is_product
+            for step in range(length):
+                t = length - 1 - step if is_reversed else step
+                for k in range(inner):
+                    term = x[i, t, k]
+                    y[i, t, k] = states[k] = states[k] * term if is_product else states[k] + term
         return out
-    x, y = out_grad.reshape(shape), out.reshape(shape)
-    totals = np.empty(inner, out.dtype)
-    for i in range(outer):
-        totals[:] = 0
-        for t in range(length - 1, -1, -1):
-            for k in range(inner):
-                totals[k] += x[i, t, k]
-                y[i, t, k] = totals[k]
-    return out
+
+    return scan
+
+
+cumsum, cumsum_grad, cumprod = _scan(False, False), _scan(False, True), _scan(True, False)
 
 
 @njit
@@ -65,6 +74,32 @@ def linear_recurrence(a: Array, b: Array, axis: int) -> Array:
                 states[k] = factors[i, t, k] * states[k] + terms[i, t, k]
                 h[i, t, k] = states[k]
     return out
+
+
+@njit
+def linear_recurrence_grad(out_grad: Array, a: Array, h: Array, axis: int) -> tuple[Array, Array]:
+    outer, length, inner = shape = _around(h.shape, axis)
+    a_grad, b_grad = np.empty_like(h), np.empty_like(h)
+    grads, factors, states = out_grad.reshape(shape), a.reshape(shape), h.reshape(shape)
+    of_a, of_b = a_grad.reshape(shape), b_grad.reshape(shape)
+    carried = np.empty(inner, h.dtype)
+    for i in range(outer):
+        carried[:] = 0
+        if inner == 1:
+            later = carried[0]
+            for t in range(length - 1, 0, -1):
+                of_b[i, t, 0] = adjoint = grads[i, t, 0] + later
+                of_a[i, t, 0], later = adjoint * states[i, t - 1, 0], adjoint * factors[i, t, 0]
+            carried[0] = later
+        else:
+            for t in range(length - 1, 0, -1):
+                for k in range(inner):
+                    of_b[i, t, k] = adjoint = grads[i, t, k] + carried[k]
+                    of_a[i, t, k] = adjoint * states[i, t - 1, k]
+                    carried[k] = adjoint * factors[i, t, k]
+        for k in range(inner):
+            of_a[i, 0, k], of_b[i, 0, k] = 0, grads[i, 0, k] + carried[k]
+    return a_grad, b_grad
 
 
 @njit
@@ -109,10 +144,19 @@ def index_add_grad(
 
 
 @njit
+def index_add(x: Array, index: Array, value: Array, axis: int) -> Array:
+    return _add_into(x.copy(), value, index, axis)
+
+
+@njit
 def segment_sum(x: Array, index: Array, axis: int, out_shape: Shape) -> Array:
+    return _add_into(np.zeros(out_shape, x.dtype), x, index, axis)
+
+
+@njit
+def _add_into(out: Array, x: Array, index: Array, axis: int) -> Array:
     outer, length, inner = shape = _around(x.shape, axis)
-    out = np.zeros(out_shape, x.dtype)
-    terms, sums = x.reshape(shape), out.reshape(outer, out_shape[axis], inner)
+    terms, sums = x.reshape(shape), out.reshape(outer, out.shape[axis], inner)
     for i in range(outer):
         if inner == 1:
             for t in range(length):

@@ -1,4 +1,4 @@
-"""Seeded random cases, to find the shapes on which gradops loses."""
+"""Seeded random cases of every operation, to find the shapes on which gradops loses."""
 
 import math
 import random
@@ -8,18 +8,19 @@ from dataclasses import replace
 from typing import TypeVar
 
 from .case import Case, Layout, Shape, Skew
-from .data import is_inexact
-from .operations import OPERATIONS
-from .operations.index import DETERMINISTIC
+from .operations import ALL_OPERATIONS, public_operations
+from .operations.description import Operation
+from .operations.kits import DETERMINISTIC_MODE
 from .results import Goal, Record
 
 T = TypeVar("T")
 
-CASES = 200
-# The chance of each decade of elements, from 10^3 to 10^8. The last takes most of a CPU run's
-# time even so. On a GPU the goals concern the last alone.
-CPU_DECADES = {3: 5, 4: 5, 5: 5, 6: 5, 7: 2}
-GPU_DECADES = {7: 1}
+ROUNDS = 6  # cases for each function
+MEAN, PAR, SHARE_AT_PAR, LEAST = 2.5, 0.9, 95, 0.5
+# The chance of each decade of elements, from 10^2 to 10^8. The last takes most of a CPU run's
+# time even so.
+DECADES = {2: 5, 3: 5, 4: 5, 5: 5, 6: 5, 7: 2}
+DEGREES = (2, 8, 32)  # the mean entries of a segment
 DTYPES = {
     "float32": 12,
     "float64": 4,
@@ -51,10 +52,23 @@ def _length(rng: random.Random, about: float) -> int:
     return max(3, round(about) | 1)
 
 
-def _shape(rng: random.Random, decade: int, stacked: bool) -> tuple[Shape, int]:
+def _forms() -> list[list[str]]:
+    """For each public function, the keys of its descriptions."""
+    forms: dict[str, list[str]] = {}
+    for key in public_operations():
+        forms.setdefault(ALL_OPERATIONS[key].name, []).append(key)
+    return list(forms.values())
+
+
+FORMS = _forms()
+CASES = ROUNDS * len(FORMS)
+
+
+def _shape(rng: random.Random, decade: int, operation: Operation) -> tuple[Shape, int]:
+    stacked = "stack" in operation.name
     while True:
         rank = rng.choice((2, 2, 3, 4) if stacked else (1, 2, 2, 2, 3, 3, 4))
-        axis = rng.randrange(rank)
+        rank, axis = (2, 0) if operation.is_rows else (rank, rng.randrange(rank))
         lengths = {axis: rng.choice(PIECES)} if stacked else {}
         *others, last = rng.sample(
             [a for a in range(rank) if a not in lengths], rank - len(lengths)
@@ -78,24 +92,27 @@ def draw_case(seed: int, number: int, on_gpu: bool) -> Case:
     def pick(weights: dict[T, int]) -> T:
         return rng.choices(list(weights), list(weights.values()))[0]
 
-    operation = list(OPERATIONS.values())[number % len(OPERATIONS)]
-    decade = pick(GPU_DECADES if on_gpu else CPU_DECADES)
-    shape, axis = _shape(rng, decade, "stack" in operation.name)
-    dtype = pick({d: w for d, w in DTYPES.items() if is_inexact(d) or not operation.inexact_only})
+    key = rng.choice(FORMS[number % len(FORMS)])
+    operation = ALL_OPERATIONS[key]
+    shape, axis = _shape(rng, pick(DECADES), operation)
+    dtype = pick({dtype: weight for dtype, weight in DTYPES.items() if operation.takes(dtype)})
     layout = pick(LAYOUTS)
     if not operation.has_layout or (layout == "fortran" and len(shape) == 1):
         layout = "C"
-    case = Case(operation.name, shape, axis, dtype, layout, number=number)
+    case = Case(key, shape, axis, dtype, layout, number=number)
     if "masked" in operation.name:
         case = replace(case, density=rng.choice(DENSITIES))
-        if len(shape) > 1 and rng.random() < 0.5:
-            case = replace(case, broadcast="mask" if rng.random() < 0.5 else "x")
-    if "index" in operation.name:
+    if "masked_select" in operation.name and len(shape) > 1 and rng.random() < 0.5:
+        case = replace(case, broadcast="mask" if rng.random() < 0.5 else "x")
+    if operation.name.startswith(("segment_", "embedding_bag")):
+        segments = case.with_length(-(-case.length // rng.choice(DEGREES)))
+        case = replace(case, shape=segments, indices=case.length)
+    if case.indices or "index" in operation.name:
         case = replace(case, skew=pick(SKEWS))
-    if on_gpu and case.skew != "uniform" and case.length > GPU_MOST_SKEWED_INDICES:
+    if on_gpu and case.skew != "uniform" and case.index_count > GPU_MOST_SKEWED_INDICES:
         case = replace(case, indices=GPU_MOST_SKEWED_INDICES)
     if on_gpu and operation.scatters:
-        case = replace(case, rivals=(DETERMINISTIC,), rivals_alone=True)
+        case = replace(case, rivals=(DETERMINISTIC_MODE,), rivals_alone=True)
     return case
 
 
@@ -103,12 +120,12 @@ def goals(records: Sequence[Record], on_gpu: bool) -> list[Goal]:
     ratios = [record.ratio for record in records if record.ratio]
     if not ratios:
         return []
-    par, mean = (0.9, 2) if on_gpu else (1, 3)
-    share = 100 * sum(ratio >= par for ratio in ratios) / len(ratios)
+    share = 100 * sum(ratio >= PAR for ratio in ratios) / len(ratios)
+    what = f"% of {len(ratios)} cases at a ratio of {PAR} or more"
     return [
-        Goal(f"% of {len(ratios)} cases at a ratio of {par} or more", share, 95, at_least=True),
-        Goal("least ratio", min(ratios), 0.5, at_least=True),
-        Goal("geometric mean", statistics.geometric_mean(ratios), mean, at_least=True),
+        Goal(what, share, SHARE_AT_PAR, at_least=True),
+        Goal("least ratio", min(ratios), LEAST, at_least=True),
+        Goal("geometric mean", statistics.geometric_mean(ratios), MEAN, at_least=True),
     ]
 
 

@@ -28,7 +28,7 @@ ALL_OPERATIONS = {
     )
     for operation in family.OPERATIONS
 }
-# By name, so that a new operation does not change the sweep's seeded cases.
+# The five main kernels and their relatives.
 _CORE = (
     "cumsum cumsum_grad unstack unstack_grad stack stack_grad index_add index_add_grad "
     "index_select index_select_grad mean_all mean_all_grad mean mean_grad sum sum_grad expand "

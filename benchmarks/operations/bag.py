@@ -146,6 +146,8 @@ def _describe(prefix: str, is_grad: bool) -> Operation:
         saved=saved,
         prefix=prefix,
         rounds=True,
+        kinds="f",
+        is_rows=True,
         scatters=True,
     )
 

@@ -59,10 +59,14 @@ class Operation:
     prefix: str = ""  # tells apart several descriptions of one function
     rounds: bool = False  # so the reference is computed in float64
     widens_integers: bool = False  # as numpy.sum does
-    inexact_only: bool = False
+    kinds: str = "ifc"  # the dtypes that it takes: integers and bool, floating, complex
+    is_rows: bool = False  # it takes a matrix, along axis 0
     has_layout: bool = True  # it takes an array of more than one element
     near_floor: bool = False  # it is held to a floor limit on 4- and 8-byte types
     scatters: bool = False  # on a GPU, peers add with atomics unless told not to
+
+    def takes(self, dtype: str) -> bool:
+        return ("c" if "complex" in dtype else "f" if "float" in dtype else "i") in self.kinds
 
 
 @lru_cache(maxsize=1)
@@ -75,11 +79,15 @@ def on_cpu(case: Case, on_gpu: bool) -> bool:
     return not on_gpu
 
 
+def is_plain_float(case: Case, on_gpu: bool) -> bool:
+    """What the peers that are compiled by Numba take."""
+    return case.dtype in ("float32", "float64") and not on_gpu
+
+
 def numba_loop(run: Run, when: When = anywhere, name: str = "loop") -> Idiom:
     """`run(loops, a)` calls a function of the module `loops`, on the arrays that those take."""
 
     def applies(case: Case, on_gpu: bool) -> bool:
-        is_plain = case.dtype in ("float32", "float64") and case.layout == "C"
-        return is_plain and not on_gpu and when(case, on_gpu)
+        return is_plain_float(case, on_gpu) and case.layout == "C" and when(case, on_gpu)
 
     return Idiom("numba", name, run, applies)

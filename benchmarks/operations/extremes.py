@@ -19,13 +19,13 @@ def _family(name: str) -> list[Operation]:
         )
 
     def extremes(given: Arguments) -> Arguments:
-        return {"y": Input(ufunc.reduce(given["x"].memory, given["axis"], keepdims=True))}
+        return {"y": Input(ufunc.reduce(given["x"].array, given["axis"], keepdims=True).copy())}
 
     def records(given: Arguments) -> Arguments:
-        x, axis = given["x"].memory, given["axis"]
+        x, axis = given["x"].array, given["axis"]
         steps = np.indices(x.shape, sparse=True)[axis]
         latest = np.where(x == ufunc.accumulate(x, axis), steps, 0)
-        return {"index": Input(np.maximum.accumulate(latest, axis))}
+        return {"index": Input(np.maximum.accumulate(latest, axis).copy())}
 
     def add_at(xp: Any, a: Any) -> Any:
         out, places = xp.zeros(a.x.shape, a.dtype), list(xp.indices(a.x.shape, sparse=True))
@@ -48,6 +48,7 @@ def _family(name: str) -> list[Operation]:
                 Idiom("torch", f"a{name}", lambda xp, a: getattr(a.x, f"a{name}")(a.axis)),
                 Idiom("paddle", name, lambda xp, a: getattr(xp, name)(a.x, a.axis)),
             ],
+            kinds="if",
         ),
         Operation(
             f"{name}_grad",
@@ -55,6 +56,7 @@ def _family(name: str) -> list[Operation]:
             [Idiom("numpy cupy torch jax", "compare, count and divide", share)],
             saved=extremes,
             rounds=True,
+            kinds="f",
         ),
         Operation(
             f"cum{name}",
@@ -66,6 +68,7 @@ def _family(name: str) -> list[Operation]:
                     "jax", f"cum{name}", lambda xp, a: getattr(xp.lax, f"cum{name}")(a.x, a.axis)
                 ),
             ],
+            kinds="if",
         ),
         Operation(
             f"cum{name}_grad",
@@ -75,6 +78,7 @@ def _family(name: str) -> list[Operation]:
             ),
             saved=records,
             rounds=True,
+            kinds="f",
             scatters=True,
         ),
     ]

@@ -136,6 +136,7 @@ OPERATIONS = [
         [
             *_scatters(lambda library, xp, a: _copy(library, xp, a.x), "value"),
             Idiom("paddle", "index_add", lambda xp, a: xp.index_add(a.x, a.index, a.axis, a.value)),
+            numba_loop(lambda xp, a: xp.index_add(a.x, a.index, a.value, a.axis)),
         ],
         rounds=True,
         scatters=True,
@@ -166,6 +167,7 @@ OPERATIONS = [
         [
             *_scatters(_zeros, "out_grad"),
             Idiom("paddle", "index_select_grad", _paddle_index_select_grad),
+            numba_loop(lambda xp, a: xp.segment_sum(a.out_grad, a.index, a.axis, a.x_shape)),
         ],
         rounds=True,
         scatters=True,

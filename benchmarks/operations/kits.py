@@ -22,7 +22,7 @@ class Kit:
         return self.flip(self.xp.logaddexp.accumulate(self.flip(x), self.axis))
 
     def cast(self, x: Any) -> Any:
-        return x.astype(self.a.dtype)
+        return x if x.dtype == self.a.dtype else x.astype(self.a.dtype)
 
     def take(self, x: Any, index: Any) -> Any:
         return x.take(index, self.axis)

@@ -9,7 +9,7 @@ import gradops
 
 from ..case import Case
 from ..data import Draw, Input
-from .description import Arguments, Idiom, Operation, Run, on_cpu
+from .description import Arguments, Idiom, Operation, Run, numba_loop, on_cpu
 from .kits import formula
 from .scan import LONG_SERIAL_SCAN, WIDE_SLICE
 
@@ -64,9 +64,10 @@ def _forward(name: str, bounds: tuple[float, float], ufunc: str, in_jax: str) ->
             Idiom("paddle", name, lambda xp, a: getattr(xp, name)(a.x, a.axis)),
             Idiom("jax", in_jax, lambda xp, a: getattr(xp.lax, in_jax)(a.x, a.axis), jax_copes),
             Idiom("jax", "scan", jax_loop, on_cpu),
+            *[numba_loop(lambda xp, a: xp.cumprod(a.x, a.axis))][: name == "cumprod"],
         ],
         rounds=True,
-        inexact_only=True,
+        kinds="fc" if name == "cumprod" else "f",
     )
 
 
@@ -76,7 +77,7 @@ def _backward(forward: Operation, idioms: list[Idiom], reference: Run | None = N
     def saved(arguments: Arguments) -> Arguments:
         with gradops.device("cpu"):
             scan = getattr(gradops, forward.name)
-            return {"y": Input(scan(arguments["x"].memory, arguments["axis"]))}
+            return {"y": Input(scan(arguments["x"].array, arguments["axis"]))}
 
     return Operation(
         f"{forward.name}_grad",
@@ -85,13 +86,13 @@ def _backward(forward: Operation, idioms: list[Idiom], reference: Run | None = N
         reference,
         saved=saved,
         rounds=True,
-        inexact_only=True,
+        kinds=forward.kinds,
     )
 
 
 def _divided(kit: Any, a: Any) -> Any:
     """Wrong at a zero, but the quickest way."""
-    return kit.cumsum_back(a.out_grad * a.y) / a.x
+    return kit.cumsum_back(a.out_grad * a.y.conj()) / a.x.conj()
 
 
 def _in_logarithms(kit: Any, a: Any) -> Any:
@@ -126,7 +127,9 @@ def _in_exponentials(xp: Any, a: Any) -> Any:
     return xp.multiply(terms, shares, out=terms)
 
 
-def _segmented(name: str, bounds: tuple[float, float], idioms: list[Idiom]) -> Operation:
+def _segmented(
+    name: str, bounds: tuple[float, float], kinds: str, idioms: list[Idiom]
+) -> Operation:
     def arguments(case: Case, draw: Draw) -> Arguments:
         x, offsets = draw.values(case.shape, *bounds), draw.offsets(SEGMENT_LENGTH)
         return {"x": x, "axis": case.axis, "offsets": offsets}
@@ -137,7 +140,9 @@ def _segmented(name: str, bounds: tuple[float, float], idioms: list[Idiom]) -> O
         firsts = np.repeat(offsets[:-1], np.diff(offsets)).astype(np.int32)
         return {"firsts": Input(firsts), "heads": Input(firsts == np.arange(len(firsts)))}
 
-    return Operation(name, arguments, idioms, saved=saved, rounds=True, prefix="segmented ")
+    return Operation(
+        name, arguments, idioms, saved=saved, rounds=True, kinds=kinds, prefix="segmented "
+    )
 
 
 def _subtracting(kit: Any, terms: Any) -> Any:
@@ -190,6 +195,7 @@ OPERATIONS = [
     _segmented(
         "cumsum",
         (1, 2),
+        "fc",
         [
             *formula(_EVERYWHERE, "cumsum and subtract", lambda kit, a: _subtracting(kit, a.x)),
             *_flagged(lambda x, y: x + y),
@@ -198,6 +204,7 @@ OPERATIONS = [
     _segmented(
         "cumprod",
         (0.9, 1.1),
+        "f",
         [
             *formula(
                 _EVERYWHERE,

@@ -60,6 +60,7 @@ def _put(reduce: str, is_grad: bool) -> Operation:
         [Idiom("numpy", "flat ufunc.at", in_numpy), *idioms],
         prefix="" if reduce == "assign" else f"{reduce} ",
         rounds=reduce in ("sum", "mean"),
+        kinds="ifc" if reduce in ("assign", "sum") else "f",
         scatters=True,
     )
 

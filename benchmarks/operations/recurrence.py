@@ -126,14 +126,14 @@ def _forward(solve: Solver, xp: Any, a: Any) -> Any:
 
 def _backward(solve: Solver, xp: Any, a: Any) -> Any:
     np = getattr(xp, "numpy", xp)
-    factors = a.a if _is_scalar(a.a) else np.roll(a.a, -1, a.axis)
+    factors = a.a if _is_scalar(a.a) else np.roll(a.a.conj(), -1, a.axis)
     b_grad = solve(xp, _time_first(factors, a.axis), _time_first(a.out_grad, a.axis), True)
     b_grad = b_grad.swapaxes(0, a.axis)
 
     def part(x: Any, steps: slice) -> Any:
         return x[(*[slice(None)] * a.axis, steps)]
 
-    terms = part(b_grad, slice(1, None)) * part(a.h, slice(-1))
+    terms = part(b_grad, slice(1, None)) * part(a.h, slice(-1)).conj()
     if _is_scalar(a.a):
         return terms.sum(), b_grad
     return np.concatenate([0 * part(b_grad, slice(1)), terms], a.axis), b_grad
@@ -151,8 +151,13 @@ def _operations(scalar: bool) -> list[Operation]:
         ]
         if compute is _forward and not scalar:
             idioms.append(numba_loop(lambda xp, a: xp.linear_recurrence(a.a, a.b, a.axis)))
+        elif not scalar:
+            idioms.append(
+                numba_loop(lambda xp, a: xp.linear_recurrence_grad(a.out_grad, a.a, a.h, a.axis))
+            )
         prefix = "discounted " if scalar else ""
-        return Operation(name, arguments, idioms, rounds=True, inexact_only=True, prefix=prefix)
+        kinds = "f" if scalar and compute is _backward else "fc"  # all results have one dtype
+        return Operation(name, arguments, idioms, rounds=True, kinds=kinds, prefix=prefix)
 
     return [
         operation("linear_recurrence", _forward, "b"),

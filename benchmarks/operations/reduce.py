@@ -57,7 +57,7 @@ def _reduction(name: str) -> Operation:
         _reductions("x", name),
         rounds=True,
         widens_integers=True,
-        inexact_only=name == "mean",
+        kinds="fc" if name == "mean" else "ifc",
         near_floor=True,
     )
 
@@ -73,7 +73,7 @@ def _reduction_grad(name: str, source: Run) -> Operation:
         },
         _broadcasts(source),
         rounds=name == "mean_grad",
-        inexact_only=name == "mean_grad",
+        kinds="fc" if name == "mean_grad" else "ifc",
         near_floor=True,
     )
 
@@ -102,7 +102,7 @@ OPERATIONS = [
             Idiom("paddle", "mean_all", lambda xp, a: xp._C_ops.mean_all(a.x)),
         ],
         rounds=True,
-        inexact_only=True,
+        kinds="fc",
         near_floor=True,
     ),
     Operation(
@@ -117,7 +117,7 @@ OPERATIONS = [
         hints=lambda case, arguments: {
             "share": arguments["out_grad"].memory.item() / math.prod(case.shape)
         },
-        inexact_only=True,
+        kinds="fc",
         has_layout=False,
         near_floor=True,
     ),

@@ -77,7 +77,7 @@ def _scan(name: str, argument: str, reverse: bool) -> Operation:
             Idiom("paddle", "cumsum", paddle_scan),
             Idiom("jax", "cumsum", jax_scan),
             Idiom("jax", "scan", jax_loop, lambda case, on_gpu: not on_gpu and case.inner > 1),
-            *([numba_loop(lambda xp, a: xp.cumsum_grad(a.out_grad, a.axis))] if reverse else []),
+            numba_loop(lambda xp, a: getattr(xp, name)(getattr(a, argument), a.axis)),
         ],
         rounds=True,
         widens_integers=not reverse,

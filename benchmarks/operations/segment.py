@@ -4,11 +4,13 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 import gradops
 
 from ..case import Case
 from ..data import Draw, Input
-from .description import Arguments, Idiom, Operation, numba_loop
+from .description import Arguments, Idiom, Operation, is_plain_float, numba_loop
 from .kits import formula, in_both_modes
 
 _EVERYWHERE = "numpy cupy torch jax"
@@ -16,6 +18,10 @@ _EVERYWHERE = "numpy cupy torch jax"
 
 def _values(case: Case, draw: Draw) -> Input:
     return draw.values(case.with_length(case.index_count))
+
+
+def _kinds(reduction: str) -> str:
+    return "ifc" if reduction == "sum" else "f"
 
 
 def _forward(reduction: str, idioms: list[Idiom]) -> Operation:
@@ -26,19 +32,46 @@ def _forward(reduction: str, idioms: list[Idiom]) -> Operation:
     name = {"sum": "sum", "mean": "mean", "max": "amax", "min": "amin"}[reduction]
 
     def scatter_reduce(kit: Any, a: Any) -> Any:
-        out, index = a.x.new_zeros(a.case.shape), kit.spread_index(a.x)
-        return out.scatter_reduce_(a.axis, index, a.x, name, include_self=reduction == "sum")
+        x = kit.cast(a.x)
+        out, index = x.new_zeros(a.case.shape), kit.spread_index(x)
+        return out.scatter_reduce_(a.axis, index, x, name, include_self=reduction == "sum")
 
     def index_reduce(kit: Any, a: Any) -> Any:
-        out = a.x.new_zeros(a.case.shape)
+        out = a.x.new_zeros(a.case.shape, dtype=a.dtype)
         if reduction == "sum":
-            return out.index_add_(a.axis, a.index, a.x)
+            return out.index_add_(a.axis, a.index, kit.cast(a.x))
         return out.index_reduce_(a.axis, a.index, a.x, name, include_self=False)
 
+    def aggregate(groupies: Any, a: Any) -> Any:
+        options = {
+            "size": a.case.length,
+            "dtype": a.dtype,
+            "axis": a.axis if a.x.ndim > 1 else None,
+        }
+        return groupies.aggregate(a.index, a.x, reduction, **options)
+
+    def group(numbagg: Any, a: Any) -> Any:
+        """The segments come last, and empty ones are NaN unless they are summed."""
+        reduce = getattr(numbagg, f"group_nan{reduction}")
+        out = reduce(a.x, a.index, axis=a.axis, num_labels=a.case.length)
+        if reduction != "sum":
+            out[np.isnan(out)] = 0
+        return np.moveaxis(out, -1, a.axis)
+
+    idioms += [
+        Idiom("numpy_groupies", "aggregate", aggregate, is_plain_float),
+        Idiom("numbagg", f"group_nan{reduction}", group, is_plain_float),
+    ]
     idioms += formula("torch", "scatter_reduce", scatter_reduce)
     idioms += formula("torch", "index_add" if reduction == "sum" else "index_reduce", index_reduce)
     return Operation(
-        f"segment_{reduction}", arguments, in_both_modes(idioms), rounds=True, scatters=True
+        f"segment_{reduction}",
+        arguments,
+        in_both_modes(idioms),
+        rounds=True,
+        widens_integers=True,
+        kinds=_kinds(reduction),
+        scatters=True,
     )
 
 
@@ -66,7 +99,7 @@ def _backward(reduction: str, name: str, compute: Callable[[Any, Any], Any]) -> 
         """Peers get the forward's result for free, as their tapes would keep it."""
         if not is_extreme:
             return {}
-        x, index, out_grad = (arguments[each].memory for each in ("x", "index", "out_grad"))
+        x, index, out_grad = (arguments[each].array for each in ("x", "index", "out_grad"))
         axis, forward = arguments["axis"], getattr(gradops, f"segment_{reduction}")
         with gradops.device("cpu"):
             return {"y": Input(forward(x, index, out_grad.shape[axis], axis=axis))}
@@ -78,6 +111,7 @@ def _backward(reduction: str, name: str, compute: Callable[[Any, Any], Any]) -> 
         in_both_modes(idioms) if is_extreme else idioms,
         saved=saved,
         rounds=reduction != "sum",
+        kinds=_kinds(reduction),
         scatters=is_extreme,
     )
 
@@ -91,8 +125,8 @@ def _taken(case: Case, draw: Draw, **arguments: Any) -> Arguments:
     return {**arguments, "index": draw.lane_indices(), "axis": case.axis}
 
 
-def _lanes(np: Any, a: Any) -> tuple[Any, ...]:
-    places = list(np.indices(a.index.shape, a.index.dtype, sparse=True))
+def _lanes(xp: Any, a: Any) -> tuple[Any, ...]:
+    places = list(xp.indices(a.index.shape, a.index.dtype, sparse=True))
     places[a.axis] = a.index
     return tuple(places)
 
@@ -123,7 +157,9 @@ OPERATIONS = [
     _forward(
         "sum",
         [
-            *formula("numpy cupy jax", "segment sum", lambda kit, a: kit.segment_sum(a.x)),
+            *formula(
+                "numpy cupy jax", "segment sum", lambda kit, a: kit.segment_sum(kit.cast(a.x))
+            ),
             numba_loop(lambda xp, a: xp.segment_sum(a.x, a.index, a.axis, a.case.shape)),
         ],
     ),

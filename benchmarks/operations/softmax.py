@@ -9,7 +9,7 @@ import gradops
 from ..case import Case
 from ..data import Draw, Input
 from .description import Arguments, Idiom, Operation, numba_loop
-from .kits import JaxKit, TorchKit, formula, in_both_modes
+from .kits import JaxKit, Kit, TorchKit, formula, in_both_modes
 from .sorted_segments import along_first, by_index, by_offsets, torch_in_order
 
 
@@ -69,6 +69,11 @@ def _logsumexp_grad(by: Any, a: Any) -> Any:
     return by.spread(a.out_grad) * by.np.exp(a.x - by.spread(a.y))
 
 
+def _logsumexp_grad_unrounded(xp: Any, a: Any) -> Any:
+    by = _Unsorted(Kit(xp, a), a)
+    return by.spread(a.out_grad) * _softmax(by, a)
+
+
 def _forms(
     name: str, compute: Callable[[Any, Any], Any], values: Callable[..., Arguments], **more: Any
 ) -> list[Operation]:
@@ -83,7 +88,8 @@ def _forms(
     )
     idioms = in_both_modes(idioms) if scatters else idioms
     idioms.append(numba_loop(lambda xp, a: getattr(xp, name)(a), along_first))
-    plain = Operation(f"segment_{name}", arguments, idioms, rounds=True, scatters=scatters, **more)
+    more |= {"rounds": True, "kinds": "f", "scatters": scatters}
+    plain = Operation(f"segment_{name}", arguments, idioms, **more)
     in_order: list[Idiom] = [
         torch_in_order("segment_reduce", lambda xp, a: compute(_Sorted(xp, a), a))
     ]
@@ -98,7 +104,7 @@ def _scores(case: Case, draw: Draw, shape: Any) -> Arguments:
 
 def _forward_result(arguments: Arguments) -> Arguments:
     """As a tape would keep it."""
-    x, index, out_grad = (arguments[each].memory for each in ("x", "index", "out_grad"))
+    x, index, out_grad = (arguments[each].array for each in ("x", "index", "out_grad"))
     axis = arguments["axis"]
     with gradops.device("cpu"):
         return {"y": Input(gradops.segment_logsumexp(x, index, out_grad.shape[axis], axis=axis))}
@@ -124,5 +130,6 @@ OPERATIONS = [
             **_scores(case, draw, shape),
         },
         saved=_forward_result,
+        reference=_logsumexp_grad_unrounded,
     ),
 ]
