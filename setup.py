@@ -24,6 +24,7 @@ AT_EACH_LEVEL = (
         "segment/softmax",
         "segment/softmax_table",
         "segment/dot_rows",
+        "segment/counts",
         "reduce/extremes",
         "mask/choose",
     ),
@@ -53,6 +54,7 @@ LEFT_TO_COMPILER = (
     "dot_rows",
     "extremes",
     "choose",
+    "counts",
 )
 WIDEST = ["-mprefer-vector-width=512"]
 # GCC 12 fuses complex products, whatever it is told, if it may put both parts in one vector.

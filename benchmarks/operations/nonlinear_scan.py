@@ -10,7 +10,7 @@ import gradops
 from ..case import Case
 from ..data import Draw, Input
 from .description import Arguments, Idiom, Operation, Run, numba_loop, on_cpu
-from .kits import formula
+from .kits import Kit, formula
 from .scan import LONG_SERIAL_SCAN, WIDE_SLICE
 
 SEGMENT_LENGTH = 64  # the mean
@@ -71,7 +71,7 @@ def _forward(name: str, bounds: tuple[float, float], ufunc: str, in_jax: str) ->
     )
 
 
-def _backward(forward: Operation, idioms: list[Idiom], reference: Run | None = None) -> Operation:
+def _backward(forward: Operation, idioms: list[Idiom], reference: Run) -> Operation:
     """Peers get the forward's result for free, as their tapes would keep it."""
 
     def saved(arguments: Arguments) -> Arguments:
@@ -93,6 +93,11 @@ def _backward(forward: Operation, idioms: list[Idiom], reference: Run | None = N
 def _divided(kit: Any, a: Any) -> Any:
     """Wrong at a zero, but the quickest way."""
     return kit.cumsum_back(a.out_grad * a.y.conj()) / a.x.conj()
+
+
+def _divided_unrounded(xp: Any, a: Any) -> Any:
+    a.y = a.x.cumprod(a.axis)
+    return _divided(Kit(xp, a), a)
 
 
 def _in_logarithms(kit: Any, a: Any) -> Any:
@@ -181,7 +186,7 @@ _LOGCUMSUMEXP = _forward("logcumsumexp", LOGITS, "logaddexp", "cumlogsumexp")
 
 OPERATIONS = [
     _CUMPROD,
-    _backward(_CUMPROD, formula(_EVERYWHERE, "cumsum and divide", _divided)),
+    _backward(_CUMPROD, formula(_EVERYWHERE, "cumsum and divide", _divided), _divided_unrounded),
     _LOGCUMSUMEXP,
     _backward(
         _LOGCUMSUMEXP,

@@ -226,9 +226,9 @@ class Backend(Protocol):
         """``dst[:, j, :] = src[:, positions[j], :]``; ``duplicate`` receives a copy of ``src``.
 
         Without a ``duplicate``, ``positions`` may have been reshaped to ``(outer or 1, count,
-        inner or 1)``, not both 1. Then ``dst[o, j, i] = src[o, positions[o, j, i], i]``, and the
-        primitive may overwrite them. ``src`` may then also be unpacked, in a shape of its own that
-        folds to those three axes.
+        inner or 1)``, not both 1. Then ``dst[o, j, i] = src[o, positions[o, j, i], i]``, and with
+        ``inner`` the primitive may overwrite them. ``src`` may then also be unpacked, in a shape of
+        its own that folds to those three axes.
         """
 
     def repeat_rows(self, src: View, groups: Groups, dst: View) -> None:

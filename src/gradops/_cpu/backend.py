@@ -34,6 +34,7 @@ from gradops._ext.dispatch.plan import ROWS
 from gradops._ext.index import gather_strided
 from gradops._ext.index.grouping import REPEAT
 from gradops._ext.index.put import PUT
+from gradops._ext.index.take import TAKE
 from gradops._ext.scan.partition import CHECK_OFFSETS
 
 cache.set_cap(512 << 20 if CACHE_BYTES is None else CACHE_BYTES)
@@ -47,6 +48,10 @@ _LONGEST_ROW, _CACHED_SLAB = 64 << 10, 512 << 10
 # while it fits in cache. Wider rows repay a sort.
 _NARROW_ROW, _SHORT_ROW, _MOST_SUMS = 4, 16, 1 << 20
 _SPARSE = 8  # destinations to an entry, beyond which a table costs more than visiting each
+_SHORT_SLAB = 256  # values, of which a table takes several slabs at once
+# An index that leaves the cache is checked as it is used. That has no prefetch, so the slab must be
+# one that the last cache is likely to hold.
+_LONG_INDEX, _NEAR_SLAB = 1 << 17, 4 << 20
 
 _REDUCTIONS = get_args(Reduction)
 
@@ -77,8 +82,8 @@ def _swap_bytes(array: HostArray) -> None:
     array.byteswap(inplace=True)
 
 
-def _lay_end_to_end(positions: HostArray, length: int) -> None:
-    positions += np.arange(0, len(positions) * length, length, dtype=positions.dtype)[:, None]
+def _lay_end_to_end(rows: HostArray, length: int, dst: HostArray) -> None:
+    np.add(rows, np.arange(0, len(rows) * length, length, dtype=dst.dtype)[:, None], out=dst)
 
 
 def _place_slices(x: HostArray, axis: int, positions: HostArray, origin: int) -> HostArray:
@@ -94,8 +99,8 @@ class CpuBackend(Host):
 
     is_remote = can_fail_late = False
 
-    choose, divide_by_counts = extremes.choose, extremes.divide_by_counts
-    find_extremes = extremes.find_extremes
+    choose, find_extremes = extremes.choose, extremes.find_extremes
+    divide_by_counts = grouping.divide_by_counts
     sort, bound, label = grouping.sort, grouping.bound, grouping.label
     pool, dot_rows, softmax = grouping.pool, grouping.dot_rows, grouping.softmax
 
@@ -203,7 +208,7 @@ class CpuBackend(Host):
         return self.resolve_index(View(places, (size,), dtypes.INT64), length, False, None)
 
     def checks_late(self, entries: int, results: int) -> bool:
-        return False
+        return entries == results and entries >= _LONG_INDEX
 
     def gather(
         self,
@@ -213,6 +218,9 @@ class CpuBackend(Host):
         duplicate: View | None,
         check: Check | None = None,
     ) -> None:
+        if check:
+            self._gather_unchecked(src, positions, dst, duplicate, check)
+            return
         if not src.is_packed:
             groups = layout.fold_axes(src.shape, src.strides, dst.shape[0], dst.shape[2])
             sides = [along(layout.merge_axes(axes), src)[0] for axes in groups]
@@ -234,6 +242,18 @@ class CpuBackend(Host):
         self.run(at_level("index.gather").GATHER, src, positions, dst, at_once, streams(dst))
         if duplicate and not at_once:
             self.copy(src, duplicate)
+
+    def _gather_unchecked(
+        self, src: View, index: View, dst: View, duplicate: View | None, check: Check
+    ) -> None:
+        (wraps, refusal), (outer, length, _) = check, src.shape
+        flat = index.reshape((index.size,))
+        is_usual = index.dtype.kind == "i" and index.dtype.itemsize >= 4
+        if not is_usual or duplicate or src.nbytes > outer * _NEAR_SLAB:
+            positions = self.resolve_index(flat, length, *check)
+            self.gather(src, positions.reshape(index.shape), dst, duplicate)
+            return
+        self.run(*refusal, flat, unless=(self.run(TAKE, src, flat, dst, wraps), 0))
 
     def repeat_rows(self, src: View, groups: Groups, dst: View) -> None:
         if dst.size == groups.entries and dst.dtype.itemsize == dst.dtype.alignment in (4, 8):
@@ -276,7 +296,8 @@ class CpuBackend(Host):
         if not groups.positions and reduction in ("max", "min"):
             extremes.of_stretches(self, values, groups.bounds, dst, reduction, fill)
             return
-        if not groups.positions and dst.dtype in dtypes.INEXACT and base is None:
+        is_long = values.shape[0] == 1 or math.prod(values.shape[1:]) > _SHORT_SLAB
+        if not groups.positions and dst.dtype in dtypes.INEXACT and base is None and is_long:
             grouping.add_stretches(self, values, groups, dst, reduction)
             return
         self._scatter(
@@ -286,7 +307,13 @@ class CpuBackend(Host):
     def scatter_grad(
         self, grad: View, groups: Groups, values: View | None, dst: View, reduction: Reduction
     ) -> None:
-        self._scatter(values or dst, grad, groups, dst, reduction, True)
+        is_little = grad.shape[2] <= _SHORT_ROW or grad.nbytes <= spare_bytes(dst)
+        if reduction != "mean" or not is_little or groups.length > _SPARSE * groups.entries:
+            self._scatter(values or dst, grad, groups, dst, reduction, True)
+        elif groups.positions:
+            self.gather(grouping.shares_of(self, grad, groups), groups.positions, dst, None)
+        else:
+            self.repeat_rows(grouping.shares_of(self, grad, groups), groups, dst)
 
     def _scatter(
         self,
@@ -306,8 +333,9 @@ class CpuBackend(Host):
         if is_small and length <= _SPARSE * count:
             method = "table"
         elif positions.ndim == 2:  # one index serves all outer indices, laid end to end
-            positions = self._roomy(positions, values.size, dst.size)
-            self.run(_lay_end_to_end, positions, length)
+            rows = positions
+            positions = self.empty(rows.shape, grouping.position_dtype(values.size, dst.size))
+            self.run(_lay_end_to_end, rows, length, positions)
             count, length = outer * count, outer * length
             positions = positions.reshape((count,))
             values, dst = values.reshape((1, count, inner)), dst.reshape((1, length, inner))

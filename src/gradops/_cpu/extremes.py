@@ -62,7 +62,3 @@ def choose(host: Host, x: View, y: Any, if_tied: Any, otherwise: Any, dst: View)
 
     operands = [flattened(constant(each)) for each in (x, y, if_tied, otherwise)]
     host.run(at_level("mask.choose").CHOOSE, *operands, dst, dtypes.infinity(x.dtype))
-
-
-def divide_by_counts(host: Host, src: View, counts: View, dst: View) -> None:
-    host.run(at_level("mask.choose").DIVIDE_BY_COUNTS, src, counts, dst)

@@ -15,7 +15,7 @@ from gradops._ext.index.radix_sort import SORT
 
 UINT32 = np.dtype(np.uint32)
 # A softmax by a table: the bytes of a cell for one column, and the shapes for which that pays.
-_CELL_BYTES, _WIDEST_TABLE, _SPARSEST_TABLE, _LONG_SLAB = 24, 8, 4, 1 << 14
+_CELL_BYTES, _WIDEST_TABLE, _SPARSEST_TABLE, _LONG_SLAB = 24, 8, 4, 1 << 10
 
 
 def position_dtype(entries: int, length: int) -> DType:
@@ -56,6 +56,19 @@ def label(host: Host, groups: Groups) -> Groups:
     return groups._replace(positions=keys, keys=keys)
 
 
+def divide_by_counts(host: Host, src: View, counts: View, dst: View, inner: int = 1) -> None:
+    """Each count serves ``inner`` elements in a row. After the last, they start over."""
+    host.run(at_level("segment.counts").DIVIDE, src, counts, dst, inner)
+
+
+def shares_of(host: Host, grad: View, groups: Groups) -> View:
+    """What each entry of a group gets of the gradient of their mean."""
+    counts, shares = host.empty((groups.length,), dtypes.INT64), host.empty(grad.shape, grad.dtype)
+    host.run(at_level("segment.counts").COUNT, counts, groups.positions, groups.bounds)
+    divide_by_counts(host, grad, counts, shares, grad.shape[2])
+    return shares
+
+
 def _pool(host: Host, src: View, groups: Groups, dst: View, mode: str, *how: object) -> None:
     arrays, number = (src, dst, groups.bounds, groups.order), get_args(PoolMode).index(mode)
     host.run(at_level("segment.pool").POOL, *arrays, number, *how, streams(dst))
@@ -83,9 +96,8 @@ def _suits_table(x: View, groups: Groups) -> bool:
         return False
     is_small = pieces * _CELL_BYTES * inner <= 16 * entries + spare_bytes(x)
     is_dense = groups.length <= _SPARSEST_TABLE * entries
-    return (
-        is_small and is_dense and inner <= _WIDEST_TABLE and (outer == 1 or entries >= _LONG_SLAB)
-    )
+    is_narrow = (inner if entries >= _LONG_SLAB else outer * inner) <= _WIDEST_TABLE
+    return is_small and is_dense and is_narrow
 
 
 def softmax(

@@ -78,7 +78,7 @@ def _concat(
             check_same_shape(call.op, f"{name}[{i}]", each.shape, splice(dst.shape, axis, size))
     if pieces.memory or (sizes and all(size == sizes[0] for size in sizes)):
         by_value = name == "out_grads"
-        join(call, name, pieces, arrays, by_value, _as_stack(dst, axis, pieces.count))
+        join(call, name, pieces, arrays, by_value, _as_stack(dst, axis, pieces.count), axis)
     elif dst.size:
         for each, window in zip(arrays, _windows(dst, axis, sizes), strict=True):
             if window.size:

@@ -44,7 +44,7 @@ class Putting:
 
     def _fresh_positions(self) -> View:
         """For a primitive that may overwrite them."""
-        if self._positions.ndim == 1 or self.backend.is_remote:
+        if self._positions.ndim == 1 or self._positions.shape[2] == 1 or self.backend.is_remote:
             return self._positions
         copy = self.call.empty(self._positions.shape, self._positions.dtype)
         self.backend.copy(self._positions, copy)

@@ -12,9 +12,11 @@ from gradops._core.call import Call, Result, holds_python_integers
 from gradops._core.checks import ShapeLike, check_axis, check_same_shape, check_sequence
 from gradops._core.layout import fold
 from gradops._core.operation import dispatcher, operation
-from gradops._core.view import DType, Pieces, View
+from gradops._core.view import DType, HostArray, Pieces, View
 from gradops._rules import batched_axes
 from gradops._rules.linear import linear
+
+_LONG_ROW = 256  # bytes; pieces that leave shorter ones are packed, and then interleaved
 
 
 def common_dtype(op: str, name: str, pieces: Pieces) -> DType:
@@ -42,6 +44,18 @@ def _plan_packing(call: Call, x: ArrayLike, dtype: DTypeLike) -> Any:
 
 
 _pack = dispatcher("stack", _plan_packing, lambda a: Result(a.x.shape, a.dtype))
+
+
+def _plan_copying(call: Call, x: ArrayLike, target: ArrayLike) -> None:
+    call.copy(call.array("x", x), call.array("target", target))
+
+
+_copy = dispatcher("stack", _plan_copying, lambda a: None)
+
+
+def _copy_each(arrays: Any, targets: HostArray) -> None:
+    for pair in zip(arrays, targets, strict=True):
+        _copy(pair, {}, context.host)
 
 
 def make_ready(op: str, name: str, arrays: Any, given: Any, dtype: DType) -> tuple[Any, ...]:
@@ -94,12 +108,25 @@ def _read_alike(call: Call, name: str, pieces: Pieces, dtype: Any) -> list[View 
 
 
 def join(
-    call: Call, name: str, pieces: Any, arrays: Sequence[View | None], by_value: bool, dst: View
+    call: Call,
+    name: str,
+    pieces: Any,
+    arrays: Sequence[Any],
+    by_value: bool,
+    dst: View,
+    axis: int,
 ) -> None:
-    """Pieces of one shape, into ``(outer, count, inner)``."""
+    """Pieces of one shape, into ``(outer, count, inner)``. The first ``axis`` axes are outer."""
     if not pieces.memory:
         pieces = [each and call.readable(each, dst.dtype) for each in arrays if dst.size]
     elif not all(each.is_packed and each.dtype == dst.dtype for each in arrays if each):
+        is_plain = all(each and each.dtype == dst.dtype and each.ndim < 64 for each in arrays)
+        if is_plain and dst.size and dst.strides[1] >= _LONG_ROW:
+            shape = arrays[0].shape
+            whole = dst.reshape((*shape[:axis], pieces.count, *shape[axis:]))
+            order = axis, *range(axis), *range(axis + 1, whole.ndim)
+            call.plan.run(_copy_each, pieces.memory, whole.transpose(order))
+            return
         arguments = call.op, name, pieces.memory, by_value and pieces.given, dst.dtype
         pieces = replace(pieces, memory=call.plan.run(make_ready, *arguments))
     if dst.size:
@@ -110,8 +137,8 @@ def _stack(
     call: Call, name: str, pieces: Any, arrays: Any, axis: int, by_value: bool, out: Any
 ) -> Any:
     dst = call.result(out)
-    folded = fold(dst.shape, check_axis(call.op, axis, dst.ndim))
-    join(call, name, pieces, arrays, by_value, dst.reshape(folded))
+    axis = check_axis(call.op, axis, dst.ndim)
+    join(call, name, pieces, arrays, by_value, dst.reshape(fold(dst.shape, axis)), axis)
     return call.finish(dst)
 
 

@@ -47,5 +47,14 @@ def test_each_piece_in_its_own_layout(backend, axis):
     backend.check("stack", pieces, axis)
 
 
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_large_pieces_in_their_own_layouts(backend, axis):
+    pieces = [lay_out(exact((3, 9, 70), seed=i), layout) for i, layout in enumerate(LAYOUTS)]
+    for own in (pieces, [each for each in pieces if each.dtype.isnative]):
+        backend.check("stack", own, axis)
+        backend.check("concat", own, axis)
+
+
 def test_one_array_many_times(backend):
     backend.check("stack", [exact(50)] * 4, 1)

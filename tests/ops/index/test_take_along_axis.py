@@ -41,6 +41,23 @@ def test_taking_at_every_thread_count(backend, shape, index_shape):
             backend.compare(name, backend.run(name, *args), want, args, {})
 
 
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("width", ["int16", "int32", "int64"])
+@pytest.mark.dtypes(ONE_PER_ITEM_SIZE)
+def test_a_long_index_is_checked_as_it_is_used(backend, dtype, width):
+    for shape in [(1, 50, 1), (45, 50, 1), (3, 50, 7)]:
+        x, count = any_bits(shape, dtype), 140_001 // (shape[0] * shape[2])
+        index = random_index((shape[0], count, shape[2]), 50, dtype=width)
+        backend.check("take_along_axis", x, index, 1)
+        for place, bad in [(0, 50), (70_000, -51), (-1, np.iinfo(width).min)]:
+            spoiled = index.copy()
+            spoiled.flat[place] = bad
+            with pytest.raises(IndexError, match=f"index {bad} is out of bounds"):
+                backend.run("take_along_axis", x, spoiled, 1)
+    with pytest.raises(IndexError, match="index -1 is out of bounds"):
+        backend.run("segment_sum_grad", x.ravel(), np.arange(140_001, dtype="i8") % 50 - 1)
+
+
 @pytest.mark.dtypes(ONE_PER_ITEM_SIZE)
 def test_every_way_of_broadcasting_x_and_the_index(backend, dtype):
     for axis in (0, 1, 3):

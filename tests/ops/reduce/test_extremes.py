@@ -24,6 +24,19 @@ def test_every_bit_pattern(backend, dtype):
             backend.check(f"cum{name}", x, 1)
 
 
+@pytest.mark.cpu_only
+@pytest.mark.dtypes([each for each in DTYPES if each.kind != "c"])
+def test_many_short_axes(backend, dtype):
+    for shape in [(7001, 3, 1), (900, 16, 1), (99, 64, 3), (700, 5, 7), (16, 1, 2), (20, 64, 4)]:
+        x, offsets = any_bits(shape, dtype), [0, 0, *[shape[1] // 2] * 2, shape[1]]
+        for _ in thread_counts(backend):
+            backend.check("max", x, 1)
+            backend.check("cummin", x, 1)
+            backend.check("cummax", x, 1, reverse=True, offsets=offsets)
+            if dtype in FLOATS:
+                backend.check("segment_min", x, offsets=offsets, axis=1, fill_value=-3)
+
+
 @pytest.mark.parametrize("shape", [(1, 40_000, 1), (3, 700, 17)], ids=str)
 def test_ties_on_long_axes(backend, shape):
     steps = np.arange(shape[1], dtype="f4")[:, None] // 300

@@ -15,7 +15,7 @@ INF, NAN = np.inf, np.nan
 
 
 def every_kind(backend, x, g, sums, **form):
-    counted = form | ({"num_segments": len(sums)} if "index" in form else {})
+    counted = form | ({"num_segments": sums.shape[form.get("axis", 0)]} if "index" in form else {})
     return (
         backend.run("segment_softmax", x, **counted),
         backend.run("segment_softmax_grad", g, x, **counted),
@@ -59,6 +59,26 @@ def test_a_segment_of_one_lane_has_the_bits_that_it_has_alone(backend):
         got = every_kind(backend, x[own, 9], g[own, 9], sums[s : s + 1, 9], offsets=alone)
         for i in range(4):
             assert_same_bits(got[i], want[i][own if i < 3 else [s], 9])
+
+
+@pytest.mark.cpu_only
+@pytest.mark.dtypes(["float16", "float32", "float64"])
+@pytest.mark.parametrize(("outer", "inner"), [(19, 1), (5, 3), (131, 2), (2, 5), (1, 270)])
+@pytest.mark.parametrize("degrees", ["around-a-piece", "many-short", "sparse"])
+def test_a_batch_has_the_bits_of_each_track(backend, degrees, outer, inner, dtype):
+    (offsets, index, _), rng = forms(DEGREES[degrees]), np.random.default_rng(0)
+    lengths = len(index), len(index), len(offsets) - 1
+    arrays = [rng.normal(0, 3, (outer, n, inner)).astype(dtype) for n in lengths]
+    for form in ({"offsets": offsets}, {"index": index}):
+        alone = [
+            every_kind(backend, *[each[o, :, i] for each in arrays], **form)
+            for o, i in np.ndindex(outer, inner)
+        ]
+        for _ in thread_counts(backend):
+            for got, *want in zip(
+                every_kind(backend, *arrays, axis=1, **form), *alone, strict=True
+            ):
+                assert_same_bits(got, np.reshape(want, (outer, inner, -1)).swapaxes(1, 2).copy())
 
 
 # A segment, its softmax and its log-sum-exp.

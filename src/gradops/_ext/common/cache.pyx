@@ -13,7 +13,6 @@ from libc.string cimport memcpy, memmove, memset, strcpy
 from gradops._ext.common.array cimport PyArray_NewFromDescr, ndarray
 
 import os
-from contextlib import suppress
 
 import numpy as np
 
@@ -158,9 +157,10 @@ cdef object new_array(int rank, const Py_ssize_t* shape, dtype):
     previous = PyDataMem_SetHandler(capsule)
     try:
         for _ in range(2):
-            with suppress(MemoryError):
+            try:
                 return numpy_empty(rank, shape, dtype)
-            shrink(0)
+            except MemoryError:
+                shrink(0)
     finally:
         PyDataMem_SetHandler(previous)
     lengths = tuple([shape[k] for k in range(rank)])

@@ -172,7 +172,7 @@ cdef void gather(
         first = &joined[0]
     cdef Py_ssize_t traffic = 2 * dst.shape[0] * dst.strides[0] + duplicate.shape[0]
     traffic += positions.shape[0] * sizeof(position)
-    cdef int thread, threads = threads_for(max(traffic, WIDE_BYTES * units))
+    cdef int thread, threads = threads_for(max(traffic, 2 * WIDE_BYTES * units))
     plan.ahead = 0 if is_cached(traffic + plan.src_bytes, threads) else AHEAD
     with nogil:
         if open_team(&team, units, threads):

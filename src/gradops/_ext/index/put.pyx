@@ -13,11 +13,12 @@ from gradops._ext.common.team cimport (
     CHAINED_BYTES, Team, claim_range, close_team, open_team, threads_for,
 )
 from gradops._ext.index.positions cimport position
-from gradops._ext.simd.bytes cimport LINE, prefetch
+from gradops._ext.simd.bytes cimport CACHED_BYTES, LINE, prefetch
 
 
 cdef enum:
     ITEMS_AHEAD = 32
+    NARROWEST_STRIP = 256  # columns
 
 
 cdef struct Put:
@@ -96,6 +97,8 @@ cdef void put(const position[:, :, ::1] positions, Array values, Array dst, bint
     cdef Py_ssize_t count = positions.shape[1], columns = positions.shape[2], outer = dst.shape[0]
     cdef int thread, threads = threads_for(CHAINED_BYTES * outer * count * dst.shape[2])
     cdef Py_ssize_t strips = min(ceil_div(threads, outer), dst.strides[1] // LINE)
+    if columns > 1:  # each column has its own rows, so a strip of all rows should stay in cache
+        strips = max(strips, min(dst.strides[0] // (CACHED_BYTES // 2), columns // NARROWEST_STRIP))
     cdef Put plan = Put(
         values, dst, count * columns if positions.shape[0] > 1 else 0, columns, columns > 1,
         max(strips, 1), takes,

@@ -19,7 +19,7 @@ from gradops._ext.index.scatter cimport (
 from gradops._ext.index.scatter_interleaved cimport INTERLEAVED, add_interleaved, interleaves_well
 from gradops._ext.mask.selection cimport OVERRUN
 from gradops._ext.segment.reduce_op cimport (
-    ADD_AND_COUNT, ADD_INTEGER, ADD_REAL, COUNT, KEEP_AND_COUNT, KEEP_LARGEST, MEAN, SUM, Update,
+    ADD_AND_COUNT, ADD_INTEGER, ADD_REAL, KEEP_AND_COUNT, KEEP_LARGEST, MEAN, SUM, Update,
     cell_size, clear_cells, finish_cells, has_keys, update_row,
 )
 from gradops._ext.segment.segment_grad cimport divide_among_ties, load_keys, spread_from_table
@@ -179,10 +179,8 @@ cdef void add_batch(
         add_batch_as(self, unit, cells, positions, terms, count, KEEP_LARGEST)
     elif update == ADD_AND_COUNT:
         add_batch_as(self, unit, cells, positions, terms, count, ADD_AND_COUNT)
-    elif update == KEEP_AND_COUNT:
-        add_batch_as(self, unit, cells, positions, terms, count, KEEP_AND_COUNT)
     else:
-        add_batch_as(self, unit, cells, positions, terms, count, COUNT)
+        add_batch_as(self, unit, cells, positions, terms, count, KEEP_AND_COUNT)
 
 
 cdef inline Unit locate(const Tables* plan, Py_ssize_t which) noexcept nogil:
@@ -238,7 +236,7 @@ cdef void fill_table(
                 prefetch_far(base + unit.size + j * inner, i)
         if has_keys(plan.update):
             fetch_keys(self, terms, at, unit.slabs * n * inner, BATCH)
-        elif plan.update != COUNT:
+        else:
             widen(terms, values + at, unit.slabs * n * inner, kind, AHEAD, False)
         add_slabs(plan, unit, cells, terms, j, n)
         j += n
@@ -275,14 +273,13 @@ cdef void scatter_units(
     const Tables* plan, Py_ssize_t task, wide* cells, const number* values
 ) noexcept nogil:
     cdef const Scatter* self = &plan.scatter
-    cdef Py_ssize_t i, start = share(plan.units, task, plan.tasks)
+    cdef Py_ssize_t i
     cdef Unit unit
-    for i in range(start, share(plan.units, task + 1, plan.tasks)):
+    for i in range(share(plan.units, task, plan.tasks), share(plan.units, task + 1, plan.tasks)):
         unit = locate(plan, i)
         if not plan.table_size:
             cells = plan.tables + 2 * unit.at
-        if plan.update != COUNT or i == start or not plan.table_size:
-            fill_table(plan, &unit, values, cells)
+        fill_table(plan, &unit, values, cells)
         if self.grad != NULL:
             finish_gradient(plan, &unit, cells)
             continue
@@ -316,7 +313,7 @@ cdef Update update_for(const Scatter* self) noexcept:
     if self.reduction == SUM:
         return ADD_REAL if is_float(self.kind) else ADD_INTEGER
     if self.grad != NULL:
-        return COUNT if self.reduction == MEAN else KEEP_AND_COUNT
+        return KEEP_AND_COUNT
     return ADD_AND_COUNT if self.reduction == MEAN else KEEP_LARGEST
 
 
@@ -346,7 +343,7 @@ cdef int run_tables(Tables* plan, Array positions) except -1:
     else:
         if plan.is_interleaved:
             plan.slabs = INTERLEAVED
-        elif plan.update != COUNT:
+        else:
             plan.slabs = max(1, BATCH // (self.inner * max(self.count, rows)))
         plan.units, rows = ceil_div(plan.outer, plan.slabs), rows * plan.slabs
     plan.tasks, plan.table_size = task_count(plan.units, threads), (rows * row + 15) & -8

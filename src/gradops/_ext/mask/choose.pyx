@@ -1,21 +1,17 @@
-"""Choosing elementwise by a comparison, and dividing by counts: what hands a gradient to ties."""
+"""Choosing elementwise by a comparison: what hands a gradient to ties."""
 
 from cython.parallel cimport prange
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t
-from libc.string cimport memcpy
 
 from gradops._ext.common.array cimport Argument, Array, bytes_of, kernel, size_of
-from gradops._ext.common.grid cimport Cursor, Grid, advance, load_axes, seek
 from gradops._ext.common.team cimport Team, claim_range, close_team, open_team, threads_for
+from gradops._ext.copy.packing cimport Strided, open_strided, pack_range
 from gradops._ext.reduce.keys cimport key, largest
-from gradops._ext.segment.reduce_op cimport count_of
 from gradops._ext.simd.bytes cimport AHEAD, prefetch
-from gradops._ext.simd.vec8 cimport narrow_reals, real_kind, widen_reals
 
 
 cdef enum:
     BATCH = 512
-    WIDEST = 16  # bytes of an item
 
 cdef enum:
     X, Y, IF_TIED, OTHERWISE, OPERANDS
@@ -23,44 +19,9 @@ cdef enum:
 
 cdef struct Choice:
     Array operands[OPERANDS]  # each on its own merged axes, in the order of ``dst``
+    Strided strided[OPERANDS]
     Array dst
     int64_t infinity
-
-
-cdef inline void repeat_rows(
-    char* stage, Array operand, Py_ssize_t start, Py_ssize_t n, Py_ssize_t size
-) noexcept nogil:
-    cdef Grid rows
-    cdef Cursor cursor
-    cdef Py_ssize_t i, count, length = operand.shape[operand.rank - 1], at = start % length
-    cdef char item[WIDEST]
-    cdef bint repeats = operand.strides[operand.rank - 1] == 0
-    operand.rank -= 1
-    load_axes(&rows, operand)
-    seek(&cursor, &rows, start // length)
-    while n:
-        count = min(n, length - at)
-        if repeats:
-            memcpy(item, operand.data + cursor.src, size)
-            for i in range(count):
-                memcpy(stage + i * size, item, size)
-        else:
-            memcpy(stage, operand.data + cursor.src + at * size, count * size)
-        stage, n, at = stage + count * size, n - count, 0
-        advance(&cursor, &rows)
-
-
-cdef void stage_operand(char* stage, Array operand, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
-    if operand.item_size == 4:
-        repeat_rows(stage, operand, start, n, 4)
-    elif operand.item_size == 8:
-        repeat_rows(stage, operand, start, n, 8)
-    elif operand.item_size == 2:
-        repeat_rows(stage, operand, start, n, 2)
-    elif operand.item_size == 1:
-        repeat_rows(stage, operand, start, n, 1)
-    else:
-        repeat_rows(stage, operand, start, n, WIDEST)
 
 
 cdef inline void compare(
@@ -105,7 +66,7 @@ cdef void choose_range(const Choice* self, Py_ssize_t start, Py_ssize_t stop) no
                 for i in range(0, n * own.item_size, 64):
                     prefetch(at[k], AHEAD + i)
             elif own.rank > 1 or first == start:
-                stage_operand(<char*>stages[k], own[0], first, n)
+                pack_range(&self.strided[k], <char*>stages[k], first, n)
         for i in range(0, n * size, 64):
             prefetch(dst, AHEAD + i)
         if width == 4:
@@ -136,6 +97,7 @@ cdef object choose(const Argument* a, const void* typed):
     cdef int k
     for k in range(OPERANDS):
         choice.operands[k] = a[k].array
+        open_strided(&choice.strided[k], a[k].array)
     choice.dst, choice.infinity = a[OPERANDS].array, a[OPERANDS + 1].number
     cdef Py_ssize_t size = size_of(choice.dst)
     cdef int thread, threads = threads_for(2 * (bytes_of(choice.dst) + bytes_of(a[X].array)))
@@ -149,37 +111,4 @@ cdef object choose(const Argument* a, const void* typed):
         close_team(&team)
 
 
-cdef void divide_range(
-    const char* src, const int64_t* counts, Array dst, int kind, Py_ssize_t start, Py_ssize_t stop
-) noexcept nogil:
-    cdef double values[BATCH + 8]
-    cdef Py_ssize_t first, n, i
-    first = start
-    while first < stop:
-        n = min(stop - first, <Py_ssize_t>BATCH)
-        widen_reals(values, src + first * dst.item_size, n, kind, AHEAD)
-        for i in range(n):
-            values[i] /= max(count_of(counts[first + i]), 1.0)
-        narrow_reals(dst.data + first * dst.item_size, values, n, kind, AHEAD, False)
-        first += BATCH
-
-
-cdef object divide_by_counts(const Argument* a, const char* src):
-    cdef Array dst = a[2].array
-    cdef const int64_t* counts = <const int64_t*>a[1].array.data
-    cdef Team team
-    cdef Py_ssize_t size = size_of(dst)
-    cdef int thread, kind = real_kind(dst), threads = threads_for(2 * bytes_of(a[1].array))
-    with nogil:
-        if open_team(&team, size, threads):
-            for thread in prange(team.threads, num_threads=team.size, schedule="static"):
-                while claim_range(&team, thread):
-                    divide_range(
-                        src, counts, dst, kind, team.work[thread].start, team.work[thread].stop
-                    )
-        else:
-            divide_range(src, counts, dst, kind, 0, size)
-        close_team(&team)
-
-
-CHOOSE, DIVIDE_BY_COUNTS = kernel(<void*>choose), kernel(<void*>divide_by_counts)
+CHOOSE = kernel(<void*>choose)

@@ -10,7 +10,10 @@ from gradops._ext.common.array cimport Argument, Array, address, cube, kernel
 from gradops._ext.common.cache cimport new_bytes
 from gradops._ext.common.grid cimport ceil_div, share, task_count
 from gradops._ext.common.team cimport Team, claim_range, close_team, open_team, threads_for
-from gradops._ext.reduce.keys cimport Keying, bits_of, key, key_of, keying_for, largest
+from gradops._ext.reduce.keys cimport (
+    Keying, bits_of, key, key_of, keying_for, largest, make_bits, make_keys,
+)
+from gradops._ext.reduce.small_slabs cimport Slabs, are_small, run_slabs
 from gradops._ext.simd.bytes cimport AHEAD, prefetch
 
 
@@ -18,7 +21,7 @@ cdef enum:
     STRIP_WORDS = 1024, STRIP_BYTES = 8 * STRIP_WORDS
     NARROW_BYTES = 256  # shorter rows are taken several at a time
     CHUNK_BYTES = 1024  # between prefetches
-    SHORT_LINE = 32
+    SHORT_LINE = 32, FEW_COLUMNS = 7
     STEP_BYTES = 16  # a step of a scan takes as long as to copy so many
 
 
@@ -46,8 +49,7 @@ cdef inline key best_of_line(
     cdef key keys[CHUNK_BYTES]
     cdef Py_ssize_t i, chunk
     if n <= SHORT_LINE <= room:  # with no branch for its length
-        for i in range(SHORT_LINE):
-            keys[i] = key_of(src[i], how)
+        make_keys(&keys[0], src, SHORT_LINE, how)
         for i in range(SHORT_LINE):
             keys[i] = keys[i] if <key>i < <key>n else best
         for i in range(SHORT_LINE):
@@ -56,8 +58,7 @@ cdef inline key best_of_line(
     while n:
         chunk = min(n, <Py_ssize_t>(CHUNK_BYTES // sizeof(key)))
         fetch(src, chunk * sizeof(key), AHEAD)
-        for i in range(chunk):
-            keys[i] = key_of(src[i], how)
+        make_keys(&keys[0], src, chunk, how)
         for i in range(chunk):  # apart, or neither is vectorised
             best = max(best, keys[i])
         src, n = src + chunk, n - chunk
@@ -76,9 +77,9 @@ cdef void reduce_strip(
     cdef int64_t memory[STRIP_WORDS]
     cdef key* best = <key*>memory
     cdef Keying how = self.how
-    cdef Py_ssize_t i, k, n, inner = self.inner, together = 1, row = inner * sizeof(key)
-    if row < NARROW_BYTES and rows * row >= 4 * CHUNK_BYTES:
-        together = CHUNK_BYTES // row
+    cdef Py_ssize_t i, n, inner = self.inner, together = 1, row = inner * sizeof(key)
+    while row < NARROW_BYTES and 2 * together * row <= CHUNK_BYTES and 16 * together <= rows:
+        together *= 2
     for i in range(together * width):
         best[i] = <key>~largest(src[0])
     while rows:
@@ -86,11 +87,38 @@ cdef void reduce_strip(
         fetch(src, n * width * sizeof(key), AHEAD if width == inner else row)
         raise_keys(best, src, n * width, how)
         src, rows = src + n * inner, rows - n
-    for k in range(1, together):
-        for i in range(width):
-            best[i] = max(best[i], best[k * width + i])
-    for i in range(width):
-        dst[i] = bits_of(best[i], how)
+    while together > 1:
+        together //= 2
+        for i in range(together * width):
+            best[i] = max(best[i], best[together * width + i])
+    make_bits(dst, best, width, how)
+
+
+cdef void scan_narrow(
+    const Task* self, const key* src, key* dst, Py_ssize_t rows
+) noexcept nogil:
+    """Only the comparisons are serial."""
+    cdef key keys[CHUNK_BYTES]
+    cdef key carried[FEW_COLUMNS]
+    cdef key own
+    cdef Py_ssize_t i, k, n, at, _, inner = self.inner, step = -inner if self.reverse else inner
+    for k in range(inner):
+        carried[k] = <key>~largest(src[0])
+    while rows:
+        n = min(rows, CHUNK_BYTES // <Py_ssize_t>sizeof(key) // inner)
+        rows -= n
+        at = rows * inner if self.reverse else 0
+        fetch(src + at, n * inner * sizeof(key), -AHEAD if self.reverse else AHEAD)
+        make_keys(&keys[0], src + at, n * inner, self.how)
+        for k in range(inner):
+            own, i = carried[k], k + (n - 1) * inner if self.reverse else k
+            for _ in range(n):
+                keys[i] = own = max(own, keys[i])
+                i += step
+            carried[k] = own
+        make_bits(dst + at, &keys[0], n * inner, self.how)
+        if not self.reverse:
+            src, dst = src + n * inner, dst + n * inner
 
 
 cdef void scan_strip(
@@ -100,27 +128,7 @@ cdef void scan_strip(
     cdef key* best = <key*>memory
     cdef key own, lowest = <key>~largest(src[0])
     cdef Keying how = self.how
-    cdef Py_ssize_t i, n, at, _, step = -self.inner if self.reverse else self.inner
-    if self.inner == 1:  # only the comparisons are serial
-        own = lowest
-        while rows:
-            n = min(rows, <Py_ssize_t>(CHUNK_BYTES // sizeof(key)))
-            rows -= n
-            at = rows if self.reverse else 0
-            fetch(src + at, n * sizeof(key), step * AHEAD)
-            for i in range(n):
-                best[i] = key_of(src[at + i], how)
-            if self.reverse:
-                for i in reversed(range(n)):
-                    best[i] = own = max(own, best[i])
-            else:
-                for i in range(n):
-                    best[i] = own = max(own, best[i])
-            for i in range(n):
-                dst[at + i] = bits_of(best[i], how)
-            if not self.reverse:
-                src, dst = src + n, dst + n
-        return
+    cdef Py_ssize_t i, at, _, step = -self.inner if self.reverse else self.inner
     at = (rows - 1) * self.inner if self.reverse else 0
     for i in range(width):
         best[i] = lowest
@@ -149,7 +157,9 @@ cdef void run_units(
         at, width = (outer * self.length + first) * self.inner, self.inner - column
         width = min(width, self.strip_width)
         if self.scans:
-            if first < last:
+            if self.inner <= FEW_COLUMNS:
+                scan_narrow(self, src + at, dst + at, last - first)
+            elif first < last:
                 scan_strip(self, src + at + column, dst + at + column, last - first, width)
         elif first == last:
             for at in range(width):
@@ -185,12 +195,41 @@ cdef void run_task(
     close_team(&team)
 
 
+cdef void run_small_slabs(
+    const Slabs* self, const key* src, key* dst, Py_ssize_t start, Py_ssize_t stop
+) noexcept nogil:
+    run_slabs(self, src, dst, start, stop)
+
+
+cdef void share_slabs(
+    const Slabs* self, const key* src, key* dst, Py_ssize_t outer, int threads
+) noexcept nogil:
+    cdef Team team
+    cdef int thread
+    if open_team(&team, outer, threads):
+        for thread in prange(team.threads, num_threads=team.size, schedule="static"):
+            while claim_range(&team, thread):
+                run_small_slabs(self, src, dst, team.work[thread].start, team.work[thread].stop)
+    else:
+        run_small_slabs(self, src, dst, 0, outer)
+    close_team(&team)
+
+
 cdef int find_extremes(
     const key[:, :, ::1] src, key[:, :, ::1] dst, Keying how, bint scans, bint reverse,
     Array offsets, Array fill,
 ) except -1:
     cdef Py_ssize_t outer = src.shape[0], length = src.shape[1], inner = src.shape[2]
     cdef int threads = threads_for(outer * length * inner * (STEP_BYTES if scans else sizeof(key)))
+    cdef Slabs slabs = Slabs(
+        how, length, inner, offsets.shape[0] - 1 if offsets.data else 1,
+        <const int64_t*>offsets.data, fill.data, scans, reverse,
+    )
+    if are_small(&slabs, outer, sizeof(key)):
+        threads = threads_for(outer * length * inner * STEP_BYTES)
+        with nogil:
+            share_slabs(&slabs, &src[0, 0, 0], &dst[0, 0, 0], outer, threads)
+        return 0
     cdef Py_ssize_t strips = ceil_div(inner * sizeof(key), STRIP_BYTES)
     if scans and outer < threads:
         strips = max(strips, min(threads, inner * <Py_ssize_t>sizeof(key) // NARROW_BYTES))

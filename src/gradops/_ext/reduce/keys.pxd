@@ -41,3 +41,15 @@ cdef inline key key_of(key bits, Keying how) noexcept nogil:
 
 cdef inline key bits_of(key own, Keying how) noexcept nogil:
     return reordered(<key>(own ^ <key>how.flipped), how)
+
+
+cdef inline void make_keys(key* keys, const key* src, Py_ssize_t n, Keying how) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        keys[i] = key_of(src[i], how)
+
+
+cdef inline void make_bits(key* dst, const key* keys, Py_ssize_t n, Keying how) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        dst[i] = bits_of(keys[i], how)

@@ -26,10 +26,9 @@ cdef enum Update:
     ADD_INTEGER
     ADD_REAL
     KEEP_LARGEST
-    # The cells of the others have a second word. These count the terms or the ties in it...
+    # The cells of these have a second word, which counts the terms or the ties.
     ADD_AND_COUNT
     KEEP_AND_COUNT
-    COUNT  # ...and this takes no terms, and leaves it free
 
 
 cdef inline Py_ssize_t cell_size(Update update) noexcept nogil:
@@ -78,8 +77,6 @@ cdef inline void update_cell(
     cdef int64_t kept = (<int64_t*>cell)[0], key = (<const int64_t*>term)[0]
     if update == ADD_INTEGER:
         (<uint64_t*>cell)[0] += <uint64_t>key
-    elif update == COUNT:
-        (<int64_t*>cell)[0] += 1
     elif update == ADD_REAL or update == ADD_AND_COUNT:
         (<double*>cell)[0] += (<const double*>term)[0]
         if update == ADD_AND_COUNT:

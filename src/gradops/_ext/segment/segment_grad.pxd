@@ -1,7 +1,6 @@
 """The gradient of a mean or an extreme: each destination's is shared among the values that tie.
 
-All the values of a mean tie. Its cells hold a count in place of a key, so one table of them serves
-for every outer index.
+All the values of a mean tie. It comes only by the sorted way.
 """
 
 from libc.stdint cimport int64_t, uint32_t, uint64_t
@@ -29,19 +28,18 @@ cdef inline void divide_among_ties(
 ) noexcept nogil:
     """Put the share of the gradient, from the element ``at``, in the second word of each cell."""
     cdef double grads[BATCH + 8]
-    cdef Py_ssize_t count_at = self.values != NULL
     cdef Py_ssize_t i, batch, size = item_size(self.grad_kind)
     while n:
         batch = min(n, <Py_ssize_t>BATCH)
         widen_reals(grads, self.grad + at * size, batch, self.grad_kind, AHEAD)
         for i in range(batch):
-            (<double*>cells)[2 * i + 1] = grads[i] / count_of((<int64_t*>cells)[2 * i + count_at])
+            (<double*>cells)[2 * i + 1] = grads[i] / count_of((<int64_t*>cells)[2 * i + 1])
         cells, at, n = cells + 2 * batch, at + batch, n - batch
 
 
 cdef inline void look_up_shares(
     wide* keys, const wide* cells, const position* positions, Py_ssize_t count, Py_ssize_t inner,
-    Py_ssize_t prefetched, bint compares,
+    Py_ssize_t prefetched,
 ) noexcept nogil:
     cdef Py_ssize_t j, i
     cdef const wide* row
@@ -51,7 +49,7 @@ cdef inline void look_up_shares(
             prefetch(cells + 2 * inner * positions[j + 2 * SUMS_AHEAD], 0)
         row = cells + 2 * inner * positions[j]
         for i in range(inner):
-            ties = not compares or row[2 * i].integer == keys.integer
+            ties = row[2 * i].integer == keys.integer
             keys.integer = row[2 * i + 1].integer & -ties
             keys += 1
 
@@ -61,20 +59,17 @@ cdef inline void look_up_row(
 ) noexcept nogil:
     """For entries ``j`` to ``j + n`` of one outer index."""
     cdef Py_ssize_t inner = self.inner, prefetched = 0
-    cdef bint compares = self.values != NULL
     cdef const uint32_t* index = <const uint32_t*>self.index
     if 2 * self.length * inner > CACHED_SUMS:
         prefetched = self.count - j - 2 * SUMS_AHEAD
     if self.long_index:
-        look_up_shares(keys, cells, <const uint64_t*>self.index + j, n, inner, prefetched, compares)
-    elif inner == 1 and prefetched <= 0 and compares:  # with constants, the loops have no branch
-        look_up_shares(keys, cells, index + j, n, 1, 0, True)
-    elif inner == 1 and prefetched <= 0:
-        look_up_shares(keys, cells, index + j, n, 1, 0, False)
+        look_up_shares(keys, cells, <const uint64_t*>self.index + j, n, inner, prefetched)
+    elif inner == 1 and prefetched <= 0:  # with constants, the loops have no branch
+        look_up_shares(keys, cells, index + j, n, 1, 0)
     elif inner == 1:
-        look_up_shares(keys, cells, index + j, n, 1, prefetched, compares)
+        look_up_shares(keys, cells, index + j, n, 1, prefetched)
     else:
-        look_up_shares(keys, cells, index + j, n, inner, prefetched, compares)
+        look_up_shares(keys, cells, index + j, n, inner, prefetched)
 
 
 cdef inline void spread_from_table(
@@ -85,8 +80,7 @@ cdef inline void spread_from_table(
     cdef Py_ssize_t n, done, batch, inner = self.inner, j = start % self.count
     while start < stop:
         done, batch = 0, min(BATCH // inner, stop - start)
-        if self.values != NULL:
-            load_keys(self, keys, start * inner, batch * inner, BATCH)
+        load_keys(self, keys, start * inner, batch * inner, BATCH)
         while done < batch:
             n = min(batch - done, self.count - j)
             look_up_row(self, keys + done * inner, cells, j, n)

@@ -1,8 +1,8 @@
 """As softmax.pyx, for rows of up to eight columns in any order, with no sort.
 
 Each entry is labelled with its piece, which has a *cell* of lanes in a table of totals, and as the
-kind needs them in those of peaks and of ties. Each thread owns some cells, and
-picks their entries out of all. A group's first piece has the group's number.
+kind needs them in those of peaks and of ties. A group's first piece has the group's number. Each
+thread owns some cells, and picks their entries out of all; or it takes whole outer indices.
 """
 
 from cython.parallel cimport prange
@@ -13,16 +13,16 @@ from gradops._ext.common.array cimport Argument, Array, address, kernel, vector
 from gradops._ext.common.cache cimport new_bytes, new_doubles
 from gradops._ext.common.grid cimport align_to_line
 from gradops._ext.common.team cimport (
-    CHAINED_BYTES, Team, claim_range, close_team, open_team, threads_for,
+    CHAINED_BYTES, WIDE_BYTES, Team, claim_range, close_team, open_team, threads_for,
 )
 from gradops._ext.index.scatter cimport BATCH, SUMS_AHEAD, list_flagged
 from gradops._ext.mask.selection cimport OVERRUN
 from gradops._ext.segment.pieces cimport PIECE
 from gradops._ext.segment.softmax_op cimport (
-    LOGSUMEXP, MOST_LANES, SOFTMAX, SOFTMAX_GRAD, Strip, higher, lanes_for, log_sum_of, move_rows,
-    ratio_of, share_at, strip_of, term_of, term_of_piece, tie_of, total_of, weighed_by,
+    ADD, FETCH, LOGSUMEXP, RAISE, SOFTMAX, SOFTMAX_GRAD, Strip, Visit, higher, lanes_for,
+    log_sum_of, move_rows, ratio_of, share_at, strip_of, term_of, term_of_piece, tie_of, total_of,
+    visit_cells, weighed_by,
 )
-from gradops._ext.simd.bytes cimport prefetch
 from gradops._ext.simd.vec8 cimport item_size, real_kind
 
 
@@ -77,15 +77,20 @@ cdef Py_ssize_t label_pieces(
     return pieces
 
 
+cdef inline void skip_rows(Strip* strip, Py_ssize_t rows) noexcept nogil:
+    if strip.first != NULL:
+        strip.first += rows * strip.inner * item_size(strip.kind)
+
+
 cdef void load(
     Strip strip, Py_ssize_t row, const uint32_t* places, Py_ssize_t n, double* values
 ) noexcept nogil:
-    strip.first += row * strip.inner * item_size(strip.kind)
+    skip_rows(&strip, row)
     move_rows(strip, places, n, values, True)
 
 
 cdef void store(Strip strip, Py_ssize_t row, Py_ssize_t n, double* values) noexcept nogil:
-    strip.first += row * strip.inner * item_size(strip.kind)
+    skip_rows(&strip, row)
     move_rows(strip, <uint32_t*>NULL, n, values, False)
 
 
@@ -117,49 +122,19 @@ cdef void take_batch(
         load(self.grad, first, chosen, n, batch.more)
 
 
-cdef enum Visit:
-    RAISE, FETCH, ADD
-
-
-cdef inline void visit_as(
-    const Table* self, const Batch* batch, int table, double* values, Visit visit, Py_ssize_t lanes
-) noexcept nogil:
-    cdef double* cells = self.cells + table * self.plane
-    cdef const uint32_t* labels = batch.labels
-    cdef double* cell
-    cdef double own[MOST_LANES]
-    cdef Py_ssize_t j, k
-    for j in range(batch.count):
-        cell = cells + labels[j] * lanes
-        if lanes > 1:  # or loads enough are under way
-            prefetch(cells + labels[j + SUMS_AHEAD] * lanes, 0)
-        for k in range(lanes):  # all are read before any is written, so that it is vectorised
-            own[k] = cell[k] if visit == FETCH else values[j * lanes + k]
-            own[k] = higher(cell[k], own[k]) if visit == RAISE else own[k]
-            own[k] = cell[k] + own[k] if visit == ADD else own[k]
-        for k in range(lanes):
-            (values + j * lanes if visit == FETCH else cell)[k] = own[k]
-
-
-cdef inline void visit_cells(
+cdef inline void visit_table(
     const Table* self, const Batch* batch, int table, double* values, Visit visit
 ) noexcept nogil:
-    if self.lanes == 1:
-        visit_as(self, batch, table, values, visit, 1)
-    elif self.lanes == 2:
-        visit_as(self, batch, table, values, visit, 2)
-    elif self.lanes == 4:
-        visit_as(self, batch, table, values, visit, 4)
-    else:
-        visit_as(self, batch, table, values, visit, MOST_LANES)
+    cdef double* cells = self.cells + table * self.plane
+    visit_cells(cells, batch.labels, batch.count, self.lanes, values, visit, SUMS_AHEAD)
 
 
 cdef void fetch(const Table* self, const Batch* batch, int table, double* values) noexcept nogil:
-    visit_cells(self, batch, table, values, FETCH)
+    visit_table(self, batch, table, values, FETCH)
 
 
 cdef void add(const Table* self, const Batch* batch, int table, double* values) noexcept nogil:
-    visit_cells(self, batch, table, values, ADD)
+    visit_table(self, batch, table, values, ADD)
 
 
 cdef void find_ratios(const Table* self, Batch* batch) noexcept nogil:
@@ -192,7 +167,7 @@ cdef void tally(const Table* self, Py_ssize_t owner) noexcept nogil:
             take_batch(self, &batch, self.labels, first, n, owner)
             first += n
             if k == 0:
-                visit_cells(self, &batch, PEAK, batch.x, RAISE)
+                visit_table(self, &batch, PEAK, batch.x, RAISE)
                 continue
             if has_peaks:
                 find_ratios(self, &batch)
@@ -286,6 +261,9 @@ cdef void run_units(const Table* self, int phase, Py_ssize_t start, Py_ssize_t s
 cdef void run_phase(const Table* self, int phase, Py_ssize_t units, int threads) noexcept nogil:
     cdef Team team
     cdef int thread
+    if threads == 1:  # maybe within a team
+        run_units(self, phase, 0, units)
+        return
     if open_team(&team, units, threads):
         for thread in prange(team.threads, num_threads=team.size, schedule="static"):
             while claim_range(&team, thread):
@@ -295,22 +273,43 @@ cdef void run_phase(const Table* self, int phase, Py_ssize_t units, int threads)
     close_team(&team)
 
 
+cdef void run_slabs(
+    const Table* first, Py_ssize_t start, Py_ssize_t stop, int own, int threads
+) noexcept nogil:
+    """In the tables that have the number ``own``."""
+    cdef Table table
+    cdef Py_ssize_t outer, entries = first.entries, groups = first.groups
+    for outer in range(start, stop):
+        table = first[0]
+        table.cells += own * tables_for(table.kind) * table.plane
+        skip_rows(&table.x, outer * entries)
+        skip_rows(&table.grad, outer * (entries if table.kind == SOFTMAX_GRAD else groups))
+        skip_rows(&table.dst, outer * (groups if table.kind == LOGSUMEXP else entries))
+        run_phase(&table, TALLY, table.owners, threads)
+        run_phase(&table, FINISH_GROUPS, groups, threads)
+        if table.kind != LOGSUMEXP:
+            run_phase(&table, FINISH_ENTRIES, entries, threads)
+
+
 cdef int softmax(
     Array x, Array grad, Array dst, const uint32_t[::1] positions, Py_ssize_t groups, int kind
 ) except -1:
     cdef Table table
-    cdef Py_ssize_t outer, entries = x.shape[1], inner = x.shape[2]
+    cdef Team team
+    cdef Py_ssize_t outer = x.shape[0], entries = x.shape[1], inner = x.shape[2]
     cdef Py_ssize_t most = groups + entries // PIECE, lanes = lanes_for(inner)
-    cdef Py_ssize_t of_grad = entries if kind == SOFTMAX_GRAD else groups
-    cdef Py_ssize_t of_dst = groups if kind == LOGSUMEXP else entries
-    cdef int x_kind = real_kind(x), dst_kind = real_kind(dst)
-    cdef int threads = threads_for(CHAINED_BYTES * entries * lanes)
+    cdef int thread, apart = threads_for(CHAINED_BYTES * outer * entries * lanes)
+    apart = apart if outer >= apart else 1
+    # Threads that share a table trade many lines.
+    cdef int together = 1 if apart > 1 else threads_for(WIDE_BYTES * entries * lanes)
     table.kind, table.entries, table.groups, table.lanes = kind, entries, groups, lanes
-    table.plane = (most * lanes + 15) & -16
-    table.owners = 1
-    while 2 * table.owners <= min(threads, <int>MOST_OWNERS):
+    table.plane, table.owners = (most * lanes + 15) & -16, 1
+    while 2 * table.owners <= min(together, <int>MOST_OWNERS):
         table.owners *= 2
-    cells = new_doubles(tables_for(kind) * table.plane + 8)
+    table.x = strip_of(x.data, real_kind(x), inner, 0, 0)
+    table.grad = strip_of(grad.data, real_kind(dst), inner, 0, 0)
+    table.dst = strip_of(dst.data, real_kind(dst), inner, 0, 0)
+    cells = new_doubles(apart * tables_for(kind) * table.plane + 8)
     words = new_bytes(4 * (entries + most + groups))
     cdef uint32_t* labels = <uint32_t*>address(words)
     table.cells, table.positions = <double*>align_to_line(address(cells)), &positions[0]
@@ -319,15 +318,14 @@ cdef int softmax(
         table.pieces = label_pieces(
             positions, labels, labels + entries, labels + entries + most, groups
         )
-        for outer in range(x.shape[0]):
-            table.x = strip_of(x.data, x_kind, inner, outer * entries, 0)
-            table.dst = strip_of(dst.data, dst_kind, inner, outer * of_dst, 0)
-            if grad.data != NULL:
-                table.grad = strip_of(grad.data, dst_kind, inner, outer * of_grad, 0)
-            run_phase(&table, TALLY, table.owners, threads)
-            run_phase(&table, FINISH_GROUPS, groups, threads)
-            if kind != LOGSUMEXP:
-                run_phase(&table, FINISH_ENTRIES, entries, threads)
+        if apart == 1:
+            run_slabs(&table, 0, outer, 0, together)
+        else:
+            open_team(&team, outer, apart)
+            for thread in prange(team.threads, num_threads=team.size, schedule="static"):
+                while claim_range(&team, thread):
+                    run_slabs(&table, team.work[thread].start, team.work[thread].stop, thread, 1)
+            close_team(&team)
     return 0
 
 
