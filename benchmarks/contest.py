@@ -12,7 +12,7 @@ import numpy as np
 from . import timing
 from .case import Case
 from .floor import Floor
-from .libraries import Call, Gradops, Library, pieces_of
+from .libraries import Call, Gradops, Library, cache_off, pieces_of
 from .problem import LARGE, PEER_TOLERANCE, Problem
 from .results import Goal, Record, noting_failure
 
@@ -49,14 +49,17 @@ class Contest:
     def time(self, call: Call) -> float:
         return timing.warm_median(self.ours.waiting(call), self.budget)
 
+    def time_uncached(self, call: Call) -> float:
+        with cache_off():  # a device's cache is emptied instead
+            call()
+            return timing.median(call, self.budget, before=self.ours.release)
+
     def _time_gradops(self, problem: Problem, record: Record) -> Call:
         call, result = self.checked_call(problem)
         record.with_out = self.time(partial(call, out=result))
         del result
         record.seconds = self.time(call)
-        record.uncached = timing.median(
-            self.ours.waiting(call), self.budget, before=self.ours.release
-        )
+        record.uncached = self.time_uncached(self.ours.waiting(call))
         read = problem.operation.bytes_read(problem.case, problem.arguments)
         written = sum(piece.nbytes for piece in problem.expected)
         record.bytes_moved = read + written

@@ -14,6 +14,7 @@ import gradops
 import gradops.jax
 
 from . import timing
+from .libraries import cache_off
 
 
 def _combine(first: Any, second: Any) -> Any:
@@ -64,8 +65,8 @@ def compare(name: str, shape: tuple[int, int], budget: float) -> list[str]:
         return last_of(partial(ours, gradops, *shared)), wait()
 
     def uncached() -> Any:
-        gradops.empty_cache()
-        return plain()
+        with cache_off():
+            return plain()
 
     calls = [compiled(partial(ours, gradops.jax)), plain, uncached, *map(compiled, idioms)]
     assert (xp.from_dlpack(calls[0]()) == plain()[0]).all()

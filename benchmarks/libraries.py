@@ -2,7 +2,8 @@
 
 import importlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -12,6 +13,7 @@ import ml_dtypes
 import numpy as np
 
 import gradops
+from gradops._ext.common import cache
 
 from .case import Case, Layout
 from .data import Array, Input, Prepared
@@ -27,6 +29,17 @@ def pieces_of(result: Any) -> list[Any]:
 
 def map_arrays(function: Callable[[Any], Any], value: Any) -> Any:
     return [function(piece) for piece in value] if isinstance(value, list) else function(value)
+
+
+@contextmanager
+def cache_off() -> Iterator[None]:
+    """The host's, as with GRADOPS_CACHE_BYTES=0."""
+    cap = cache.get_cap()
+    cache.set_cap(0)
+    try:
+        yield
+    finally:
+        cache.set_cap(cap)
 
 
 class Library:

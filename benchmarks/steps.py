@@ -11,10 +11,10 @@ from typing import Any
 import torch
 
 import gradops
-from gradops._ext.common import cache
 from gradops.torch import accelerate
 
 from . import timing
+from .libraries import cache_off
 from .memory import peak_growth
 from .models import Task, Training, tasks
 
@@ -34,14 +34,8 @@ def deterministic() -> Iterator[None]:
 
 @contextmanager
 def uncached() -> Iterator[None]:
-    cap = cache.get_cap()
-    gradops.empty_cache()
-    cache.set_cap(0)
-    try:
-        with accelerate():
-            yield
-    finally:
-        cache.set_cap(cap)
+    with cache_off(), accelerate():
+        yield
 
 
 def _blocks(device: str) -> dict[str, Block]:

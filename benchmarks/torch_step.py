@@ -96,7 +96,7 @@ def _note(record: Record, steps: _Steps, times: Sequence[float]) -> None:
 def measure(contest: Contest, case: Case, record: Record) -> None:
     steps = _Steps(case)
     _note(record, steps, timing.in_turns([steps.ours, *steps.theirs.values()], contest.budget))
-    record.uncached = timing.median(steps.ours, contest.budget, before=contest.ours.release)
+    record.uncached = contest.time_uncached(steps.ours)
     contest.judge(case, record)
 
 

@@ -263,6 +263,14 @@ def test_limits_and_nested_blocks():
     assert "too small" in str(outer)
 
 
+def test_narrow_rows_are_taken_sooner_than_wide_ones_on_the_cpu():
+    for width, taken in [(4, 1), (64, 0)]:
+        x, index = torch.ones(9, width, device="cpu"), torch.arange(2**18 // width, device="cpu")
+        with accelerate() as report:
+            x.index_select(0, index % 9)
+        assert (report.accelerated.total(), report.skipped.total()) == (taken, 1 - taken)
+
+
 @pytest.mark.parametrize(("limit", "error"), [(-1, ValueError), (0.5, TypeError), ("0", TypeError)])
 def test_a_bad_limit(limit, error):
     with pytest.raises(error, match="accelerate: min_elements"):

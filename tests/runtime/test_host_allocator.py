@@ -110,6 +110,15 @@ def test_the_cap(cap, mebibytes, least, most):
     assert least * MIB <= int(held) <= most * MIB
 
 
+def test_without_a_cache_modest_results_come_from_numpys_allocator():
+    code = f"""
+        import gradops, numpy as np
+        for size in {4 * MIB, 40 * MIB}:
+            print(np._core.multiarray.get_handler_name(gradops.expand(np.uint8(1), (size,))))
+    """
+    assert output_of(code, GRADOPS_CACHE_BYTES="0") == ["default_allocator", "gradops"]
+
+
 @pytest.mark.parametrize("cap", ["1GB", "-1"])
 def test_a_bad_cap_is_named(cap):
     assert "GRADOPS_CACHE_BYTES" in error_of("import gradops", GRADOPS_CACHE_BYTES=cap)

@@ -175,6 +175,10 @@ class CpuBackend(Host):
         if how.operator != "sum":
             self.scan_grad(None, src, dst, how)
             return
+        if src.shape[1] == 1 and src.dtype in dtypes.INEXACT and not how.exclusive:
+            if src is not dst:
+                self.copy(src, dst)
+            return
         options = how.offsets, how.exclusive, how.reverse, streams(dst, src)
         self._run_typed("scan.cumsum", "cumsum", src.dtype, src, dst, *options)
 

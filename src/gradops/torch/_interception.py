@@ -29,6 +29,7 @@ _KEY_NAME, _BLOCK = "DeferredInit", "gradops.accelerate"
 _KEY = _C._parse_dispatch_key(_KEY_NAME)
 _TAG = f"{_BLOCK} {__version__}"
 _EAGER, _NARROWEST = (torch.Tensor, torch.nn.Parameter), 4
+_WIDE = 16  # elements to a position, beyond which PyTorch's loops on the CPU do well
 _AUTOGRAD = _C.DispatchKey.AutogradFunctionality
 _FALLBACK, _LIBRARY = torch.library.Library("_", "IMPL"), torch.library.Library("aten", "IMPL")
 
@@ -91,8 +92,11 @@ def _kernel(spelling: Spelling) -> Callable[..., Any]:
             return operator._op_dk(key, *args, **options)
         try:
             require(not _is_recorded(x), "a traced or exported program")
-            if width and block.least is None and x.is_cuda and type(x) in _EAGER:
-                require(width(args) >= _NARROWEST, "rows too narrow to gain on a GPU")
+            if width and block.least is None and type(x) in _EAGER:
+                if x.is_cuda:
+                    require(width(args) >= _NARROWEST, "rows too narrow to gain on a GPU")
+                elif width(args) > _WIDE:
+                    require(work(args) >= 1 << spelling.gain.cpu_if_wide, too_small[1])
             result = _attempt(spelling, operator, args, options)
         except UnservedError as unserved:
             reason = name, str(unserved)

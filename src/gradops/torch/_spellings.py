@@ -34,6 +34,7 @@ class Gain(NamedTuple):
     cpu: int
     cuda: int
     width: Work | None = None  # the elements for each position. On few, a GPU's atomics win
+    cpu_if_wide: int = 0  # where it begins for many, if that is later
 
 
 class Spelling(NamedTuple):
@@ -128,7 +129,7 @@ def _indexed(args: tuple[Any, ...]) -> Any:
 _CUMSUM, _CUMPROD = partial(_scan, "cumsum", NUMBERS), partial(_scan, "cumprod", INEXACT)
 _LOGCUMSUMEXP = partial(_scan, "logcumsumexp", FLOATS)
 _SUM, _PRODUCT = Gain(17, 20), Gain(18, 18)
-_ROWS, _LANES = Gain(20, 24, _slice), Gain(20, 25, _repeats)
+_ROWS, _LANES = Gain(17, 24, _slice, 20), Gain(17, 25, _repeats, 20)
 
 SPELLINGS = [
     Spelling("cumsum", _CUMSUM, _first, _SUM),
@@ -136,7 +137,7 @@ SPELLINGS = [
     Spelling("cumprod", _CUMPROD, _first, _PRODUCT),
     Spelling("cumprod_", _cumprod_in_place, _first, _PRODUCT),
     Spelling("logcumsumexp", _LOGCUMSUMEXP, _first, Gain(11, 18)),
-    Spelling("index_select", _scattering.index_select, _selected, Gain(19, 24, _slice)),
+    Spelling("index_select", _scattering.index_select, _selected, Gain(17, 24, _slice, 19)),
     Spelling("index.Tensor", _scattering.index, _indexed, Gain(16, 23)),
     Spelling("gather", _scattering.gather, _third, _LANES),
     Spelling("masked_select", _scattering.masked_select, _first, Gain(14, 24)),

@@ -46,6 +46,7 @@ cdef extern from "common/pages.h" nogil:
 
 cdef enum:
     SMALLEST = 128 << 10  # below this, malloc reuses memory well by itself
+    HEAP_BYTES = 32 << 20  # up to here it reuses some, which beats new pages that are not kept
     HUGE_PAGE = 2 << 20
     HEADER = 64  # holds a block's size, and leaves its data on a cache line
     SLOTS = 512
@@ -152,7 +153,7 @@ cdef object new_array(int rank, const Py_ssize_t* shape, dtype):
     cdef int k
     for k in range(rank):
         size *= shape[k]
-    if size < SMALLEST:
+    if size < SMALLEST or cap < size < HEAP_BYTES:
         return numpy_empty(rank, shape, dtype)
     previous = PyDataMem_SetHandler(capsule)
     try:

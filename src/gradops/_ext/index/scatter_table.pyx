@@ -17,6 +17,7 @@ from gradops._ext.index.scatter cimport (
     BATCH, CACHED_SUMS, SUMS_AHEAD, Scatter, fill_of, index_at, list_flagged, open_scatter,
 )
 from gradops._ext.index.scatter_interleaved cimport INTERLEAVED, add_interleaved, interleaves_well
+from gradops._ext.index.scatter_rows cimport add_rows, fits_vectors
 from gradops._ext.mask.selection cimport OVERRUN
 from gradops._ext.segment.reduce_op cimport (
     ADD_AND_COUNT, ADD_INTEGER, ADD_REAL, KEEP_AND_COUNT, KEEP_LARGEST, MEAN, SUM, Update,
@@ -147,8 +148,6 @@ cdef inline void add_batch_as(
         count = choose_entries(chosen, positions, count, <position>first, <position>length)
         if inner == 1:
             add_chosen(cells, positions, terms, chosen, count, 1, first, update)
-        elif inner == 8 and update == ADD_REAL:
-            add_chosen(cells, positions, terms, chosen, count, 8, first, update)
         else:
             add_chosen(cells, positions, terms, chosen, count, inner, first, update)
         return
@@ -213,6 +212,25 @@ cdef void add_slabs(
         add_batch(self, unit, cells, <const uint32_t*>self.index + at, terms, n, plan.update)
 
 
+cdef void add_unit_rows(
+    const Scatter* self, const Unit* unit, wide* cells, const number* values
+) noexcept nogil:
+    cdef const uint32_t* positions = <const uint32_t*>self.index + unit.outer * self.index_step
+    cdef uint32_t memory[BATCH + OVERRUN]
+    cdef uint32_t* chosen = &memory[0] if unit.length < self.length else <uint32_t*>NULL
+    cdef Py_ssize_t n, j = unit.entry
+    values += unit.outer * self.count * self.inner
+    while is_float(kind_of(values)) and j < unit.last_entry:
+        n = min(<Py_ssize_t>BATCH, unit.last_entry - j)
+        if chosen != NULL:
+            n = choose_entries[uint32_t](chosen, positions + j, n, unit.first, unit.length)
+        add_rows(
+            cells, unit.first, positions + j, values + j * self.inner, chosen, n, self.inner,
+            unit.size > CACHED_SUMS // 16,
+        )
+        j += BATCH
+
+
 cdef void fill_table(
     const Tables* plan, const Unit* unit, const number* values, wide* cells
 ) noexcept nogil:
@@ -228,6 +246,9 @@ cdef void fill_table(
         fill_wide(cells, vec8_zero(), unit.size, kind)
     else:
         widen(cells, base, unit.size, kind, AHEAD, False)
+    if plan.update == ADD_REAL and unit.slabs == 1 and fits_vectors(self):
+        add_unit_rows(self, unit, cells, values)
+        return
     while j < unit.last_entry:
         n, at = min(batch, unit.last_entry - j), (unit.outer * self.count + j) * inner
         if self.base != NULL and j < unit.length and unit.size <= CACHED_SUMS:

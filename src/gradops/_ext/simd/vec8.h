@@ -45,6 +45,13 @@ LEAF void wide_add(wide *sum, wide term, int kind) {
     else sum->integer += term.integer;
 }
 
+/* Whether a part of a vector is stored as fast as all of it. */
+#ifdef __AVX512F__
+enum { MASKS_WELL = 1 };
+#else
+enum { MASKS_WELL = 0 };
+#endif
+
 #if defined(__AVX512F__)
 #include "vec8_avx512.h"
 #elif defined(__AVX2__)

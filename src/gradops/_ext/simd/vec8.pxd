@@ -11,6 +11,7 @@ from gradops._ext.simd.bytes cimport move_bytes, prefetch
 cdef extern from "simd/vec8.h" nogil:
     enum:
         BOOL, INT8, UINT8, INT16, UINT16, INT32, UINT32, INT64, FLOAT16, BFLOAT16, FLOAT32, FLOAT64
+        MASKS_WELL
 
     ctypedef struct vec8:
         pass
