@@ -1,5 +1,7 @@
 """The fixed cases and their targets."""
 
+import statistics
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -7,10 +9,11 @@ import numpy as np
 from .case import Case, Shape
 from .operations import OPERATIONS
 from .operations.index import DETERMINISTIC
+from .results import Goal, Record
 
-# Limits in floors. The second of each is for a scan of one long axis, shared by many workers.
-CPU_FLOORS, CPU_SPLIT_FLOORS = 1.4, 1.8
-GPU_FLOORS, GPU_TWO_PASS_FLOORS = 1.25, 1.65
+# Limits in floors. The second is for a scan of one long axis, shared by many workers.
+CPU_FLOORS, CPU_SPLIT_FLOORS = 1.25, 1.5
+GPU_FLOORS = 1.25
 
 CPU_TABLE = [
     Case("cumsum_grad", (2**25,), target=8, floor_limit=CPU_SPLIT_FLOORS),
@@ -34,12 +37,12 @@ CPU_TABLE = [
 ]
 
 GPU_TABLE = [
-    Case("cumsum_grad", (2**28,), target=2.4, floor_limit=GPU_TWO_PASS_FLOORS),
+    Case("cumsum_grad", (2**28,), target=2.4, floor_limit=GPU_FLOORS),
     Case("cumsum_grad", (2**14, 2**14), 1, target=3.3, floor_limit=GPU_FLOORS),
     Case("cumsum_grad", (2**14, 2**14), 1, "bfloat16", target=4),
     Case("cumsum_grad", (2**21, 128), 1, target=3, floor_limit=GPU_FLOORS),
-    Case("cumsum_grad", (2**14, 2**14), 0, target=2.7, floor_limit=GPU_TWO_PASS_FLOORS),
-    Case("cumsum_grad", (2**22, 16), 0, target=3, floor_limit=GPU_TWO_PASS_FLOORS),
+    Case("cumsum_grad", (2**14, 2**14), 0, target=2.7, floor_limit=GPU_FLOORS),
+    Case("cumsum_grad", (2**22, 16), 0, target=3, floor_limit=GPU_FLOORS),
     Case("unstack", (2**25, 8), 1, target=3.5, floor_limit=GPU_FLOORS),
     Case("unstack", (64, 2**22), 0, target=1.1, floor_limit=GPU_FLOORS),
     Case("unstack", (4096, 256, 256), 1, target=1, allows_views=True),
@@ -120,6 +123,21 @@ def variants(operations: list[str], on_gpu: bool, changes: list[dict[str, str]])
 
 def table(on_gpu: bool) -> list[Case]:
     return GPU_TABLE if on_gpu else CPU_TABLE
+
+
+def goals(records: Sequence[Record], on_gpu: bool) -> list[Goal]:
+    """Of the five main kernels."""
+    main = [each for each in records if each.ratio and each.name.split()[0] in MAIN_OPERATIONS]
+    if not main:
+        return []
+    what = f"main kernels: geometric mean of {len(main)} ratios"
+    mean = statistics.geometric_mean(each.ratio for each in main)
+    uncached = [each.ratio_to(each.uncached) for each in main]
+    return [
+        Goal(what, mean, 3.2 if on_gpu else 8.5, at_least=True),
+        Goal("the same, uncached", statistics.geometric_mean(uncached), 5.5, at_least=True),
+        Goal("least uncached ratio", min(uncached), 1, at_least=True),
+    ][: 1 if on_gpu else 3]
 
 
 def operations(on_gpu: bool) -> list[Case]:

@@ -53,10 +53,14 @@ def cases(on_gpu: bool) -> list[Case]:
     ]
 
 
+def names_in(family: str) -> tuple[str, ...]:
+    return tuple(FAMILIES[family][0])
+
+
 def goals(records: Sequence[Record], on_gpu: bool) -> list[Goal]:
     found = []
-    for family, (names, _) in FAMILIES.items():
-        ratios = [x.ratio for x in records if x.ratio and x.name.startswith(tuple(names))]
+    for family in FAMILIES:
+        ratios = [x.ratio for x in records if x.ratio and x.name.startswith(names_in(family))]
         if ratios:
             what = f"{family}: geometric mean of {len(ratios)} ratios"
             found.append(Goal(what, statistics.geometric_mean(ratios), MEAN, at_least=True))

@@ -230,6 +230,11 @@ class Jax(Library):
     def version(self) -> str:
         return f"{super().version()} on {self.xp.default_backend()}"
 
+    def runs(self, idiom: Idiom, case: Case) -> bool:
+        """A loop over bfloat16 takes time in its length times the whole array: minutes."""
+        is_hopeless = case.dtype == "bfloat16" and case.length * case.elements > 10**9
+        return super().runs(idiom, case) and not (idiom.name == "scan" and is_hopeless)
+
     def is_contiguous(self, array: Any) -> bool:
         return True
 
@@ -298,6 +303,9 @@ class Compiled(Library):
         call = super().bind(run, placed)
         call()
         return call
+
+    def contiguous(self, array: Any) -> Any:
+        return np.ascontiguousarray(array)
 
 
 class Groupies(Compiled):

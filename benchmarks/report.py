@@ -1,15 +1,35 @@
-"""Turns the JSON files of runs into MyST Markdown tables and an SVG chart for each device."""
+"""Turns the JSON files of runs into one summary table and one plot for each device."""
 
 import argparse
-from collections.abc import Sequence
+import math
+import statistics
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
 
-from . import tables
+from . import graphs, sweep, tables
+from .cases import MAIN_OPERATIONS
 from .results import Record, Results
-from .suites import SUITES
+
+SEGMENTS = tuple(f"segment_{name}" for name in ("sum", "mean", "max", "min"))
+# The rows of the summary: a suite, and how the names of its cases begin.
+ROWS: dict[str, tuple[str, tuple[str, ...]]] = {
+    **{f"Large `{name}`": ("table", (f"{name} ",)) for name in MAIN_OPERATIONS},
+    "Large products and log-sum-exps": ("further", ("cumprod", "logcumsumexp")),
+    "Large recurrences": ("further", ("linear_recurrence", "discounted")),
+    "Segment reductions": ("further", SEGMENTS),
+    "The same by `offsets` or an `Index`": ("graphs", graphs.names_in("sorted segments")),
+    "Softmaxes and log-sum-exps of segments": ("graphs", graphs.names_in("softmax")),
+    "`embedding_bag`": ("graphs", graphs.names_in("bag")),
+    "Extremes, assignments, concatenation": ("others", ("",)),
+    "10² to 10⁶ elements": ("working", ("",)),
+    "The same, both passes in PyTorch": ("torch-working", ("",)),
+    "(8, 8) arrays, beside `numpy.cumsum`": ("fixed", ("",)),
+    "Random cases of every operation": ("sweep", ("",)),
+}
 
 
 def merge(runs: Sequence[Results]) -> Results:
@@ -23,40 +43,58 @@ def merge(runs: Sequence[Results]) -> Results:
     )
 
 
-def draw_chart(records: Sequence[Record], title: str, path: Path) -> None:
-    figure = Figure(figsize=(10, 1.6 + 0.3 * len(records)), layout="constrained")
-    axes = figure.subplots()
-    rows = range(len(records))
-    ratios = [record.ratio or 1 for record in records]
-    uncached = [record.ratio_to(record.uncached) or 1 for record in records]
-    targets = [next((g.bound for g in r.goals if g.at_least), float("nan")) for r in records]
-    # Bars start at 1, so a loss points left.
-    axes.barh(rows, [ratio - 1 for ratio in ratios], 0.6, left=1, color="#7fb2dd", label="ratio")
-    axes.plot(uncached, rows, "o", color="#1b4a73", markersize=4, label="without the cache")
-    axes.plot(targets, rows, "|", color="#c0392b", markersize=14, markeredgewidth=2, label="target")
-    axes.axvline(1, color="black", linewidth=0.8)
-    axes.set_xscale("log", base=2)
-    axes.use_sticky_edges = False
-    axes.xaxis.set_major_formatter("{x:g}x")
-    axes.set_yticks(rows, [record.name for record in records])
-    axes.set_ylim(len(records) - 0.4, -0.6)
-    axes.secondary_yaxis("right").set_yticks(rows, [f"{tables.figure(r)}x" for r in ratios])
-    axes.set_xlabel("the fastest peer's time ÷ gradops' time")
-    axes.set_title(title)
-    figure.legend(loc="outside lower center", ncols=3, frameon=False)
-    with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": "gradops"}):
-        figure.savefig(path, metadata={"Date": None})
+def _ratios(records: Sequence[Record], time: str) -> list[float]:
+    return [ratio for each in records if (ratio := each.ratio_to(getattr(each, time)))]
+
+
+def _summarised(how: Callable[[list[float]], float], time: str, records: Sequence[Record]) -> str:
+    return f"{how(ratios):.2f}" if (ratios := _ratios(records, time)) else ""
+
+
+def _share_at_par(records: Sequence[Record]) -> str:
+    return f"{statistics.mean(x >= sweep.PAR for x in _ratios(records, 'seconds')):.0%}"
+
+
+COLUMNS: dict[str, Callable[[Sequence[Record]], str]] = {
+    "Cases": lambda records: str(len(records)),
+    "Ratio": partial(_summarised, statistics.geometric_mean, "seconds"),
+    "Least": partial(_summarised, min, "seconds"),
+    f"At {sweep.PAR} or more": _share_at_par,
+    "Cache off": partial(_summarised, statistics.geometric_mean, "uncached"),
+    "Least, cache off": partial(_summarised, min, "uncached"),
+}
 
 
 def markdown(results: Results) -> str:
-    """A fragment to include below a heading of the second level."""
-    parts = [tables.setting(results)]
-    measured = results.suites()
-    for name in (name for name in SUITES if name in measured):
-        parts += [f"### {SUITES[name].about}", tables.suite(measured[name], results.device)]
-        if name == "sweep":
-            parts += ["Every case:", tables.of_records(measured[name])]
-    return "\n\n".join(parts) + "\n"
+    raced = [record for record in results.records if record.ratio]
+    groups = {
+        title: [each for each in raced if each.suite == suite and each.name.startswith(names)]
+        for title, (suite, names) in ROWS.items()
+    }
+    groups = {title: group for title, group in groups.items() if group}
+    columns = {title: list(map(cell, groups.values())) for title, cell in COLUMNS.items()}
+    return f"{tables.table({'Work': list(groups), **columns})}\n\n{tables.setting(results)}\n"
+
+
+def draw_plot(records: Sequence[Record], title: str, path: Path) -> None:
+    figure = Figure(figsize=(8, 4.2), layout="constrained")
+    axes = figure.subplots()
+    sizes = [record.elements for record in records]
+    axes.loglog(sizes, _ratios(records, "seconds"), ".", color="#7fb2dd", label="a case")
+    decades: dict[int, list[Record]] = {}
+    for record in sorted(records, key=lambda record: record.elements):
+        decades.setdefault(math.ceil(math.log10(record.elements)), []).append(record)
+    middles = [10 ** (decade - 0.5) for decade in decades]
+    for time, style, label in (("seconds", "-", "geometric mean"), ("uncached", "--", "cache off")):
+        means = [statistics.geometric_mean(_ratios(group, time)) for group in decades.values()]
+        axes.plot(middles, means, style, color="#1b4a73", label=label)
+    axes.axhline(1, color="black", linewidth=0.8)
+    axes.set_yscale("log", base=2)
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.set(xlabel="elements", ylabel="the fastest peer's time ÷ gradops' time", title=title)
+    figure.legend(loc="outside lower center", ncols=3, frameon=False)
+    with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": "gradops"}):
+        figure.savefig(path, metadata={"Date": None})
 
 
 def main(argv: Sequence[str]) -> int:
@@ -71,7 +109,7 @@ def main(argv: Sequence[str]) -> int:
         page = options.into / f"{device}.md"
         page.write_text(markdown(results), encoding="utf-8")
         print(page)
-        if raced := [record for record in results.suites().get("table", []) if record.ratio]:
-            draw_chart(raced, results.setting["device"], page.with_suffix(".svg"))
+        if raced := [record for record in results.suites().get("sweep", []) if record.ratio]:
+            draw_plot(raced, results.setting["device"], page.with_suffix(".svg"))
             print(page.with_suffix(".svg"))
     return 0

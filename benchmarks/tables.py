@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
-from . import fixed, further, graphs, sweep, torch_step, working
+from . import cases, fixed, further, graphs, sweep, torch_step, working
 from .results import Goal, Record, Results
 
 OVERALL = {
+    "table": cases.goals,
     "further": further.goals,
     "graphs": graphs.goals,
     "fixed": fixed.goals,
