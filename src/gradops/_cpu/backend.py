@@ -311,13 +311,26 @@ class CpuBackend(Host):
     def scatter_grad(
         self, grad: View, groups: Groups, values: View | None, dst: View, reduction: Reduction
     ) -> None:
-        is_little = grad.shape[2] <= _SHORT_ROW or grad.nbytes <= spare_bytes(dst)
-        if reduction != "mean" or not is_little or groups.length > _SPARSE * groups.entries:
-            self._scatter(values or dst, grad, groups, dst, reduction, True)
-        elif groups.positions:
-            self.gather(grouping.shares_of(self, grad, groups), groups.positions, dst, None)
+        is_little = grad.shape[2] <= _SHORT_ROW or grad.strides[0] <= spare_bytes(dst)
+        if reduction == "mean" and is_little and groups.length <= _SPARSE * groups.entries:
+            self._share_evenly(grad, groups, dst)
         else:
-            self.repeat_rows(grouping.shares_of(self, grad, groups), groups, dst)
+            self._scatter(values or dst, grad, groups, dst, reduction, True)
+
+    def _share_evenly(self, grad: View, groups: Groups, dst: View) -> None:
+        """Divides for each group, a few outer indices at a time, and then gathers."""
+        counts, (outer, _, inner) = grouping.count(self, groups), grad.shape
+        windows = [(grad, dst)]
+        if outer > 1 and grad.nbytes > spare_bytes(dst):
+            step, groups = max(1, spare_bytes(dst) // grad.strides[0]), self.label(groups)
+            bounds = pairwise([*range(0, outer, step), outer])
+            windows = [(grad.window(0, *each), dst.window(0, *each)) for each in bounds]
+        for own, target in self.plan.sharing_scratch(windows):
+            self.divide_by_counts(own, counts, shares := self.empty(own.shape, own.dtype), inner)
+            if groups.positions:
+                self.gather(shares, groups.positions, target, None)
+            else:
+                self.repeat_rows(shares, groups, target)
 
     def _scatter(
         self,

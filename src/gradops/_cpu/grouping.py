@@ -61,12 +61,10 @@ def divide_by_counts(host: Host, src: View, counts: View, dst: View, inner: int 
     host.run(at_level("segment.counts").DIVIDE, src, counts, dst, inner)
 
 
-def shares_of(host: Host, grad: View, groups: Groups) -> View:
-    """What each entry of a group gets of the gradient of their mean."""
-    counts, shares = host.empty((groups.length,), dtypes.INT64), host.empty(grad.shape, grad.dtype)
+def count(host: Host, groups: Groups) -> View:
+    counts = host.empty((groups.length,), dtypes.INT64)
     host.run(at_level("segment.counts").COUNT, counts, groups.positions, groups.bounds)
-    divide_by_counts(host, grad, counts, shares, grad.shape[2])
-    return shares
+    return counts
 
 
 def _pool(host: Host, src: View, groups: Groups, dst: View, mode: str, *how: object) -> None:
@@ -106,7 +104,7 @@ def softmax(
     number = get_args(Softmax).index(kind)
     if _suits_table(x, groups):
         kernel = at_level("segment.softmax_table").KERNEL
-        host.run(kernel, x, grad, dst, groups.positions, groups.length, number)
+        host.run(kernel, x, grad, dst, groups.positions, groups.length, number, spare_bytes(x))
         return
     is_sparse = kind.startswith("softmax") and groups.is_sparse
     groups = _bound_occupied(host, groups) if is_sparse else bound(host, groups)

@@ -121,7 +121,8 @@ def join(
         pieces = [each and call.readable(each, dst.dtype) for each in arrays if dst.size]
     elif not all(each.is_packed and each.dtype == dst.dtype for each in arrays if each):
         is_plain = all(each and each.dtype == dst.dtype and each.ndim < 64 for each in arrays)
-        if is_plain and dst.size and dst.strides[1] >= _LONG_ROW:
+        # Each copy is a call of its own, which could fail after an `out` had been written.
+        if is_plain and not call.plan.has_out and dst.size and dst.strides[1] >= _LONG_ROW:
             shape = arrays[0].shape
             whole = dst.reshape((*shape[:axis], pieces.count, *shape[axis:]))
             order = axis, *range(axis), *range(axis + 1, whole.ndim)

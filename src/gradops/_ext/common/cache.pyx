@@ -153,7 +153,7 @@ cdef object new_array(int rank, const Py_ssize_t* shape, dtype):
     cdef int k
     for k in range(rank):
         size *= shape[k]
-    if size < SMALLEST or cap < size < HEAP_BYTES:
+    if size < SMALLEST or (not cap and size < HEAP_BYTES):
         return numpy_empty(rank, shape, dtype)
     previous = PyDataMem_SetHandler(capsule)
     try:

@@ -292,14 +292,17 @@ cdef void run_slabs(
 
 
 cdef int softmax(
-    Array x, Array grad, Array dst, const uint32_t[::1] positions, Py_ssize_t groups, int kind
+    Array x, Array grad, Array dst, const uint32_t[::1] positions, Py_ssize_t groups, int kind,
+    Py_ssize_t room,
 ) except -1:
+    """Threads have tables of their own only if all of those fit in ``room`` bytes."""
     cdef Table table
     cdef Team team
     cdef Py_ssize_t outer = x.shape[0], entries = x.shape[1], inner = x.shape[2]
     cdef Py_ssize_t most = groups + entries // PIECE, lanes = lanes_for(inner)
     cdef int thread, apart = threads_for(CHAINED_BYTES * outer * entries * lanes)
-    apart = apart if outer >= apart else 1
+    if outer < apart or apart * tables_for(kind) * most * lanes * <Py_ssize_t>sizeof(double) > room:
+        apart = 1
     # Threads that share a table trade many lines.
     cdef int together = 1 if apart > 1 else threads_for(WIDE_BYTES * entries * lanes)
     table.kind, table.entries, table.groups, table.lanes = kind, entries, groups, lanes
@@ -332,7 +335,7 @@ cdef int softmax(
 cdef object enter(const Argument* a, const void* typed):
     softmax(
         a[0].array, a[1].array, a[2].array, vector(a[3].array, <uint32_t*>NULL), a[4].number,
-        a[5].number,
+        a[5].number, a[6].number,
     )
 
 
