@@ -93,6 +93,35 @@ def test_each_kind_of_factor(backend, name, kind, dtype):
     assert_has_the_models_bits(backend, name, (1, 4200, 1), kind, dtype, NAMES.index(name) % 2)
 
 
+@pytest.mark.parametrize("name", NAMES[-2:])
+@pytest.mark.parametrize(
+    ("shape", "kind", "real", "options"),
+    [
+        *(
+            ((2, 2100, 67), kind, "float64", {"reverse": turn % 2 == 1})
+            for turn, kind in enumerate(KINDS)
+        ),
+        ((2, 70, 1100), "special", "float32", {"reverse": True}),
+        ((3, 100, 150), "near-one", "float32", {"offsets": [0, 3, 3, 35, 100], "reverse": True}),
+        ((40, 5, 17), "special", "float32", {}),
+        ((9, 3, 90), "decaying", "float16", {}),
+    ],
+    ids=str,
+)
+def test_recurrences_over_wide_rows(backend, name, shape, kind, real, options):
+    """The model is slow, so three columns are repeated."""
+
+    def widened(x):
+        return x if x is None else np.ascontiguousarray(x[..., np.arange(shape[2]) % 3])
+
+    args = arguments(name, (*shape[:2], 3), kind, real)
+    initial = None if "offsets" in options else args[0][:, 0]
+    want = getattr(run_order, name)(*args, 1, initial=initial, **options)
+    for count in thread_counts(backend):
+        got = backend.run(name, *map(widened, args), 1, initial=widened(initial), **options)
+        assert_all_same(got, [widened(x) for x in arrays_in(want)], f"{count} threads")
+
+
 @pytest.mark.parametrize("name", [each for each in NAMES if "log" not in each])
 @pytest.mark.parametrize(("shape", "turn"), [((1, 4200, 1), 1), ((1, 100, 9), 2)], ids=str)
 @pytest.mark.dtypes(["complex64", "complex128"])

@@ -36,19 +36,23 @@ cdef inline void start_lanes(int rule, Worker* self, int scan) noexcept nogil:
         fill(<double*>self.lanes[scan].exponent, 0, self.tile.pitch)
 
 
-cdef inline void measure(
-    int rule, Worker* self, chains_t chains, int scan, bint exclusive, bint watched
-) noexcept nogil:
-    cdef lanes_t lanes = self.lanes[scan]
-    cdef Py_ssize_t done, whole = chains.steps & -8 if not watched or rule & TWO_PARTS else 0
+cdef inline void start_measures(int rule, Worker* self, lanes_t lanes) noexcept nogil:
     fill_numbers(rule, self, lanes.gain, 1)
     if rule & RANGED:
         fill_numbers(rule, self, lanes.offset, 0)
     elif not rule & PRODUCT:
         copy_numbers(rule, self, lanes.offset, lanes.state)
     if not rule & (MAXIMUM | DECAYING):
-        fill(lanes.least, 1, chains.pitch)
-        fill(lanes.most, 1, chains.pitch)
+        fill(lanes.least, 1, self.tile.pitch)
+        fill(lanes.most, 1, self.tile.pitch)
+
+
+cdef inline void measure(
+    int rule, Worker* self, chains_t chains, int scan, bint exclusive, bint watched
+) noexcept nogil:
+    cdef lanes_t lanes = self.lanes[scan]
+    cdef Py_ssize_t done, whole = chains.steps & -8 if not watched or rule & TWO_PARTS else 0
+    start_measures(rule, self, lanes)
     for done in range(0, whole, 8):
         keep_pace(&self.lookahead, 8 * chains.pitch)
         if is_recurrence(rule) and not rule & TWO_PARTS and not chains.a_pitch:
@@ -95,6 +99,12 @@ cdef inline void set_state(
         lanes.exponent[lane] = h.exponent
 
 
+cdef inline void need_values(Worker* self) noexcept nogil:
+    if self.load_late != NULL:
+        self.load_late(self)
+        self.load_late = NULL
+
+
 cdef inline void cross_one(
     int rule, Worker* self, const chains_t* chains, lanes_t lanes, Py_ssize_t slot, Py_ssize_t lane,
     bint passes, bint folds, Carry* carry,
@@ -109,6 +119,7 @@ cdef inline void cross_one(
     if is_first and is_recurrence(rule) and not folds:
         carry.state.value = get_number(rule, lanes.offset + lane, self.plane)
         return
+    need_values(self)
     cross_run(
         rule, run_t(chains, lane, self.tile.count[slot]), measure_of(rule, lanes, lane, self.plane),
         is_first, passes, &carry.state, folds, carry.levels.totals,
@@ -182,6 +193,7 @@ cdef inline bint walk_ahead(
     for column in range(self.tile.width):
         set_state(rule, lanes, lane_of(&self.tile, 0, column), plane, carries[column].state)
     copy_numbers(rule, self, self.spare[1], lanes.state)
+    need_values(self)
     walk(rule, self, chains[0], self.spare[1], False)
     for column in range(self.tile.width):
         lane = lane_of(&self.tile, 0, column)

@@ -18,6 +18,7 @@ from gradops._ext.common.team cimport CHAINED_BYTES, lost_range, threads_for
 from gradops._ext.recurrence.chain cimport (
     chain, copy_numbers, fill_numbers, has_chains, measure, start_lanes, state_of, walk,
 )
+from gradops._ext.recurrence.direct cimport plan_direct_walks, walk_directly, walks_directly
 from gradops._ext.recurrence.lanes cimport (
     ADJOINT, AFFINE, DECAYING, MAXIMUM, PRODUCT, RANGED, STEPS_OF_A_RUN, TWO_PARTS, Carry, chains_t,
     conjugate, decay_of, finish_log1p, gap_of, get_number, is_wild, is_wild_gradient, lanes_t,
@@ -29,8 +30,8 @@ from gradops._ext.recurrence.operands cimport Operand, open_operand
 from gradops._ext.recurrence.prefetch cimport PACED_ITEMS, keep_pace
 from gradops._ext.recurrence.tile_io cimport drop_payloads, move_tile
 from gradops._ext.recurrence.tiles cimport (
-    TILE_COLUMNS, Tile, clear_missing_steps, fill, lane_of, lay_out, take_columns, take_lines,
-    take_piece,
+    TILE_COLUMNS, WIDEST_STRIP, Tile, clear_missing_steps, fill, lane_of, lay_out, take_columns,
+    take_lines, take_piece,
 )
 from gradops._ext.recurrence.worker cimport (
     AT_FIRST_STEP, AT_NEXT_STEPS, AT_RUN, AT_SEGMENT, AT_STEPS, AT_STEP_BEFORE, SCANS, Place, Task,
@@ -41,10 +42,6 @@ from gradops._ext.scan.partition cimport (
 )
 from gradops._ext.simd.bytes cimport finish_streaming, move_bytes, prefetch_ragged_ends
 from gradops._ext.simd.vec8 cimport BFLOAT16, widen_reals
-
-
-cdef enum:
-    WIDEST_STRIP = 1024  # its carries stay in the second-level cache
 
 
 cdef void load_aimed(Worker* self, const Operand* operand, double* values) noexcept nogil:
@@ -337,18 +334,47 @@ cdef chains_t load_recurrence(Worker* self, const Operand* terms) noexcept nogil
     return chains
 
 
+cdef void load_late(Worker* self) noexcept nogil:
+    cdef const Task* task = self.task
+    load(self, &task.grad if task.scan.backward else &task.x, AT_STEPS, self.values[0])
+    load(self, &task.a, AT_STEPS, self.values[1])
+
+
+cdef void load_initial(Worker* self, double* states) noexcept nogil:
+    if self.task.initial.data != NULL and self.tile.rank[0] == 0:
+        load(self, &self.task.initial, AT_SEGMENT, states)
+
+
+cdef inline void visit_directly(Worker* self, int rule) noexcept nogil:
+    cdef const Task* task = self.task
+    cdef chains_t chains = chains_of(self, self.values[1], self.values[0], self.values[0])
+    cdef double* states = self.lanes[1].state
+    cdef double* initial = self.spare[0] if rule & ADJOINT else self.lanes[0].state
+    start_lanes(rule, self, 0)
+    if task.products.data != NULL:
+        fill(initial, 0, chains.pitch)
+    load_initial(self, initial)
+    if walk_directly(rule, self, states, initial):
+        self.load_late = load_late
+        chain(rule, self, &chains, 0)
+        self.load_late = NULL
+    elif task.leaving.data != NULL:
+        store(self, &task.leaving, AT_SEGMENT, states)
+
+
 cdef inline void visit_recurrence_as(Worker* self, int rule) noexcept nogil:
     cdef chains_t chains = load_recurrence(self, &self.task.x)
     start_lanes(rule, self, 0)
-    if self.task.initial.data != NULL and self.tile.rank[0] == 0:
-        load(self, &self.task.initial, AT_SEGMENT, self.lanes[0].state)
+    load_initial(self, self.lanes[0].state)
     find_states(rule, self, &chains, 0)
     walk(rule, self, chains, self.lanes[0].state, True)
     store(self, &self.task.dst, AT_STEPS, chains.out)
 
 
 cdef void visit_recurrence(Worker* self) noexcept nogil:
-    if self.task.layout.parts == 1:
+    if walks_directly(self):
+        visit_directly(self, AFFINE)
+    elif self.task.layout.parts == 1:
         visit_recurrence_as(self, AFFINE)
     else:
         visit_recurrence_as(self, AFFINE | TWO_PARTS)
@@ -419,7 +445,9 @@ cdef inline void visit_recurrence_grad_as(Worker* self, int rule) noexcept nogil
 
 
 cdef void visit_recurrence_grad(Worker* self) noexcept nogil:
-    if self.task.layout.parts == 1:
+    if walks_directly(self):
+        visit_directly(self, ADJOINT)
+    elif self.task.layout.parts == 1:
         visit_recurrence_grad_as(self, ADJOINT)
     else:
         visit_recurrence_grad_as(self, ADJOINT | TWO_PARTS)
@@ -438,14 +466,14 @@ cdef void visit_columns(
     cdef Py_ssize_t own_rows = tile.row[last] + min(tile.left[last], STEPS_OF_A_RUN) - tile.row[0]
     while stop < width:
         start, stop = stop, stop + TILE_COLUMNS
-        if self.part.turns != NULL or stop + COLUMN_UNIT > width:
+        if self.part.turns != NULL or self.task.is_direct or stop + COLUMN_UNIT > width:
             stop = width
         take_columns(tile, &self.task.layout, first + start, stop - start)
         for k in range(SCANS):
             self.carries[k] = carries + k * width + start
         if stop < width:
             look_ahead(self, tile.row[0], own_rows, first + stop)
-        else:
+        elif not walks_directly(self):
             look_ahead(self, later, rows, first)
         self.task.visit(self)
 
@@ -553,6 +581,7 @@ cdef int recur(
     bind(&task, &task.dst, &dst, &b, axis)
     bind(&task, &task.a, &a, &b, axis)
     bind(&task, &task.initial, &initial, &b, axis)
+    plan_direct_walks(&task)
     return run_task(&task, False)
 
 
@@ -574,6 +603,7 @@ cdef int recur_grad(
     bind(&task, &task.leaving, &leaving, &grad, axis)
     bind(&task, &task.checkpoints, &checkpoints, &grad, axis)
     bind(&task, &task.entering, &entering, &grad, axis)
+    plan_direct_walks(&task)
     return run_task(&task, True, reserve, rehearses)
 
 

@@ -7,7 +7,7 @@ from gradops._ext.recurrence.lanes cimport STEPS_OF_A_RUN
 from gradops._ext.recurrence.operands cimport Operand, find_columns
 from gradops._ext.recurrence.prefetch cimport Lookahead, keep_pace
 from gradops._ext.recurrence.tiles cimport (
-    MOST_COLUMNS, MOST_SLOTS, NARROW, TILE_COLUMNS, Layout, Tile, fill, lane_of,
+    MOST_COLUMNS, MOST_SLOTS, NARROW, TILE_COLUMNS, WIDEST_TILE, Layout, Tile, fill, lane_of,
 )
 from gradops._ext.simd.bytes cimport LINE, move_bytes, prefetch_ragged_ends, stream_line
 from gradops._ext.simd.vec8 cimport (
@@ -221,7 +221,7 @@ cdef inline void pick(
 ) noexcept nogil:
     """Load an operand that is broadcast along some columns, or a narrow one along the axis."""
     cdef const Tile* tile = self.tile
-    cdef Py_ssize_t columns[MOST_COLUMNS]
+    cdef Py_ssize_t columns[WIDEST_TILE]
     cdef Py_ssize_t part, slot, step, column, stride = tile.column_stride
     cdef double value[8]
     cdef double* row

@@ -16,6 +16,8 @@ cdef enum:
     LONG_LINE = 1 << 14
     TILE_COLUMNS = 64
     MOST_COLUMNS = 2 * TILE_COLUMNS + COLUMN_UNIT  # the strip of a shared line is a single tile
+    WIDEST_STRIP = 1024  # its carries stay in the second-level cache
+    WIDEST_TILE = WIDEST_STRIP + 2 * COLUMN_UNIT  # for a direct walk, which takes a whole strip
     NARROW = 16  # reals in a row
     MOST_SLOTS = 128
 

@@ -35,6 +35,7 @@ cdef struct Task:
     bint stream
     bint mixes_kinds  # some operand is not bfloat16
     bint sums  # ``products`` are one for each run
+    bint is_direct  # see direct.pxd
     Operand x, a, initial, grad, dst, products, leaving, entering, checkpoints
     double* saved
     Py_ssize_t saved_words
@@ -48,6 +49,7 @@ cdef struct Worker:
     Lookahead lookahead
     Py_ssize_t plane
     double* values[MOST_VALUES]  # each has a row to spare before it
+    void (*load_late)(Worker*) noexcept nogil  # NULL if the tile is in them
     lanes_t lanes[SCANS]
     double* spare[2]
     Tile tile
@@ -68,9 +70,10 @@ cdef inline Py_ssize_t scratch_size(const Task* task) noexcept nogil:
 cdef inline void open_worker(Worker* self, const Task* task) noexcept nogil:
     cdef Py_ssize_t i, pitch = task.layout.pitch
     cdef double* memory = <double*>(<char*>self + round_up(sizeof(Worker), 64))
-    self.task, self.plane = task, plane_size(task)
+    self.task, self.plane, self.load_late = task, plane_size(task), NULL
     self.own_carries = <Carry*>(memory + task.layout.parts * self.plane)
-    if task.layout.inner & 7 and not task.layout.is_narrow:  # no subnormals in spare lanes
+    # No subnormals in spare lanes.
+    if task.layout.inner & 7 and not (task.layout.is_narrow or task.is_direct):
         memset(memory, 0, task.layout.parts * self.plane * sizeof(double))
     for i in range(SCANS):
         self.lanes[i] = lanes_t(

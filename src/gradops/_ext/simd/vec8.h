@@ -8,6 +8,7 @@
  *   vec8_splat(w)              one value in every lane
  *   vec8_add(a, b, kind), vec8_multiply(a, b), vec8_divide(v, divisor)
  *   vec8_higher(a, b)          b where that is greater, and else a
+ *   vec8_where_zero(test, a, b)  a where `test` is a zero of either sign, and else b
  *   vec8_accumulate(a, b, kind)  the bits of vec8_add, as a + 1 * b: where adders also do the
  *                               conversions, that gives the idle multipliers a share of the work
  *   vec8_prefix(v, kind, reverse)  running sums in Sklansky's three steps, from lane 0 or lane 7

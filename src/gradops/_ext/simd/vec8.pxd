@@ -33,6 +33,7 @@ cdef extern from "simd/vec8.h" nogil:
     vec8 vec8_accumulate(vec8 a, vec8 b, int kind)
     vec8 vec8_multiply(vec8 a, vec8 b)
     vec8 vec8_higher(vec8 a, vec8 b)
+    vec8 vec8_where_zero(vec8 test, vec8 a, vec8 b)
     vec8 vec8_divide(vec8 v, double divisor)
     vec8 vec8_prefix(vec8 v, int kind, bint reverse)
     vec8 vec8_group_totals(const char* p, Py_ssize_t step, int kind)

@@ -146,6 +146,15 @@ LEAF vec8 vec8_accumulate(vec8 a, vec8 b, int kind) {
 LEAF vec8 vec8_multiply(vec8 a, vec8 b) { return ON_REALS(_mm256_mul_pd, a, b); }
 LEAF vec8 vec8_higher(vec8 a, vec8 b) { return ON_REALS(_mm256_max_pd, b, a); }
 
+LEAF __m256i quad_where_zero(__m256i test, __m256i a, __m256i b) {
+    const __m256d is_zero = _mm256_cmp_pd(_mm256_castsi256_pd(test), _mm256_setzero_pd(), _CMP_EQ_OQ);
+    return as_integers(_mm256_blendv_pd(_mm256_castsi256_pd(b), _mm256_castsi256_pd(a), is_zero));
+}
+
+LEAF vec8 vec8_where_zero(vec8 test, vec8 a, vec8 b) {
+    return (vec8){quad_where_zero(test.low, a.low, b.low), quad_where_zero(test.high, a.high, b.high)};
+}
+
 LEAF vec8 vec8_divide(vec8 v, double divisor) {
     __m256d by = _mm256_set1_pd(divisor);
     return (vec8){_mm256_castpd_si256(_mm256_div_pd(_mm256_castsi256_pd(v.low), by)),

@@ -65,6 +65,11 @@ LEAF vec8 vec8_multiply(vec8 a, vec8 b) { return AS_LANES(_mm512_mul_pd(AS_REAL(
 
 LEAF vec8 vec8_higher(vec8 a, vec8 b) { return AS_LANES(_mm512_max_pd(AS_REAL(b), AS_REAL(a))); }
 
+LEAF vec8 vec8_where_zero(vec8 test, vec8 a, vec8 b) {
+    const __mmask8 is_zero = _mm512_cmp_pd_mask(AS_REAL(test), _mm512_setzero_pd(), _CMP_EQ_OQ);
+    return AS_LANES(_mm512_mask_blend_pd(is_zero, AS_REAL(b), AS_REAL(a)));
+}
+
 LEAF vec8 vec8_divide(vec8 v, double divisor) {
     return AS_LANES(_mm512_div_pd(AS_REAL(v), _mm512_set1_pd(divisor)));
 }

@@ -88,6 +88,11 @@ LEAF vec8 vec8_higher(vec8 a, vec8 b) {
     return a;
 }
 
+LEAF vec8 vec8_where_zero(vec8 test, vec8 a, vec8 b) {
+    EACH_LANE(a.real[i] = test.real[i] == 0 ? a.real[i] : b.real[i])
+    return a;
+}
+
 LEAF vec8 vec8_divide(vec8 v, double divisor) {
     EACH_LANE(v.real[i] /= divisor)
     return v;
