@@ -28,6 +28,7 @@ cdef enum Shape:
 
 cdef struct Carries:
     vec8 c1, c2, c3, c4
+    int levels  # those above hold only the identity
 
 cdef struct SavedCarries:
     wide c1[8]
@@ -50,14 +51,14 @@ cdef inline int width_of(Shape shape) noexcept nogil:
 
 cdef inline Carries fresh_carries(int kind) noexcept nogil:
     cdef vec8 identity = vec8_identity(kind)
-    return Carries(identity, identity, identity, identity)
+    return Carries(identity, identity, identity, identity, 4)
 
 
 cdef inline Carries load_carries(const SavedCarries* saved, int n, int kind) noexcept nogil:
     kind = wide_kind(kind)
     return Carries(
         vec8_load(saved.c1, n, kind), vec8_load(saved.c2, n, kind),
-        vec8_load(saved.c3, n, kind), vec8_load(saved.c4, n, kind),
+        vec8_load(saved.c3, n, kind), vec8_load(saved.c4, n, kind), 4,
     )
 
 
@@ -72,7 +73,8 @@ cdef inline void save_carries(SavedCarries* saved, Carries c, int n, int kind) n
 cdef inline vec8 add_carries(const Carries* c, vec8 v, Shape shape, int kind) noexcept nogil:
     v = vec8_add(c.c1, v, kind)
     if shape > BACKWARD_ROWS:  # columns have no register to spare
-        return vec8_add(c.c4, vec8_add(c.c3, vec8_add(c.c2, v, kind), kind), kind)
+        v = vec8_add(c.c2, v, kind)
+        return v if c.levels == 2 else vec8_add(c.c4, vec8_add(c.c3, v, kind), kind)
     v = vec8_accumulate(c.c3, vec8_accumulate(c.c2, v, kind), kind)
     return vec8_accumulate(c.c4, v, kind)
 
@@ -121,7 +123,7 @@ cdef inline void finish_row_group(
     Track* track, Carries* c, vec8 local, Shape shape, int kind
 ) noexcept nogil:
     cdef Carries held = Carries(
-        vec8_uniform(c.c1), vec8_uniform(c.c2), vec8_uniform(c.c3), vec8_uniform(c.c4)
+        vec8_uniform(c.c1), vec8_uniform(c.c2), vec8_uniform(c.c3), vec8_uniform(c.c4), 4
     )
     emit(track, &held, local, 8, shape, kind)
     c.c1 = vec8_uniform(vec8_add(held.c1, vec8_last(local, shape == BACKWARD_ROWS), kind))
@@ -244,6 +246,7 @@ cdef inline void scan_track(
     if shape <= BACKWARD_ROWS:
         scan_row_groups(&track, &c, position, stop, shape, kind)
     else:
+        c.levels = 2 if stop <= BLOCK else 4
         while position < stop:
             total = scan_column_group(&track, &c, stop - position, shape, kind)
             position += 8
