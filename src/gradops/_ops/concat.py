@@ -198,7 +198,7 @@ def split(
         The array to cut.
     sizes : sequence of int
         The lengths of the parts, which add up to that of the axis. They are not the places of the
-        cuts, which :func:`numpy.split` takes.
+        cuts, which ``numpy.split`` takes.
     axis : int, default 0
         The axis to cut along.
     out : sequence of arrays, optional
