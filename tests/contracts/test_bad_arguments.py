@@ -60,7 +60,8 @@ def test_a_result_or_the_same_error_everywhere(backend, name, record_property):
     @settings(max_examples=math.ceil(CALLS / TESTS / CALLS_FOR_A_SEED))
     @given(st.integers(0, 2**63))
     def behaves(seed):
-        rng = random.Random(f"{seed} {name} {backend.name}")
+        # The same calls on any processor.
+        rng = random.Random(f"{seed} {name} {'cpu' if backend.on_cpu else backend.name}")
         calls = [spoiling.draw(rng, name, not backend.library) for _ in range(CALLS_FOR_A_SEED)]
         with cpu_at(BEST):
             on_the_cpu = [outcome(BACKENDS[0], name, *call[1:]) for call in calls]

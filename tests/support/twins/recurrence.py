@@ -112,6 +112,7 @@ def cumprod_grad(out_grad, x, axis, *, exclusive=False, reverse=False, offsets=N
     def gradient(grad, rows):
         return delayed(_products(rows), 1).conj() * _recur_back(rows, grad)
 
+    out_grad = _complex_beside(out_grad, x)
     return _scan_grad(gradient, out_grad, x, axis, exclusive, reverse, offsets)
 
 
@@ -254,7 +255,7 @@ def linear_recurrence_grad(
         None if initial is None else expand_grad(first, np.shape(initial)),
     ]
     real = out_grad.real.dtype
-    dtypes = [out_grad.dtype if np.iscomplexobj(x) else real for x in (a, h, initial)]
+    dtypes = [out_grad.dtype if np.iscomplexobj(x) else real for x in (a, out_grad, initial)]
     return tuple(
         cast(grad if dtype.kind == "c" else grad.real, dtype)
         if needed and grad is not None
