@@ -14,8 +14,8 @@ from gradops._ext.recurrence.tiles cimport MOST_COLUMNS, TILE_COLUMNS, WIDEST_TI
 from gradops._ext.recurrence.worker cimport AT_STEPS, Task, Worker, aim, in_memory
 from gradops._ext.simd.bytes cimport prefetch_far
 from gradops._ext.simd.vec8 cimport (
-    BFLOAT16, FLOAT16, FLOAT32, FLOAT64, item_size, vec8, vec8_add, vec8_higher, vec8_identity,
-    vec8_load, vec8_multiply, vec8_store, vec8_where_zero, vec8_zero,
+    BFLOAT16, FLOAT16, FLOAT32, FLOAT64, item_size, load_doubles, store_doubles, vec8, vec8_add,
+    vec8_higher, vec8_identity, vec8_load, vec8_multiply, vec8_store, vec8_where_zero, vec8_zero,
 )
 
 
@@ -66,14 +66,6 @@ cdef inline bint walks_directly(const Worker* self) noexcept nogil:
     return self.tile.runs == 1 or not has_chains(self)
 
 
-cdef inline vec8 get(const double* values) noexcept nogil:
-    return vec8_load(values, 8, FLOAT64)
-
-
-cdef inline void put(double* values, vec8 v) noexcept nogil:
-    vec8_store(values, v, 8, FLOAT64)
-
-
 cdef inline vec8 take_step(int rule, vec8 a, vec8 b, vec8* h) noexcept nogil:
     """As in cl/recurrence/scan_op.cl."""
     cdef vec8 total
@@ -90,9 +82,9 @@ cdef inline void walk_vector(
     Py_ssize_t start, Py_ssize_t stop, bint measures, int kind,
 ) noexcept nogil:
     """Of ``n`` columns. The spread says only whether a factor is 0, and whether one exceeds 1."""
-    cdef vec8 a, b, result, previous, h = get(states + lane)
-    cdef vec8 gain = get(lanes.gain + lane), offset = get(lanes.offset + lane)
-    cdef vec8 least = get(lanes.least + lane), most = get(lanes.most + lane)
+    cdef vec8 a, b, result, previous, h = load_doubles(states + lane)
+    cdef vec8 gain = load_doubles(lanes.gain + lane), offset = load_doubles(lanes.offset + lane)
+    cdef vec8 least = load_doubles(lanes.least + lane), most = load_doubles(lanes.most + lane)
     cdef Py_ssize_t k, at, column = lane * item_size(kind)
     for k in range(start, stop):
         at = k * rows.step + column
@@ -107,7 +99,7 @@ cdef inline void walk_vector(
             prefetch_far(rows.previous + at, rows.ahead)
             prefetch_far(rows.products + at, rows.ahead)
             if rows.initial != NULL and k == rows.count - 1:
-                previous = get(rows.initial + lane)
+                previous = load_doubles(rows.initial + lane)
             else:
                 previous = vec8_load(rows.previous + at, n, kind)
             vec8_store(rows.products + at, vec8_multiply(result, previous), n, kind)
@@ -115,12 +107,12 @@ cdef inline void walk_vector(
             take_step(rule, a, b, &offset)
             gain, least = vec8_multiply(gain, a), vec8_where_zero(a, a, least)
             most = vec8_higher(most, vec8_multiply(a, a))
-    put(states + lane, h)
+    store_doubles(states + lane, h)
     if measures:
-        put(lanes.gain + lane, gain)
-        put(lanes.offset + lane, offset)
-        put(lanes.least + lane, least)
-        put(lanes.most + lane, most)
+        store_doubles(lanes.gain + lane, gain)
+        store_doubles(lanes.offset + lane, offset)
+        store_doubles(lanes.least + lane, least)
+        store_doubles(lanes.most + lane, most)
 
 
 cdef inline void walk_run_as(

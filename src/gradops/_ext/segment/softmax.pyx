@@ -28,8 +28,8 @@ from gradops._ext.segment.softmax_op cimport (
     term_of, term_of_piece, tie_of, total_of, visit_cells, weighed_by,
 )
 from gradops._ext.simd.vec8 cimport (
-    FLOAT64, real_kind, vec8, vec8_add, vec8_higher, vec8_load, vec8_splat, vec8_store, vec8_zero,
-    wide,
+    FLOAT64, load_doubles, real_kind, store_doubles, vec8, vec8_add, vec8_higher, vec8_splat,
+    vec8_zero, wide,
 )
 
 
@@ -156,14 +156,6 @@ cdef inline void move_groups(
     )
 
 
-cdef inline vec8 get(const double* values, Py_ssize_t i) noexcept nogil:
-    return vec8_load(values + i, 8, FLOAT64)
-
-
-cdef inline void put(double* values, Py_ssize_t i, vec8 lanes) noexcept nogil:
-    vec8_store(values + i, lanes, 8, FLOAT64)
-
-
 cdef void find_peaks(Run* run, Py_ssize_t lanes) noexcept nogil:
     cdef Py_ssize_t p, j
     cdef wide lowest
@@ -183,8 +175,8 @@ cdef void find_peaks(Run* run, Py_ssize_t lanes) noexcept nogil:
     for p in range(run.count if lanes > 1 else 0):
         peaks = vec8_splat(lowest)
         for j in range(run.bounds[p], run.bounds[p + 1]):
-            peaks = vec8_higher(peaks, get(run.x, j * lanes))
-        put(run.peaks, p * lanes, peaks)
+            peaks = vec8_higher(peaks, load_doubles(run.x + j * lanes))
+        store_doubles(run.peaks + p * lanes, peaks)
 
 
 cdef void repeat(Run* run, double* tallies, Py_ssize_t lanes) noexcept nogil:
@@ -196,14 +188,14 @@ cdef void repeat(Run* run, double* tallies, Py_ssize_t lanes) noexcept nogil:
         return
     for p in range(run.count if lanes == 1 else 0):
         own, j = vec8_splat((<const wide*>tallies)[p]), run.bounds[p]
-        put(run.terms, j, own)
+        store_doubles(run.terms + j, own)
         while j + 8 < run.bounds[p + 1]:
             j += 8
-            put(run.terms, j, own)
+            store_doubles(run.terms + j, own)
     for p in range(run.count if lanes > 1 else 0):
-        own = get(tallies, p * lanes)
+        own = load_doubles(tallies + p * lanes)
         for j in range(run.bounds[p], run.bounds[p + 1]):
-            put(run.terms, j * lanes, own)
+            store_doubles(run.terms + j * lanes, own)
 
 
 cdef void find_ratios(Run* run, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
@@ -237,10 +229,10 @@ cdef inline void add_up(Run* run, double* terms, Py_ssize_t lanes, bint has_ties
     for p in range(run.count if lanes > 1 and not run.has_labels else 0):
         totals = ties = vec8_zero()
         for j in range(run.bounds[p], run.bounds[p + 1]):
-            totals = vec8_add(totals, get(terms, j * lanes), FLOAT64)
-            ties = vec8_add(ties, get(run.x, j * lanes), FLOAT64) if has_ties else ties
-        put(run.totals, p * lanes, totals)
-        put(run.others, p * lanes, ties)
+            totals = vec8_add(totals, load_doubles(terms + j * lanes), FLOAT64)
+            ties = vec8_add(ties, load_doubles(run.x + j * lanes), FLOAT64) if has_ties else ties
+        store_doubles(run.totals + p * lanes, totals)
+        store_doubles(run.others + p * lanes, ties)
     for j in range(run.count * lanes if has_ties else 0):
         run.totals[j] = total_of(LOGSUMEXP, run.others[j], run.totals[j])
 

@@ -97,6 +97,14 @@ cdef inline void store_wide(wide* p, vec8 v, int kind) noexcept nogil:
     vec8_store(p, v, 8, wide_kind(kind))
 
 
+cdef inline vec8 load_doubles(const double* p) noexcept nogil:
+    return vec8_load(p, 8, FLOAT64)
+
+
+cdef inline void store_doubles(double* p, vec8 v) noexcept nogil:
+    vec8_store(p, v, 8, FLOAT64)
+
+
 cdef inline void add_wide(wide* p, vec8 v, int kind) noexcept nogil:
     store_wide(p, vec8_add(load_wide(p, kind), v, kind), kind)
 
