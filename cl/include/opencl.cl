@@ -15,7 +15,12 @@
 #define NEW(type) (type)  // before the fields of a struct, in braces
 #define SYNC() barrier(CLK_LOCAL_MEM_FENCE)
 
-#define read_atomically(at) atomic_or(at, 0u)  // OpenCL 1.2 has no atomic load
+// OpenCL 1.2 has no atomic load. NVIDIA's compiler makes PTX, in which a volatile one is that.
+#ifdef cl_nv_compiler_options
+#define read_atomically(at) (*(volatile global uint *)(at))
+#else
+#define read_atomically(at) atomic_or(at, 0u)
+#endif
 
 #define make_ulong2(x, y) (ulong2)(x, y)
 #define make_ulong4(x, y, z, w) (ulong4)(x, y, z, w)

@@ -12,7 +12,7 @@ from support import shaped
 from support.arrays import exact, random_index, random_mask
 from support.samples import call
 
-SMALL = {"few_lanes": 0, "units": 1, "local_bytes": 32768}
+SMALL = {"few_lanes": 0, "units": 1, "local_bytes": 32768, "looks": 2}
 LARGE = SMALL | {"small": 100, "huge": 1600}
 HUGE = SMALL | {"small": 0, "huge": 0}
 MODEST = LARGE | {"float64": False, "narrow": 0, "group": 32}
@@ -29,13 +29,14 @@ SHAPES = {
 def _calls_of_long_axes():
     """These take several passes, or several work-groups."""
     long, mask = exact(66_000, "int8"), random_mask(8300)
-    yield "cumsum_grad", call(long, 0)
+    for out in (None, long):  # in place, a sum takes two passes
+        yield "cumsum_grad", call(long, 0, out=out)
     yield "cumsum_grad", call(long[:4500], 0, offsets=np.array([0, 3, 4500]))
     x = exact((2100, 1))
     yield "linear_recurrence", call(0.5, exact(33_000), 0)
     yield "masked_select", call(long[:8300], mask)
     yield "masked_select_grad", call(long[:8300][mask], mask, mask.shape)
-    yield "cumsum", call(exact((8300, 8)), 0)
+    yield "cumsum", call(tall := exact((8300, 8)), 0, out=tall)
     yield "cumsum", call(exact((90, 4, 3)), 1)  # a device without float64 has no other short scan
     yield "logcumsumexp", call(exact(9000), 0)
     yield "masked_select", call(exact((150, 64)), random_mask((150, 1)))

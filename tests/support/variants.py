@@ -48,7 +48,7 @@ VARIANTS = {
     "opencl": limited,
     "opencl-no-fp64": partial(limited, float64=False),
     # A GPU's kernels for large arrays (vectors, tiles, staging), here for arrays of any size.
-    "opencl-large-kernels": partial(limited, small=0, units=3, local_bytes=32768),
+    "opencl-large-kernels": partial(limited, small=0, units=3, local_bytes=32768, looks=2),
     # Also the 64-bit indices of arrays past 2^31 elements.
     "opencl-group-1": partial(limited, group=1, narrow=0),
 }

@@ -17,6 +17,7 @@ SECTOR_BYTES = 32  # the least that a GPU reads from or writes to memory
 LINE_BYTES = 128  # neighbouring lanes should cover this much, the unit of a GPU's cache
 RESIDENT_GROUPS = 8  # full-sized work-groups that one compute unit of a GPU holds at once
 LOADS_IN_FLIGHT = 8  # for each lane, to cover the latency of memory; 4 if they are full vectors
+LOOKS = 512  # each takes about half a microsecond
 # A call should need little memory beyond its arrays: this much, and this fraction of the largest.
 FREE_BYTES, SCRATCH_SHARE = 12 << 20, 20
 
@@ -42,6 +43,9 @@ class Limits(NamedTuple):
     fill_bytes: int = 1 << 31  # into a buffer, from which NVIDIA's own fill hangs or faults
     flushes: bool = False  # it may take float32 subnormals for zeros
     most_tiles: int = 1 << 30  # that one work-group may take of a product or a recurrence
+    # How often a work-group looks for another's result before it computes that itself. With 0,
+    # none depends on another: a processor runs too few at a time.
+    looks: int = LOOKS
     specialises: bool = False  # it compiles a program for known dtypes far sooner than one for all
 
     @property

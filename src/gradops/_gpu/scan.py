@@ -11,7 +11,7 @@ from gradops._core.layout import (
 from gradops._core.view import DType, Shape, View
 from gradops._gpu import recurrence
 from gradops._gpu.branch import Branch
-from gradops._gpu.defines import BITS, Adding, Defines, initialiser
+from gradops._gpu.defines import BITS, UINT32, Adding, Defines, initialiser
 from gradops._gpu.launch import (
     SECTOR_BYTES,
     WARP,
@@ -26,6 +26,7 @@ from gradops._gpu.launch import (
     program_of,
 )
 from gradops._gpu.offsets import Offsets, count_slots, list_slots
+from gradops._gpu.one_pass import OnePass, plan_one_pass
 from gradops._gpu.stream import Stream
 from gradops._gpu.tiling import BLOCK_2, BLOCK_3, RUN, Style, Tile, choose_tiling
 
@@ -106,11 +107,12 @@ def _plan(
     source: DType,
     result: DType,
     aligned: bool,
+    in_place: bool,
     exclusive: bool,
     reverse: bool,
     operator: str,
     limits: Limits,
-) -> Passes:
+) -> Passes | OnePass:
     adding, parts = _adding(source, result, operator), real_parts(source)[1]
     source, result = adding[:2]
     shape = outer, length, inner = shape[0], shape[1], shape[2] * parts
@@ -126,27 +128,33 @@ def _plan(
     writes_vectors = vector and RUN * result.itemsize < STAGED_RUN_BYTES
     staged = large and not writes_vectors and _is_staged(inner, result, tiling.tile)
     scalars = (*shape, tiling.argument, *ints(exclusive, reverse))
+    moving: Defines = {
+        "RUN": RUN,
+        "source_run_t": BITS[RUN * source.itemsize],
+        "result_run_t": BITS[RUN * result.itemsize],
+        "VECTOR": vector,
+        "RAGGED": vector and ragged,
+        "LINES": lines,
+        "FLIPPED": lines and reverse,
+        "STAGED": staged,
+    }
 
     def scan_pass(totals: bool) -> Launch:
         program = program_of(
             "scan/cumsum",
             index_t=limits.index_type(2 * outer * length * inner),  # it looks a tile ahead
-            RUN=RUN,
-            source_run_t=BITS[RUN * source.itemsize],
-            result_run_t=BITS[RUN * result.itemsize],
             TOTALS=totals,
-            VECTOR=vector,
-            RAGGED=vector and ragged,
-            LINES=lines,
-            FLIPPED=lines and reverse,
-            STAGED=staged and not totals,
             RESIDENT_LANES=0 if adding.is_paired else RESIDENT_LANES[lines],
+            **moving | {"STAGED": staged and not totals},
             **arithmetic,
         )
         return Launch(program, "scan", tiling.groups, scalars, tiling.lanes)
 
     if tiling.spans == 1:
         return Passes(scan_pass(False))
+    flags = exclusive, reverse
+    if large and not in_place and (once := plan_one_pass(shape, adding, moving, flags, limits)):
+        return once
     chains, level_3, level_4 = _plan_carries(shape, adding, limits)
     by_columns = inner * source.itemsize >= SECTOR_BYTES
     totals = _plan_columns(shape, reverse, arithmetic, limits) if by_columns else scan_pass(True)
@@ -225,8 +233,11 @@ def _sum(stream: Stream, src: View, dst: View, how: Scan) -> None:
     aligned = not (
         src.address % (RUN * src.dtype.itemsize) or dst.address % (RUN * dst.dtype.itemsize)
     )
-    options = aligned, how.exclusive, how.reverse, how.operator
+    options = aligned, src.buffer is dst.buffer, how.exclusive, how.reverse, how.operator
     passes = _plan(src.shape, src.dtype, dst.dtype, *options, stream.limits)
+    if isinstance(passes, OnePass):
+        stream.launch(passes.launch, src, dst, stream.zeros(passes.board, UINT32))
+        return
     wide = _adding(src.dtype, dst.dtype, how.operator).wide
     level_3 = level_4 = None
     if passes.before:

@@ -9,7 +9,7 @@ from typing import Any
 import pyopencl as cl
 
 from gradops._ext.dispatch.dispatcher import PlanCache
-from gradops._gpu.launch import MAX_GROUP, Limits, floor_power_of_two
+from gradops._gpu.launch import LOOKS, MAX_GROUP, Limits, floor_power_of_two
 from gradops._opencl import fork, loop_limit
 from gradops._opencl.commands import Commands
 from gradops._opencl.ending import in_driver
@@ -29,13 +29,15 @@ fork.look_for_driver()
 
 def limits_of(device: cl.Device) -> Limits:
     group = min(MAX_GROUP, device.max_work_group_size, device.max_work_item_sizes[0])
+    is_processor = device.type & cl.device_type.CPU
     return Limits(
         float64=_FLOAT64_ALLOWED and "cl_khr_fp64" in device.extensions.split(),
         group=floor_power_of_two(group),
         units=device.max_compute_units,
         local_bytes=device.local_mem_size,
         largest_buffer=device.max_mem_alloc_size,
-        few_lanes=FEW_LANES if device.type & cl.device_type.CPU else 0,
+        few_lanes=FEW_LANES if is_processor else 0,
+        looks=0 if is_processor else LOOKS,
         flushes=not device.single_fp_config & cl.device_fp_config.DENORM,
         most_tiles=loop_limit.MOST_TILES if loop_limit.applies_to(device) else 1 << 30,
     )

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from gradops._ext.cuda.call import OPENED
-from support import every_kernel, fresh_python, plans, shaped, twins, variants
+from support import every_kernel, fresh_python, plans, shaped, stalled, twins, variants
 from support.arrays import assert_same_bits, exact, random_index, random_mask
 from support.backends import arrays_in, cuda_backend
 from support.cuda import LIBRARIES
@@ -264,3 +264,11 @@ def test_missing_bindings_are_named():
         gradops.cumsum(CudaArray(None, 0, 0, None, None))
     """)
     assert error.startswith("gradops.DeviceError: cumsum: CUDA arrays need NVIDIA's cuda-bindings")
+
+
+@pytest.mark.parametrize("how", stalled.STALLS)
+def test_a_scan_whose_work_groups_wait_in_vain(cuda, how, limit, monkeypatch):
+    limit(**stalled.LIMITS)
+    built = stalled.stall(monkeypatch, how, "_cuda.compiler")
+    stalled.check_sums(cuda, (2, stalled.LONG, 3), exclusive=True, reverse=True)
+    assert built

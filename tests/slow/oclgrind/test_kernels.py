@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from support import every_kernel, variants
+from support import every_kernel, stalled, variants
 from support.arrays import exact, random_index
 from support.backends import BACKENDS
 from support.every_kernel import HUGE, SMALL
@@ -13,7 +13,7 @@ from gradops._gpu import sort
 from gradops._opencl import programs
 from gradops._opencl.memory import pool_for
 
-check = next(backend for backend in BACKENDS if backend.resident).check
+RESIDENT = next(backend for backend in BACKENDS if backend.resident)
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +49,7 @@ def take_report(capfd):
 def assert_clean(calls, capfd):
     reports = []
     for name, args, options in calls:
-        check(name, *args, **options)
+        RESIDENT.check(name, *args, **options)
         if report := take_report(capfd):
             reports.append(f"{name}, {options}:{report[:800]}")
     if reports:
@@ -75,6 +75,14 @@ def test_kernels_that_run_before_a_bad_index_is_known(limits, name, capfd):
         with pytest.raises(IndexError):
             getattr(gradops, name)(x, gradops.to_device(index), *shape)
         assert not take_report(capfd)
+
+
+def test_a_scan_whose_work_groups_wait_in_vain(monkeypatch, capfd):
+    built = stalled.stall(monkeypatch, "mute")
+    with variants.limited(**stalled.LIMITS):
+        stalled.check_sums(RESIDENT, (1, stalled.LONG, 1))
+    assert built
+    assert not take_report(capfd)
 
 
 def test_no_kernel_was_left_out(launched):
