@@ -11,7 +11,7 @@ from typing import Any
 from ..case import Case
 from ..data import Draw
 from .description import Arguments, Idiom, Operation, When, anywhere, numba_loop
-from .scan import WIDE_SLICE
+from .scan import WIDE_SLICE, suits_triton, triton_scan
 
 DISCOUNT = 0.95
 DISCOUNTS = (0.9, 1)
@@ -100,6 +100,12 @@ def _jax_associative(xp: Any, a: Any, b: Any, reverse: bool) -> Any:
     return xp.lax.associative_scan(combine, (a, b), reverse)[1]
 
 
+def _triton(xp: Any, a: Any, b: Any, reverse: bool) -> Any:
+    """In the order of memory."""
+    axis = sum(step > b.stride(0) for step in b.stride())
+    return triton_scan(a.swapaxes(0, axis), b.swapaxes(0, axis), axis, reverse).swapaxes(0, axis)
+
+
 def _is_wide(case: Case, on_gpu: bool) -> bool:
     is_wide = case.elements // case.length >= WIDE_SLICE
     return is_wide and not (on_gpu and case.length > LONGEST_GPU_LOOP)
@@ -111,6 +117,7 @@ def _solvers(scalar: bool) -> list[tuple[str, str, Solver, When]]:
         ("numpy torch", "loop", _loop, _is_wide),
         ("numpy", "blocked loop", _blocked, lambda *where: not (scalar or _is_wide(*where))),
         ("torch", "doubling", _doubling, lambda _, on_gpu: on_gpu),
+        ("torch", "Triton scan", _triton, lambda *where: not scalar and suits_triton(*where)),
         ("jax", "scan", _jax_scan, lambda case, on_gpu: not on_gpu or _is_wide(case, on_gpu)),
         ("jax", "associative_scan", _jax_associative, anywhere),
     ]

@@ -1,5 +1,6 @@
 """cumsum and its gradient."""
 
+import importlib
 from typing import Any
 
 from ..case import Case
@@ -15,6 +16,15 @@ def _wide(case: Case, on_gpu: bool) -> bool:
 
 def _torch_scans_in_place(case: Case, on_gpu: bool) -> bool:
     return not (on_gpu and case.inner > 1 and case.length > LONG_SERIAL_SCAN)
+
+
+def suits_triton(case: Case, on_gpu: bool) -> bool:
+    is_parallel = case.length <= max(LONG_SERIAL_SCAN, 1024 * case.elements // case.length)
+    return on_gpu and is_parallel and "float" in case.dtype
+
+
+def triton_scan(factors: Any, terms: Any, axis: int, reverse: bool) -> Any:
+    return importlib.import_module("..triton_scans", __package__).scan(factors, terms, axis, reverse)
 
 
 def _scan(name: str, argument: str, reverse: bool) -> Operation:
@@ -74,6 +84,18 @@ def _scan(name: str, argument: str, reverse: bool) -> Operation:
                 _torch_scans_in_place,
             ),
             Idiom("torch", "transposed cumsum", torch_transposed, lambda case, _: case.inner > 1),
+            Idiom(
+                "torch",
+                "Triton scan",
+                lambda xp, a: triton_scan(None, getattr(a, argument), a.axis, reverse),
+                suits_triton,
+            ),
+            Idiom(
+                "cupy",
+                "CUB scan",
+                lambda xp, a: xp.cumsum(getattr(a, argument)[::step], dtype=a.dtype)[::step],
+                lambda case, _: len(case.shape) == 1,
+            ),
             Idiom("paddle", "cumsum", paddle_scan),
             Idiom("jax", "cumsum", jax_scan),
             Idiom("jax", "scan", jax_loop, lambda case, on_gpu: not on_gpu and case.inner > 1),

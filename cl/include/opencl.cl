@@ -16,7 +16,7 @@
 #define SYNC() barrier(CLK_LOCAL_MEM_FENCE)
 
 // OpenCL 1.2 has no atomic load. NVIDIA's compiler makes PTX, in which a volatile one is that.
-#ifdef cl_nv_compiler_options
+#if MAKES_PTX
 #define read_atomically(at) (*(volatile global uint *)(at))
 #else
 #define read_atomically(at) atomic_or(at, 0u)

@@ -6,6 +6,8 @@
 // All arithmetic goes through reduce_op.cl: widen, add (earlier operand first), NEUTRAL, narrow.
 //
 // TOTALS  this is the first of two passes
+// DEPTH   if not 0, the tile fills the work-group, and is known: this deep, WIDTH wide, and WHOLE
+//         if it covers the axis
 #include "scan/tile.cl"
 #include "scan/thread_io.cl"
 #include "scan/cumsum_order.cl"
@@ -45,6 +47,9 @@ KERNEL scan(ARRAY(const source_t, src), ARRAY(result_t, dst),
 #if STAGED
     SHARED result_t stage[SPACED(GROUP * RUN)];
 #endif
+#if DEPTH
+    tiling.rows = GROUP / (DEPTH * WIDTH), tiling.depth = DEPTH, tiling.width = WIDTH;
+#endif
 #if LINES
     inner = tiling.width = tiling.column_tiles = 1;
     reverse = FLIPPED;
@@ -53,7 +58,7 @@ KERNEL scan(ARRAY(const source_t, src), ARRAY(result_t, dst),
     // A first pass goes backwards, so that the second begins with what is still cached.
     const uint tile = TOTALS ? get_num_groups(0) - 1 - GROUP_ID : GROUP_ID;
     const int rows = tiling.rows, depth = tiling.depth, steps = tiling.steps;
-    const bool whole = depth * RUN >= length;
+    const bool whole = DEPTH ? WHOLE : depth * RUN >= length;
     const thread_coord_t coord = find_coord(tiling, tile, whole, inner);
     const index_t row = coord.row, column = coord.column;
     const index_t position = (index_t)coord.span * steps * depth * RUN;

@@ -16,6 +16,7 @@
 #define PACE (GROUP / WIDTH)   // ...which lie this many apart
 #define CHAINS (RUNS * MAPS)   // level-1 blocks
 #define PITCH (CHAINS + WIDTH)  // which spreads them over banks
+#define COUNT(r) clamp(left - (r) * PACE * RUN, 0, RUN)
 
 // Replaces each of some totals by the sum of those before it, and returns that of all.
 INLINE wide_t chain(local wide_t *totals, int stride, int count) {
@@ -32,6 +33,27 @@ INLINE wide_t chain(local wide_t *totals, int stride, int count) {
     return sum;
 }
 
+// Compilers would keep a run's wide sums and its addresses in registers, rather than find them
+// again. They cannot know that `never` is false.
+INLINE source_t disguised(source_t term, bool never) {
+    union { source_t term; source_bits_t bits; } both;
+    both.term = term;
+    both.bits ^= never;
+    return both.term;
+}
+
+// `first` is the lane's first term, and `left` are the positions from there on.
+INLINE void load_runs(global const source_t *first, index_t stride, int left, run_t *runs) {
+    UNROLLED for (int r = 0; r < RUNS; r++)
+        runs[r] = load_run(first + r * PACE * RUN * stride, stride, COUNT(r));
+}
+
+// A lane that has fallen back will load its runs again, so the fallback can have their registers.
+INLINE bool drop(run_t *runs) {
+    UNROLLED for (int r = 0; r < RUNS; r++) runs[r] = load_run(0, 0, 0);
+    return true;
+}
+
 KERNEL scan_in_one_pass(ARRAY(const source_t, src), ARRAY(result_t, dst), ARRAY(uint, board),
                         long length, long inner, divisor_t column_tiles, divisor_t spans,
                         int exclusive, int reverse, int looks) {
@@ -42,6 +64,8 @@ KERNEL scan_in_one_pass(ARRAY(const source_t, src), ARRAY(result_t, dst), ARRAY(
     SHARED wide_t level_4[(REACH + 1) * WIDTH];
 #if STAGED
     SHARED result_t stage[SPACED(GROUP * RUN)];
+#elif HALVED
+    SHARED uint4 halves[2][2 * HALVES_PITCH];
 #endif
 #if LINES
     inner = 1;
@@ -55,20 +79,20 @@ KERNEL scan_in_one_pass(ARRAY(const source_t, src), ARRAY(result_t, dst), ARRAY(
     const bool active = column < inner;
     const index_t position = span * BLOCKS * BLOCK_2, top = position / BLOCK_3;
     const int before = span * BLOCKS % TOP_MAPS;  // level-2 blocks, within that of level 3
-    const int left = min(length - position, (long)BLOCKS * BLOCK_2);
-    const index_t stride = reverse ? -inner : inner;
+    const int size = min(length - position, (long)BLOCKS * BLOCK_2);
+    int left = active ? size - own_run * RUN : 0;
+    const bool never = looks < 0;
+    index_t stride = reverse ? -inner : inner;
     const index_t origin = (row * length + (reverse ? length - 1 : 0)) * inner + column;
     const index_t at = origin + (position + own_run * RUN) * stride;
     board += (row * ceil_div(length, BLOCK_3) * NOTES * inner + column) * NOTE_WORDS;
     const track_t track = {src + origin, board, stride, (index_t)inner};
 #define RUN_INDEX(r) ((r) * PACE + own_run)
-#define COUNT(r) clamp(left - RUN_INDEX(r) * RUN, 0, active ? RUN : 0)
 #define CHAIN_OF(r) (RUN_INDEX(r) / MAPS * WIDTH + own_column)
 #define MAP_OF(r) level_1[RUN_INDEX(r) % MAPS * PITCH + CHAIN_OF(r)]
 
     run_t runs[RUNS];
-    UNROLLED for (int r = 0; r < RUNS; r++)
-        runs[r] = load_run(src + at + r * PACE * RUN * stride, stride, COUNT(r));
+    load_runs(src + at, stride, left, runs);
     UNROLLED for (int r = 0; r < RUNS; r++) {
         wide_t sums[RUN];
         UNROLLED for (int k = 0; k < RUN; k++) sums[k] = widen(RUN_ITEM(runs[r], k));
@@ -86,49 +110,64 @@ KERNEL scan_in_one_pass(ARRAY(const source_t, src), ARRAY(result_t, dst), ARRAY(
         if (active) post(note_at(track, top, before + own_run), total);
     }
     // The last lanes look, so that they need not wait for those chains.
-    ROLLED for (int block = PACE - 1 - own_run; block < before; block += PACE)
-        level_3[block * WIDTH + own_column] =
-            active ? find_total_2(track, top, block, looks) : NEUTRAL;
+    bool has_dropped = false;
+    const int back = PACE - 1 - own_run;
+    if (back < before) {
+        wide_t total = NEUTRAL;
+        if (active && !look(note_at(track, top, back), looks, &total)) {
+            total = redo_total_2(track, top, back);
+            has_dropped = drop(runs);
+        }
+        level_3[back * WIDTH + own_column] = total;
+    }
     SYNC();
     if (own_run == 0) {
         const wide_t total = chain(level_3 + LANE, WIDTH, before + BLOCKS);
         if (active && before + BLOCKS == TOP_MAPS) post(note_at(track, top, TOTAL_3), total);
     }
-    ROLLED for (int back = PACE - 1 - own_run; back <= REACH; back += PACE) {
+    if (back <= REACH) {
         const index_t other = top - REACH + max(back - 1, 0);
-        level_4[back * WIDTH + own_column] =
-            active && other >= !back ? find_top_note(track, other, back ? TOTAL_3 : CARRY_4, looks)
-                                     : NEUTRAL;
+        const int note = back ? TOTAL_3 : CARRY_4;
+        wide_t sum = NEUTRAL;
+        if (active && other >= !back && !look(note_at(track, other, note), looks, &sum)) {
+            sum = redo_top_note(track, other, note);
+            has_dropped = drop(runs);
+        }
+        level_4[back * WIDTH + own_column] = sum;
     }
     SYNC();
     if (own_run == 0) {
         wide_t carry = NEUTRAL;
-        UNROLLED for (int back = 0; back <= REACH; back++)
-            carry = add(carry, level_4[back * WIDTH + LANE]);
+        UNROLLED for (int k = 0; k <= REACH; k++) carry = add(carry, level_4[k * WIDTH + LANE]);
         level_4[LANE] = carry;
         if (active && before == 0) post(note_at(track, top, CARRY_4), carry);
     }
     SYNC();
 
+    if (!LINES) stride += never;
+    left += never;
+    if (has_dropped) load_runs(src + at, stride + (LINES ? 0 : never), left + never, runs);
     UNROLLED for (int r = 0; r < RUNS; r++) {
         const carries_t own = {MAP_OF(r), level_2[CHAIN_OF(r)],
                                level_3[(before + r / WIDTH) * WIDTH + own_column],
                                level_4[own_column]};
         wide_t sums[RUN];
         result_t results[RUN];
-        // `looks` is never 0. Unless they doubt it, compilers keep the wide sums from above.
-        UNROLLED for (int k = 0; k < RUN; k++) sums[k] = widen(looks ? RUN_ITEM(runs[r], k) : 0);
+        UNROLLED for (int k = 0; k < RUN; k++)
+            sums[k] = widen(disguised(RUN_ITEM(runs[r], k), never));
         scan_run(sums);
         UNROLLED for (int k = 0; k < RUN; k++) results[k] = finish(own, sums[k], true);
         if (exclusive)
             shift_in(span == 0 && RUN_INDEX(r) == 0 ? 0 : finish(own, NEUTRAL, true), results);
         const index_t first = at + r * PACE * RUN * stride;
 #if STAGED
-        const int passed = r * PACE * RUN, covered = clamp(left - passed, 0, PACE * RUN);
+        const int passed = r * PACE * RUN, covered = clamp(size - passed, 0, PACE * RUN);
         const index_t start =
             origin - column + (position + passed + (reverse ? covered - 1 : 0)) * stride;
         if (r) SYNC();
         store_staged(dst + start, covered * inner, first - start, stride, COUNT(r), results, stage);
+#elif HALVED
+        store_halves(dst + first, size >= (r + 1) * GROUP * RUN, COUNT(r), results, halves[r % 2]);
 #else
         store_run(dst + first, stride, COUNT(r), results);
 #endif

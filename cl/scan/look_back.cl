@@ -53,11 +53,9 @@ INLINE bool look(global uint *at, int looks, wide_t *sum) {
 }
 
 // Of a whole block, as are all that another tile needs.
-INLINE wide_t find_total_2(track_t track, index_t top, int block, int looks) {
-    wide_t total;
-    if (look(note_at(track, top, block), looks, &total)) return total;
+INLINE wide_t redo_total_2(track_t track, index_t top, int block) {
     global const source_t *first = track.terms + (top * TOP_MAPS + block) * BLOCK_2 * track.stride;
-    wide_t below = total = NEUTRAL;
+    wide_t total = NEUTRAL, below = NEUTRAL;
     ROLLED for (int run = 1; run <= MAPS * MAPS; run++, first += RUN * track.stride) {
         wide_t sums[RUN];
         UNROLLED for (int k = 0; k < RUN; k++) sums[k] = widen(first[k * track.stride]);
@@ -70,9 +68,8 @@ INLINE wide_t find_total_2(track_t track, index_t top, int block, int looks) {
 }
 
 // The note TOTAL_3 or CARRY_4. A missing carry is built on the latest one that is there.
-INLINE wide_t find_top_note(track_t track, index_t top, int note, int looks) {
+INLINE wide_t redo_top_note(track_t track, index_t top, int note) {
     wide_t sum;
-    if (look(note_at(track, top, note), looks, &sum)) return sum;
     index_t first = top;
     if (note == CARRY_4) {
         ROLLED do first--;
@@ -83,8 +80,11 @@ INLINE wide_t find_top_note(track_t track, index_t top, int note, int looks) {
         wide_t total;
         if (!look(note_at(track, each, TOTAL_3), 1, &total)) {
             total = NEUTRAL;
-            ROLLED for (int block = 0; block < TOP_MAPS; block++)
-                total = add(total, find_total_2(track, each, block, 1));
+            ROLLED for (int block = 0; block < TOP_MAPS; block++) {
+                wide_t own;
+                const bool is_there = look(note_at(track, each, block), 1, &own);
+                total = add(total, is_there ? own : redo_total_2(track, each, block));
+            }
         }
         sum = add(sum, total);
     }

@@ -4,6 +4,7 @@
 // FLIPPED  ...and is scanned from its end...
 // VECTOR   ...and is aligned: it moves as one source_run_t or result_run_t...
 // RAGGED   ...except the last one, which is short
+// HALVED   a VECTOR of results is two uint4, and leaves through `store_halves`
 // STAGED   a tile is contiguous: its results leave through local memory, in the order of memory
 #include "scan/thread_scan.cl"
 
@@ -43,6 +44,32 @@ INLINE run_t load_run(global const source_t *first, index_t stride, int count) {
     run_t run;
     load_items(first, stride, count, run.item);
     return run;
+}
+
+#endif
+
+#if HALVED
+
+#define HALVES_PITCH (GROUP + 4)  // which spreads them over banks
+
+// For the neighbouring runs of all lanes, which must call it. Each would write two halves of a
+// sector, one after the other. If all runs are whole, lanes swap halves and write whole sectors.
+INLINE void store_halves(global result_t *first, bool are_whole, int count, const result_t *results,
+                         local uint4 *halves) {
+    const int place = FLIPPED ? GROUP - 1 - LANE : LANE;
+    UNROLLED for (int h = 0; h < 2; h++) {
+        PACK_OF(result_t, uint4) pack;
+        UNROLLED for (int k = 0; k < 4; k++) pack.item[k] = results[IN_MEMORY(4 * h + k)];
+        halves[h * HALVES_PITCH + place] = pack.bits;
+    }
+    SYNC();
+    if (!are_whole) {
+        store_run(first, 1, count, results);
+        return;
+    }
+    global uint4 *all = (global uint4 *)(first - IN_MEMORY(0) - place * RUN);
+    UNROLLED for (int i = LANE, k = 0; k < 2; k++, i += GROUP)
+        all[i] = halves[i % 2 * HALVES_PITCH + i / 2];
 }
 
 #endif

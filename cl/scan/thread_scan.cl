@@ -3,12 +3,12 @@
 
 // Items beyond `count` are zeros that reach no result.
 INLINE void load_items(global const source_t *first, index_t stride, int count, source_t *items) {
-    UNROLLED for (int k = 0; k < RUN; k++) items[k] = k < count ? first[k * stride] : 0;
+    UNROLLED for (int k = 0; k < RUN; k++, first += stride) items[k] = k < count ? *first : 0;
 }
 
 INLINE void store_items(global result_t *first, index_t stride, int count, const result_t *items) {
-    UNROLLED for (int k = 0; k < RUN; k++)
-        if (k < count) first[k * stride] = items[k];
+    UNROLLED for (int k = 0; k < RUN; k++, first += stride)
+        if (k < count) *first = items[k];
 }
 
 // For a tile that is `size` contiguous items, of which the lane's begin at `first`. They leave in

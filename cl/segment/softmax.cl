@@ -2,7 +2,8 @@
 // their gradients. A lane takes one piece of one track, which is one column of one row.
 //
 // It takes three launches: later pieces leave their tallies, first pieces merge those and write
-// their results, and later pieces write theirs. `tallies` are (outer, slots, inner).
+// their results, and later pieces write theirs. `tallies` are (outer, slots, inner). A hub, which
+// is a group that holds two multiples of HUB, is merged by a work-group after the first launch.
 //
 // KIND     of softmax_op.cl
 // OPTIONS  `given`, or the same as constants
@@ -11,6 +12,9 @@
 #include "segment/reals.cl"
 #include "segment/pieces.cl"
 #include "segment/softmax_op.cl"
+
+#define HUB 4096
+#define HUB_BATCH 8
 
 enum { TALLY_LATER, FINISH_FIRST, FINISH_LATER };
 
@@ -92,6 +96,73 @@ INLINE tally_t merge_tallies(tally_t first, global const tally_t *later, index_t
     return NEW(tally_t){peak, total_of(KIND, ties, terms)};
 }
 
+INLINE bool is_hub(piece_t piece) {
+    return piece.end - piece.begin - (-piece.begin & (HUB - 1)) > HUB;
+}
+
+// A work-group takes one multiple of HUB, and `width` tracks. It has work if that is a hub's first.
+// All its lanes find terms, and one for each track adds them up.
+KERNEL merge_hubs(ARRAY(const uchar, x), ARRAY(const uchar, grad), ARRAY(uchar, dst),
+                  ARRAY(const long, bounds), ARRAY(const position_t, order),
+                  ARRAY(tally_t, tallies), long outer, long count, long groups, divisor_t inner,
+                  divisor_t tiles, options_t given, int width) {
+    OPEN(const uchar, x);
+    OPEN(const uchar, grad);
+    OPEN(const long, bounds);
+    OPEN(const position_t, order);
+    OPEN(tally_t, tallies);
+    SHARED real_t stage[HUB_BATCH * GROUP], shared[GROUP];
+    const options_t options = OPTIONS;
+    index_t tile, column;
+    const index_t sample = divide(GROUP_ID, tiles, &tile) * HUB;
+    const piece_t piece = find_piece(bounds, groups, segment_holding(bounds, groups, sample), false);
+    if (!is_hub(piece) || piece.begin <= sample - HUB) return;
+    const int level = LANE / width, depth = GROUP / width, own = LANE % width;
+    const index_t pitch = inner.value, tracks = outer * pitch, later = later_pieces(piece);
+    const index_t row = divide(min(tile * width + own, tracks - 1), inner, &column);
+    const track_t track = {x, grad, order, row * (index_t)count * pitch + column, pitch};
+    tallies += (row * (index_t)ceil_div(count, PIECE) + first_later_slot(piece)) * pitch + column;
+
+    tally_t first = {REAL(-INFINITY), REAL(0)};
+    if (level == 0) first = tally_piece(track, options, piece);
+    real_t peak = first.peak;
+    ROLLED for (index_t done = level; KIND != SOFTMAX_GRAD && done < later; done += HUB_BATCH * depth) {
+        real_t peaks[HUB_BATCH];
+        UNROLLED for (int b = 0; b < HUB_BATCH; b++)
+            peaks[b] = tallies[min(done + b * depth, later - 1) * pitch].peak;
+        UNROLLED for (int b = 0; b < HUB_BATCH; b++) peak = higher(peak, peaks[b]);
+    }
+    shared[LANE] = peak;
+    SYNC();
+    ROLLED for (int i = own; i < GROUP; i += width) peak = higher(peak, shared[i]);
+
+    real_t ties = REAL(0), terms = REAL(0);
+    ROLLED for (index_t done = -1; done < later; done += HUB_BATCH * depth) {
+        tally_t batch[HUB_BATCH];
+        UNROLLED for (int b = 0; b < HUB_BATCH; b++)
+            batch[b] = tallies[clamp(done + b * depth + level, (index_t)0, later - 1) * pitch];
+        if (done + level < 0) batch[0] = first;
+        SYNC();
+        THRIFTY for (int b = 0; b < HUB_BATCH; b++) {
+            const bool is_present = done + b * depth + level < later;
+            const real_t ratio = ratio_of(batch[b].peak, peak);
+            ties = plus(ties, if_present(is_present, tie_of(ratio)));
+            stage[b * GROUP + LANE] =
+                if_present(is_present, term_of_piece(KIND, ratio, batch[b].total));
+        }
+        SYNC();
+        const int ready = level ? 0 : min((index_t)HUB_BATCH * depth, later - done);
+        ROLLED for (int i = 0; i < ready; i += HUB_BATCH)
+            THRIFTY for (int b = 0; b < HUB_BATCH; b++)
+                terms = plus(terms, stage[(i + b) * width + LANE]);
+    }
+    shared[LANE] = ties;
+    SYNC();
+    if (level || tile * width + own >= tracks) return;
+    ROLLED for (int i = own + width; i < GROUP; i += width) ties = plus(ties, shared[i]);
+    *tallies = NEW(tally_t){peak, total_of(KIND, ties, terms)};
+}
+
 KERNEL softmax(ARRAY(const uchar, x), ARRAY(const uchar, grad), ARRAY(uchar, dst),
                ARRAY(const long, bounds), ARRAY(const position_t, order), ARRAY(tally_t, tallies),
                long outer, long count, long groups, divisor_t inner, divisor_t slots,
@@ -113,13 +184,13 @@ KERNEL softmax(ARRAY(const uchar, x), ARRAY(const uchar, grad), ARRAY(uchar, dst
     tallies += row * (index_t)ceil_div(count, PIECE) * width + column;
     global tally_t *merged = tallies + first_later_slot(piece) * width;
 
-    tally_t tally = phase == FINISH_LATER ? *merged : tally_piece(track, options, piece);
+    const bool is_merged = phase == FINISH_LATER || (phase == FINISH_FIRST && is_hub(piece));
+    tally_t tally = is_merged ? *merged : tally_piece(track, options, piece);
     if (phase == TALLY_LATER) {
         tallies[slot * width] = tally;
         return;
     }
-    if (phase == FINISH_FIRST && later)
-        *merged = tally = merge_tallies(tally, merged, later, width);
+    if (!is_merged && later) *merged = tally = merge_tallies(tally, merged, later, width);
     const index_t target = (row * (index_t)groups + piece.group) * width + column;
     if (KIND == LOGSUMEXP) {
         store_real(dst, target, options.dst, log_sum_of(tally.peak, tally.total));

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from gradops._core.layout import ceil_div
 from gradops._core.view import Shape
-from gradops._gpu.defines import Adding, Defines
+from gradops._gpu.defines import BITS, Adding, Defines
 from gradops._gpu.launch import (
     SECTOR_BYTES,
     Launch,
@@ -18,10 +18,8 @@ from gradops._gpu.tiling import BLOCK_2, BLOCK_3, RUN
 
 LANES = BLOCK_2 // RUN
 NOTES = BLOCK_3 // BLOCK_2 + 2  # as in look_back.cl
-MOST_RUNS = 8  # in a lane's registers
-LANE_BYTES = 128  # of terms, unless a sector's columns take more
-REACH = 32  # for one column
-RESIDENT = {128: 1024, 256: 512}  # lanes on a unit, by the bytes of their terms
+RUNS, MOST_RUNS = 4, 8  # in a lane's registers
+REACH = 12  # for one column
 
 
 class OnePass(NamedTuple):
@@ -29,29 +27,37 @@ class OnePass(NamedTuple):
     board: Shape  # in words
 
 
+def _resident_lanes(runs: int, held: int, is_line: bool) -> int:
+    """As many as have registers for so many runs of so many bytes a term."""
+    return 512 if runs * held > 16 else 1024 if is_line and runs == RUNS else 768
+
+
 def plan_one_pass(
     shape: Shape, adding: Adding, moving: Defines, flags: Shape, limits: Limits
 ) -> OnePass | None:
     """``moving`` is for thread_io.cl. ``None`` if the device or the dtype does not suit."""
     (outer, length, inner), itemsize = shape, adding.source.itemsize
-    width = min(ceil_power_of_two(inner), SECTOR_BYTES // itemsize, MOST_RUNS)
+    width = min(ceil_power_of_two(inner), SECTOR_BYTES // itemsize)
     held = itemsize if moving["VECTOR"] else max(itemsize, 4)  # in registers
-    runs = max(width, min(MOST_RUNS, LANE_BYTES // (RUN * held)))
+    runs = max(width, RUNS if held >= 4 else MOST_RUNS)
     blocks, reach = runs // width, max(2, REACH // inner)
     is_staged = bool(moving["STAGED"]) and inner <= width
     sums = runs * (LANES + 16) + width * (16 + NOTES + reach)
-    stage = is_staged * (BLOCK_2 + BLOCK_2 // 32) * adding.result.itemsize
+    is_halved = moving["VECTOR"] and adding.result.itemsize == 4
+    stage = (is_staged + 2 * bool(is_halved)) * (BLOCK_2 + BLOCK_2 // 32) * adding.result.itemsize
     fits = limits.group >= LANES and sums * adding.wide.itemsize + stage <= limits.local_bytes
-    if not (limits.looks and fits):
+    if not (limits.looks and fits) or runs > MOST_RUNS:
         return None
     board = outer, ceil_div(length, BLOCK_3), NOTES, inner, adding.wide.itemsize // 4 + 1
     program = program_of(
         "scan/cumsum_one_pass",
         index_t=limits.index_type((outer * length + BLOCK_3) * (inner + width)),
+        source_bits_t=BITS[itemsize],
         BLOCKS=blocks,
         WIDTH=width,
         REACH=reach,
-        RESIDENT_LANES=0 if adding.is_paired else RESIDENT.get(runs * RUN * held, 0),
+        HALVED=is_halved,
+        RESIDENT_LANES=_resident_lanes(runs, held, inner == 1),
         **moving | {"STAGED": is_staged},
         **adding.defines(limits),
     )

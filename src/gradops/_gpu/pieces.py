@@ -25,6 +25,7 @@ from gradops._gpu.stream import Stream
 LANES = 128  # a work-group holds its unit until its longest piece is done
 PACK, CHAINS = 4, 32  # as in reals.cl and dot_rows.cl
 POOL_BATCH, SOFTMAX_BATCH, MERGED_TALLIES = 4, 4, 8
+HUB, HUB_WIDTH = 4096, 4  # the first as in softmax.cl
 _MODES = {"sum": 0, "mean": 0, "max": 1, "lead": 2, "tied": 3}  # as in pooling.cl
 _FIRST, _LATER, _AGAIN = range(3)
 _TALLY_LATER, _FINISH_FIRST, _FINISH_LATER = range(3)
@@ -125,10 +126,16 @@ def softmax(
     )
     slots, lanes = ceil_div(count, PIECE), min(LANES, limits.group)
     tallies = stream.scratch((outer, slots, inner), dtypes.COMPLEX128)
+    arrays = x, grad, dst, groups.bounds, groups.order, tallies
     phases = [_TALLY_LATER, _FINISH_FIRST, _FINISH_LATER][: 3 - (kind == "logsumexp")]
     for phase in phases if slots > 1 else [_FINISH_FIRST]:
         own = groups.length if phase == _FINISH_FIRST else slots
         sizes = outer, count, groups.length, divisor_of(inner), divisor_of(own)
         scalars = (*sizes, given, Int32(phase))
         launch = Launch(program, "softmax", ceil_div(outer * own * inner, lanes), scalars, lanes)
-        stream.launch(launch, x, grad, dst, groups.bounds, groups.order, tallies)
+        stream.launch(launch, *arrays)
+        if phase == _TALLY_LATER and (samples := (count - 1) // HUB):
+            width = min(HUB_WIDTH, lanes, ceil_power_of_two(outer * inner))
+            tiles = ceil_div(outer * inner, width)
+            scalars = (*sizes[:-1], divisor_of(tiles), given, Int32(width))
+            stream.launch(Launch(program, "merge_hubs", samples * tiles, scalars, lanes), *arrays)

@@ -28,7 +28,7 @@ from gradops._gpu.launch import (
 from gradops._gpu.offsets import Offsets, count_slots, list_slots
 from gradops._gpu.one_pass import OnePass, plan_one_pass
 from gradops._gpu.stream import Stream
-from gradops._gpu.tiling import BLOCK_2, BLOCK_3, RUN, Style, Tile, choose_tiling
+from gradops._gpu.tiling import BLOCK_2, BLOCK_3, RUN, Style, Tile, Tiling, choose_tiling
 
 SHORT_ITEMS_OF_A_LANE = 16
 COLUMNS = 16  # of a work-group, in a first pass by columns
@@ -87,6 +87,14 @@ def _is_staged(inner: int, result: DType, tile: Tile) -> bool:
     return ragged and inner == tile.width
 
 
+def _known_tile(tiling: Tiling, length: int, is_huge: bool) -> Defines:
+    """Constants spare a third of the instructions. Only a few tiles fill a work-group."""
+    rows, depth, width = tiling.tile
+    if is_huge and rows * depth * width == tiling.lanes:
+        return {"DEPTH": depth, "WIDTH": width, "WHOLE": depth * RUN >= length}
+    return {"DEPTH": 0, "WHOLE": False}
+
+
 def _plan_carries(
     shape: Shape, adding: Adding, limits: Limits
 ) -> tuple[list[Launch], Shape, Shape]:
@@ -139,6 +147,8 @@ def _plan(
         "STAGED": staged,
     }
 
+    known = _known_tile(tiling, length, outer * length * inner >= limits.huge)
+
     def scan_pass(totals: bool) -> Launch:
         program = program_of(
             "scan/cumsum",
@@ -146,6 +156,7 @@ def _plan(
             TOTALS=totals,
             RESIDENT_LANES=0 if adding.is_paired else RESIDENT_LANES[lines],
             **moving | {"STAGED": staged and not totals},
+            **known,
             **arithmetic,
         )
         return Launch(program, "scan", tiling.groups, scalars, tiling.lanes)

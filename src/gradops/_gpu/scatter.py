@@ -32,10 +32,13 @@ from gradops._gpu.local_staging import STAGE_BYTES, plan_slabs
 from gradops._gpu.sort import label, list_segments, sort
 from gradops._gpu.stream import Stream
 
-# A lane waits for memory every few terms, so segments of about this length get a work-group...
-LONG_SEGMENT = 512
+# A lane waits for memory every few terms, so segments of about this length get a work-group. The
+# second is for where few can have that length. There, all lanes would wait for the longest...
+LONG_SEGMENT, RARE_SEGMENT = 512, 256
 # ...with this many columns, as many as its other lanes can supply while one lane adds.
 LONG_WIDTH = 8
+LONG_FETCH, LONG_LOCAL_BYTES = 16, 48 << 10  # terms of a lane in each round, and room for them
+GUESSES = 4
 ROW_GROUP = 128  # a work-group holds its unit until its longest segment is done
 LARGEST_PACK = 8  # each column of a pack takes a wide sum in registers
 # To keep memory busy a lane works on several segments at once, and on several terms of each.
@@ -71,6 +74,10 @@ class Work(NamedTuple):
     @property
     def slots(self) -> int:
         return self.entries if self.sparse else self.length
+
+    @property
+    def long_segment(self) -> int:
+        return RARE_SEGMENT if 4 * self.entries <= RARE_SEGMENT * self.length else LONG_SEGMENT
 
 
 def _plan_short(
@@ -109,15 +116,23 @@ def _plan_short(
 
 def _plan_long(work: Work, how: Arithmetic, limits: Limits) -> Launch | None:
     outer, length, inner, count, *_ = work
-    columns, samples = outer * inner, (count - 1) // LONG_SEGMENT
+    columns, samples = outer * inner, (count - 1) // work.long_segment
     # With a column for every lane of the device, even a single segment is parallel enough.
     if not samples or columns >= limits.units * limits.group:
         return None
     width = min(LONG_WIDTH, limits.group, ceil_power_of_two(columns))
     tiles = ceil_div(columns, width)
     tasks = samples * tiles
-    scalars = (outer, length, count, inner, LONG_SEGMENT, tasks, divisor_of(tiles))
-    program = program_of("index/scatter_long", **how.defines)
+    scalars = (outer, length, count, inner, work.long_segment, tasks, divisor_of(tiles))
+    guesses = 0 if how.defines["source_t"] == "real_t" else GUESSES
+    has_room = limits.local_bytes >= LONG_LOCAL_BYTES
+    program = program_of(
+        "index/scatter_long",
+        index_t=limits.index_type(count * columns, length),
+        FETCH=LONG_FETCH if guesses and has_room else LONG_FETCH // 2,
+        GUESSES=guesses,
+        **how.defines,
+    )
     # An odd number, so that tasks at any stride of a power of two reach all work-groups.
     groups = min(tasks, limits.resident_groups + 1)
     return Launch(program, "scatter_long", groups, (*scalars, Int32(width), how.divides))
@@ -141,7 +156,7 @@ def _plan(
     how = _arithmetic(reduction, dtype, work.outer * count * work.inner, limits)
     how.defines["position_t"] = BITS[position.itemsize]
     long = _plan_long(work, how, limits)
-    spacing = LONG_SEGMENT if long else ceil_power_of_two(count)
+    spacing = work.long_segment if long else ceil_power_of_two(count)
     short = _plan_short(work, spacing, dtype.itemsize, alignment, how, limits)
     return Scatter(short, long)
 

@@ -11,7 +11,7 @@ from gradops._gpu.index import position_dtype
 from gradops._gpu.launch import Int32, Launch, Limits, Program, ints, planner, program_of
 from gradops._gpu.stream import Stream
 
-# As in radix_sort.cl.
+# As in radix_sort.cl, and the second in grouping.cl.
 RANKED = 32
 KEY_BYTES_OF_A_LANE = 32
 
@@ -91,7 +91,9 @@ def sort(stream: Stream, groups: Groups) -> Groups:
 def _convert(stream: Stream, kernel: str, dtype: DType, src: View, dst: View, *sizes: int) -> View:
     index_t = stream.limits.index_type(*sizes)
     program = program_of("index/grouping", position_t=BITS[dtype.itemsize], index_t=index_t)
-    stream.launch(Launch(program, kernel, ceil_div(dst.size, stream.limits.group), sizes), src, dst)
+    labels = kernel == "label_entries"
+    lanes = ceil_div(dst.size, KEY_BYTES_OF_A_LANE // dtype.itemsize if labels else 1)
+    stream.launch(Launch(program, kernel, ceil_div(lanes, stream.limits.group), sizes), src, dst)
     return dst
 
 

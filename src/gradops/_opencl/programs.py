@@ -13,6 +13,7 @@ from gradops._gpu.sources import source_of
 from gradops._opencl import loop_limit
 
 ARGUMENT_BYTES = 1024  # what every device takes: the least CL_DEVICE_MAX_PARAMETER_SIZE
+NVIDIA_REGISTERS = 1 << 16  # on a compute unit; a lane gets them in eights
 
 _building = threading.Lock()  # ``catch_warnings`` acts on the whole process
 
@@ -43,6 +44,7 @@ class Programs:
         self.watches_loops = loop_limit.applies_to(device)
         # llvmpipe misreads an argument that a rolled loop indexes while some lanes are idle.
         self._unrolls = self.watches_loops or not device.type & cl.device_type.CPU
+        self._makes_ptx = "cl_nv_compiler_options" in device.extensions.split()
         self._built: dict[tuple[Program, int, bool, bool], cl.Program] = {}
 
     def new_kernel(self, launch: Launch, arrays: int, group: int, optimise: bool) -> Kernel:
@@ -66,6 +68,9 @@ class Programs:
         built = self._built.get((*key, True), self._built.get((*key, optimise)))
         if built is None:
             options = ["-w", f"-DUNROLL={int(self._unrolls)}", f"-DAPART={int(apart)}"]
+            options += [f"-DMAKES_PTX={int(self._makes_ptx)}"]
+            if self._makes_ptx and (lanes := int(program.defines.get("RESIDENT_LANES", 0))):
+                options += [f"-cl-nv-maxrregcount={NVIDIA_REGISTERS // lanes // 8 * 8}"]
             options += [] if optimise else ["-cl-opt-disable"]
             watch = ["include/loop_watch"] * self.watches_loops
             source = source_of(program, group, "opencl", *watch)

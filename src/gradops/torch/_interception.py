@@ -20,7 +20,7 @@ from torch.utils._pytree import tree_map_only
 from gradops._version import __version__
 from gradops.torch._accelerate import Report
 from gradops.torch._servable import UnservedError, is_traced, require
-from gradops.torch._spellings import SPELLINGS, Spelling, serve
+from gradops.torch._spellings import SPELLINGS, Gain, Spelling, serve
 
 _C, _FRAMES = torch._C, torch._C._dynamo.eval_frame
 # PyTorch has this key for an extension's mode, and no kernel of its own for it. It comes before
@@ -28,8 +28,10 @@ _C, _FRAMES = torch._C, torch._C._dynamo.eval_frame
 _KEY_NAME, _BLOCK = "DeferredInit", "gradops.accelerate"
 _KEY = _C._parse_dispatch_key(_KEY_NAME)
 _TAG = f"{_BLOCK} {__version__}"
-_EAGER, _NARROWEST = (torch.Tensor, torch.nn.Parameter), 4
-_WIDE = 16  # elements to a position, beyond which PyTorch's loops on the CPU do well
+_EAGER, _TOO_SMALL = (torch.Tensor, torch.nn.Parameter), "too small to gain"
+# Elements to a position. Beyond it PyTorch's loops on the CPU do well, and below it a GPU's atomics.
+_WIDE = 16
+_VECTOR_BYTES = 16
 _AUTOGRAD = _C.DispatchKey.AutogradFunctionality
 _FALLBACK, _LIBRARY = torch.library.Library("_", "IMPL"), torch.library.Library("aten", "IMPL")
 
@@ -64,6 +66,14 @@ def _is_recorded(x: Any) -> bool:
     return bool(_C._is_tracing() or is_traced(x) or get_proxy_mode())
 
 
+def _check_gain(gain: Gain, work: int, width: int, x: Any) -> None:
+    if not x.is_cuda:
+        require(width <= _WIDE or work >= 1 << gain.cpu_if_wide, _TOO_SMALL)
+    elif width * x.itemsize % _VECTOR_BYTES or work < width << gain.cuda_rows:
+        require(work >= 1 << gain.cuda, _TOO_SMALL)
+        require(width >= _WIDE, "rows too narrow to gain on a GPU")
+
+
 def _kernel(spelling: Spelling) -> Callable[..., Any]:
     name, _, overload = spelling.operator.partition(".")
     operator = getattr(getattr(torch.ops.aten, name), overload or "default")
@@ -75,8 +85,8 @@ def _kernel(spelling: Spelling) -> Callable[..., Any]:
         if _C._dispatch_has_kernel_for_dispatch_key(operator.name(), f"Autocast{device.upper()}")
     ]
     name, work = name.removesuffix("_"), spelling.work
-    least, width = (1 << spelling.gain.cpu, 1 << spelling.gain.cuda), spelling.gain.width
-    too_small = name, "too small to gain"
+    gain, too_small = spelling.gain, (name, _TOO_SMALL)
+    least = 1 << gain.cpu, 1 << min(gain.cuda, gain.cuda_rows)
     exclude, find = _C._dispatch_tls_set_dispatch_key_excluded, _C._get_obj_in_tls
 
     def take(block: _Block, args: Any, options: Any) -> Any:
@@ -92,11 +102,8 @@ def _kernel(spelling: Spelling) -> Callable[..., Any]:
             return operator._op_dk(key, *args, **options)
         try:
             require(not _is_recorded(x), "a traced or exported program")
-            if width and block.least is None and type(x) in _EAGER:
-                if x.is_cuda:
-                    require(width(args) >= _NARROWEST, "rows too narrow to gain on a GPU")
-                elif width(args) > _WIDE:
-                    require(work(args) >= 1 << spelling.gain.cpu_if_wide, too_small[1])
+            if gain.width and block.least is None and type(x) in _EAGER:
+                _check_gain(gain, work(args), gain.width(args), x)
             result = _attempt(spelling, operator, args, options)
         except UnservedError as unserved:
             reason = name, str(unserved)

@@ -35,6 +35,9 @@ class Gain(NamedTuple):
     cuda: int
     width: Work | None = None  # the elements for each position. On few, a GPU's atomics win
     cpu_if_wide: int = 0  # where it begins for many, if that is later
+    # The log2 of the positions that are enough on a GPU, if one of PyTorch's passes gathers rows.
+    # It gives a block of threads to each that is made of whole vectors, however short.
+    cuda_rows: int = 63
 
 
 class Spelling(NamedTuple):
@@ -129,7 +132,7 @@ def _indexed(args: tuple[Any, ...]) -> Any:
 _CUMSUM, _CUMPROD = partial(_scan, "cumsum", NUMBERS), partial(_scan, "cumprod", INEXACT)
 _LOGCUMSUMEXP = partial(_scan, "logcumsumexp", FLOATS)
 _SUM, _PRODUCT = Gain(17, 20), Gain(18, 18)
-_ROWS, _LANES = Gain(17, 24, _slice, 20), Gain(17, 25, _repeats, 20)
+_ROWS, _LANES = Gain(17, 27, _slice, 20, 21), Gain(17, 27, _repeats, 20, 21)
 
 SPELLINGS = [
     Spelling("cumsum", _CUMSUM, _first, _SUM),
@@ -137,7 +140,7 @@ SPELLINGS = [
     Spelling("cumprod", _CUMPROD, _first, _PRODUCT),
     Spelling("cumprod_", _cumprod_in_place, _first, _PRODUCT),
     Spelling("logcumsumexp", _LOGCUMSUMEXP, _first, Gain(11, 18)),
-    Spelling("index_select", _scattering.index_select, _selected, Gain(17, 24, _slice, 19)),
+    Spelling("index_select", _scattering.index_select, _selected, _ROWS._replace(cpu_if_wide=19)),
     Spelling("index.Tensor", _scattering.index, _indexed, Gain(16, 23)),
     Spelling("gather", _scattering.gather, _third, _LANES),
     Spelling("masked_select", _scattering.masked_select, _first, Gain(14, 24)),

@@ -76,6 +76,26 @@ def test_every_float_and_the_embedding_gradient(backend, dtype, shape, count):
     backend.check("index_select_grad", value, index, shape, axis=1)
 
 
+@pytest.mark.parametrize("inner", [1, 3, 9])
+def test_a_long_sum_that_is_exact_but_for_a_few_terms(backend, inner):
+    """In order, a huge term swallows those that come before it is taken away again."""
+    value, index = exact((20_000, inner)), np.zeros(20_000, int)
+    for column, at in enumerate(range(15, 19_000, 2111)):
+        value[[at, at + 1 + 7 * column], column % inner] = 2.0**70, -(2.0**70)
+    backend.check("index_add", exact((1, inner)), index, value)
+
+
+@pytest.mark.parametrize("inner", [1, 9])
+def test_a_long_sum_in_which_some_terms_are_rounded(backend, inner):
+    """The last two terms take all away but the sum's lowest bits."""
+    value = np.random.default_rng(0).random((30_000, inner)).astype(np.float32)
+    value[0] = 2.0 ** (18 + np.arange(inner))
+    value[-2:] = 0
+    for row in (-2, -1):
+        value[row] = -value.cumsum(0, np.float64)[-1]
+    backend.check("index_add", np.zeros((1, inner), np.float32), np.zeros(30_000, int), value)
+
+
 @pytest.mark.parametrize(("shape", "count"), SHAPES.values(), ids=SHAPES)
 def test_gather_and_integer_sums_at_every_thread_count(backend, shape, count):
     index, value = random_index(count, shape[1]), exact((shape[0], count, shape[2]), "int64")

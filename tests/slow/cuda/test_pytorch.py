@@ -223,3 +223,13 @@ def test_rocm_is_refused(monkeypatch):
     for module in (gradops, ops):
         with pytest.raises(gradops.DeviceError, match=r"mean: .* ROCm"):
             module.mean(torch.ones(13, 17, device="cuda"))
+
+
+@pytest.mark.parametrize(
+    ("rows", "width", "taken"), [(2**21, 4, 1), (2**21, 5, 0), (2**20, 64, 0), (2**20, 129, 1)]
+)
+def test_accelerate_takes_many_rows_or_many_elements(rows, width, taken):
+    x, index = torch.ones(9, width, device="cuda"), torch.arange(rows, device="cuda") % 9
+    with gradops.torch.accelerate() as report:
+        x.index_select(0, index)
+    assert report.accelerated["index_select"] == taken
