@@ -24,7 +24,9 @@ def suits_triton(case: Case, on_gpu: bool) -> bool:
 
 
 def triton_scan(factors: Any, terms: Any, axis: int, reverse: bool) -> Any:
-    return importlib.import_module("..triton_scans", __package__).scan(factors, terms, axis, reverse)
+    return importlib.import_module("..triton_scans", __package__).scan(
+        factors, terms, axis, reverse
+    )
 
 
 def _scan(name: str, argument: str, reverse: bool) -> Operation:

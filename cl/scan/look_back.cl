@@ -43,7 +43,8 @@ INLINE bool look(global uint *at, int looks, wide_t *sum) {
     uint words[NOTE_WORDS], is_whole;
     ROLLED do {
         is_whole = 1;
-        UNROLLED for (int k = 0; k < NOTE_WORDS; k++) is_whole &= words[k] = read_atomically(at + k);
+        UNROLLED for (int k = 0; k < NOTE_WORDS; k++)
+            is_whole &= words[k] = read_atomically(at + k);
     } while (!is_whole && --looks > 0);
     note_t note;
     UNROLLED for (int k = 0; k < SUM_WORDS; k++)

@@ -111,13 +111,15 @@ KERNEL merge_hubs(ARRAY(const uchar, x), ARRAY(const uchar, grad), ARRAY(uchar, 
     OPEN(const long, bounds);
     OPEN(const position_t, order);
     OPEN(tally_t, tallies);
-    SHARED real_t stage[HUB_BATCH * GROUP], shared[GROUP];
+    SHARED real_t stage[HUB_BATCH * GROUP], of_lanes[GROUP];
     const options_t options = OPTIONS;
     index_t tile, column;
     const index_t sample = divide(GROUP_ID, tiles, &tile) * HUB;
-    const piece_t piece = find_piece(bounds, groups, segment_holding(bounds, groups, sample), false);
+    const index_t group = segment_holding(bounds, groups, sample);
+    const piece_t piece = find_piece(bounds, groups, group, false);
     if (!is_hub(piece) || piece.begin <= sample - HUB) return;
     const int level = LANE / width, depth = GROUP / width, own = LANE % width;
+    const int round = HUB_BATCH * depth;
     const index_t pitch = inner.value, tracks = outer * pitch, later = later_pieces(piece);
     const index_t row = divide(min(tile * width + own, tracks - 1), inner, &column);
     const track_t track = {x, grad, order, row * (index_t)count * pitch + column, pitch};
@@ -126,18 +128,18 @@ KERNEL merge_hubs(ARRAY(const uchar, x), ARRAY(const uchar, grad), ARRAY(uchar, 
     tally_t first = {REAL(-INFINITY), REAL(0)};
     if (level == 0) first = tally_piece(track, options, piece);
     real_t peak = first.peak;
-    ROLLED for (index_t done = level; KIND != SOFTMAX_GRAD && done < later; done += HUB_BATCH * depth) {
+    ROLLED for (index_t done = level; KIND != SOFTMAX_GRAD && done < later; done += round) {
         real_t peaks[HUB_BATCH];
         UNROLLED for (int b = 0; b < HUB_BATCH; b++)
             peaks[b] = tallies[min(done + b * depth, later - 1) * pitch].peak;
         UNROLLED for (int b = 0; b < HUB_BATCH; b++) peak = higher(peak, peaks[b]);
     }
-    shared[LANE] = peak;
+    of_lanes[LANE] = peak;
     SYNC();
-    ROLLED for (int i = own; i < GROUP; i += width) peak = higher(peak, shared[i]);
+    ROLLED for (int i = own; i < GROUP; i += width) peak = higher(peak, of_lanes[i]);
 
     real_t ties = REAL(0), terms = REAL(0);
-    ROLLED for (index_t done = -1; done < later; done += HUB_BATCH * depth) {
+    ROLLED for (index_t done = -1; done < later; done += round) {
         tally_t batch[HUB_BATCH];
         UNROLLED for (int b = 0; b < HUB_BATCH; b++)
             batch[b] = tallies[clamp(done + b * depth + level, (index_t)0, later - 1) * pitch];
@@ -151,15 +153,15 @@ KERNEL merge_hubs(ARRAY(const uchar, x), ARRAY(const uchar, grad), ARRAY(uchar, 
                 if_present(is_present, term_of_piece(KIND, ratio, batch[b].total));
         }
         SYNC();
-        const int ready = level ? 0 : min((index_t)HUB_BATCH * depth, later - done);
+        const int ready = level ? 0 : min((index_t)round, later - done);
         ROLLED for (int i = 0; i < ready; i += HUB_BATCH)
             THRIFTY for (int b = 0; b < HUB_BATCH; b++)
                 terms = plus(terms, stage[(i + b) * width + LANE]);
     }
-    shared[LANE] = ties;
+    of_lanes[LANE] = ties;
     SYNC();
     if (level || tile * width + own >= tracks) return;
-    ROLLED for (int i = own + width; i < GROUP; i += width) ties = plus(ties, shared[i]);
+    ROLLED for (int i = own + width; i < GROUP; i += width) ties = plus(ties, of_lanes[i]);
     *tallies = NEW(tally_t){peak, total_of(KIND, ties, terms)};
 }
 

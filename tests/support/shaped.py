@@ -29,6 +29,8 @@ def _moves_and_sums(x):
         yield "stack_grad", call(x, axis)
         yield "stack", call(list(pieces), axis)
         yield "unstack_grad", call([None, *pieces[1:], pieces[0]], axis)
+    yield "split", call(x, sizes := (1, 0, x.shape[1] - 1), 1)
+    yield "concat", call(list(twins.split(x, sizes, 1)), 1)
     yield "expand", call(x.T, x.T.shape)
     yield "expand_grad", call(x, (x.shape[1], 1))
     yield "mean_all", call(x)

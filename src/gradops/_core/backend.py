@@ -154,6 +154,9 @@ class Backend(Protocol):
     def join(self, pieces: Sequence[View | None] | Pieces, dst: View) -> None:
         """The inverse of ``split``. ``None`` stands for zeros. A device takes any strides."""
 
+    def move_parts(self, whole: View, parts: Sequence[View], joins: bool) -> None:
+        """Between a matrix and the parts that lie side by side in it. None is empty."""
+
     def resolve_offsets(self, offsets: View, length: int, refusal: Refusal) -> View:
         """What a ``Scan`` takes as ``offsets``, from a 1-D array of any integer dtype.
 

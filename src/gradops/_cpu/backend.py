@@ -160,6 +160,13 @@ class CpuBackend(Host):
         arrays = pieces.memory if isinstance(pieces, Pieces) else pieces
         self.run(at_level("copy.copy").MOVE_STACK, whole, arrays, joins, streams(whole))
 
+    def move_parts(self, whole: View, parts: Sequence[View], joins: bool) -> None:
+        rows, column = whole.shape[0], 0
+        for part in parts:
+            own = part.reshape((rows, part.size // rows))
+            window = whole.window(1, column, column := column + own.shape[1])
+            self.copy(*((own, window) if joins else (window, own)))
+
     def resolve_offsets(self, offsets: View, length: int, refusal: Refusal) -> View:
         bounds = self.empty(offsets.shape, dtypes.INT64)  # which no other thread can make invalid
         self.copy(offsets, bounds)

@@ -17,6 +17,7 @@ from gradops._gpu import (
     index,
     mask,
     offsets,
+    parts,
     pieces,
     put,
     recurrence,
@@ -52,6 +53,7 @@ class GpuBackend(Stream):
     choose = retrying(put.choose)
     split = retrying(copy.split)
     join = retrying(copy.join)
+    move_parts = retrying(parts.move_parts)
     copy = retrying(copy.copy)
     resolve_offsets = retrying(offsets.resolve_offsets)
     resolve_bounds = retrying(offsets.resolve_bounds)

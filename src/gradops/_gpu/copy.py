@@ -190,7 +190,7 @@ def divide(stream: Stream, src: View, dst: View, divisor: int) -> None:
         copy(stream, quotients, dst)
 
 
-def _room_for(pieces: int) -> int:
+def room_for(pieces: int) -> int:
     return FEW_PIECES if pieces <= FEW_PIECES else PIECES
 
 
@@ -217,7 +217,7 @@ def _plan_pieces(
     else:
         axes.insert(len(before), across)
     axes, word = _in_words(axes, itemsize, alignments[1], limits.small)
-    defines: Defines = {sides: 1, "PIECES": _room_for(taken)}
+    defines: Defines = {sides: 1, "PIECES": room_for(taken)}
     return _plan_move(
         axes, word, defines, sides == "JOIN" and alignments[0] == VECTOR_BYTES, limits
     )
@@ -235,7 +235,7 @@ def _move_pieces(stream: Stream, stack: View, pieces: Sequence[View | None], sid
         launch = _plan_pieces(
             stack.shape, layout, len(some), itemsize, alignments, sides, stream.limits
         )
-        stream.launch(launch, part, *some, *[None] * (_room_for(len(some)) - len(some)))
+        stream.launch(launch, part, *some, *[None] * (room_for(len(some)) - len(some)))
 
 
 def split(stream: Stream, src: View, pieces: Sequence[View]) -> None:

@@ -10,9 +10,11 @@ from gradops._gpu import walks
 from gradops._gpu.defines import BITS, UINT32, bits_of
 from gradops._gpu.launch import Int32, Launch, batch_for, divisor_of, program_of
 from gradops._gpu.stream import Stream
+from gradops._gpu.tiling import choose_width
 
 WINDOW = 1 << 32  # entries along the axis that can compete at once
 SPARSEST_FILL = 8  # winners to an entry, beyond which only those in use are cleared
+TILE_COLUMNS = 64
 _CLEAR, _COMPETE, _MOVE, _TAKE = range(4)
 
 
@@ -31,15 +33,16 @@ def put(stream: Stream, positions: View, values: Any, dst: View, takes: bool) ->
         "index/put",
         item_t=BITS[dst.dtype.itemsize],
         position_t=BITS[positions.dtype.itemsize],
-        index_t=limits.index_type(outer * max(length, count) * inner),
+        index_t=limits.index_type(2 * outer * max(length, count) * inner),
     )
     winners = _array(values) and stream.scratch((rows * length * columns,), UINT32)
 
     def run(phase: int, first: int, stop: int) -> None:
-        size, width = (
-            (outer * count * inner, inner) if phase >= _MOVE else (positions.size, columns)
-        )
-        sizes = size, divisor_of(count), divisor_of(width), first, stop, Int32(phase)
+        height, width = (outer, inner) if phase >= _MOVE else (rows, columns)
+        tile = choose_width(width, TILE_COLUMNS) if columns > 1 else width
+        tiles = ceil_div(width, tile)
+        size, tiling = height * count * tiles * tile, (divisor_of(tiles), divisor_of(tile))
+        sizes = size, divisor_of(count), width, *tiling, first, stop, Int32(phase)
         scalars = rows, columns, length, _constant(values), *sizes
         launch = Launch(program, "put", ceil_div(size, limits.group), scalars)
         stream.launch(launch, positions, _array(values), dst, winners)

@@ -33,7 +33,7 @@ from gradops._gpu.tiling import BLOCK_2, BLOCK_3, RUN, Style, Tile, Tiling, choo
 SHORT_ITEMS_OF_A_LANE = 16
 COLUMNS = 16  # of a work-group, in a first pass by columns
 # On a unit, for columns and for lines. NVRTC would otherwise take registers for fewer.
-RESIDENT_LANES = 1024, 768
+RESIDENT_LANES = 1024, 768  # lines in a known tile need no more than columns
 STAGED_RUN_BYTES = 64  # lanes that write vectors this far apart take twice as long
 # Short segments split for nothing, and long ones take two passes in any case.
 _SEGMENTED = Style(steps=16, lanes=128, line_lanes=WARP, longest_pass=0)
@@ -154,7 +154,7 @@ def _plan(
             "scan/cumsum",
             index_t=limits.index_type(2 * outer * length * inner),  # it looks a tile ahead
             TOTALS=totals,
-            RESIDENT_LANES=0 if adding.is_paired else RESIDENT_LANES[lines],
+            RESIDENT_LANES=0 if adding.is_paired else RESIDENT_LANES[lines and not known["DEPTH"]],
             **moving | {"STAGED": staged and not totals},
             **known,
             **arithmetic,

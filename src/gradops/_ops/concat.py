@@ -68,6 +68,12 @@ def _as_stack(whole: View, axis: int, count: int) -> View:
     return whole.reshape((outer, count, length // count * inner))
 
 
+def _move_parts(call: Call, whole: View, axis: int, parts: Sequence[View], joins: bool) -> None:
+    outer, length, inner = fold(whole.shape, axis)
+    matrix = whole.reshape((outer, length * inner))
+    call.backend.move_parts(matrix, [each for each in parts if each.size], joins)
+
+
 def _concat(
     call: Call, name: str, pieces: Pieces, arrays: Any, sizes: Shape, axis: int, out: Any
 ) -> Any:
@@ -79,6 +85,8 @@ def _concat(
     if pieces.memory or (sizes and all(size == sizes[0] for size in sizes)):
         by_value = name == "out_grads"
         join(call, name, pieces, arrays, by_value, _as_stack(dst, axis, pieces.count), axis)
+    elif dst.size and all(x and x.dtype == dst.dtype and call.is_packed(x) for x in arrays):
+        _move_parts(call, dst, axis, arrays, True)
     elif dst.size:
         for each, window in zip(arrays, _windows(dst, axis, sizes), strict=True):
             if window.size:
@@ -103,6 +111,8 @@ def _split(call: Call, x: View, sizes: Any, axis: int, out: Any) -> tuple[Any, .
     dsts = call.results(out, call.declared())
     if x.size and x.is_packed and all(size == sizes[0] for size in sizes):
         call.backend.split(_as_stack(call.packed(x), axis, len(sizes)), dsts)
+    elif x.size and x.is_packed:
+        _move_parts(call, call.packed(x), axis, dsts, False)
     elif x.size:
         for window, dst in zip(_windows(call.backend.load(x), axis, sizes), dsts, strict=True):
             if dst.size:

@@ -29,7 +29,7 @@ _KEY_NAME, _BLOCK = "DeferredInit", "gradops.accelerate"
 _KEY = _C._parse_dispatch_key(_KEY_NAME)
 _TAG = f"{_BLOCK} {__version__}"
 _EAGER, _TOO_SMALL = (torch.Tensor, torch.nn.Parameter), "too small to gain"
-# Elements to a position. Beyond it PyTorch's loops on the CPU do well, and below it a GPU's atomics.
+# Elements to a position. Beyond it PyTorch's CPU loops do well, and below it a GPU's atomics.
 _WIDE = 16
 _VECTOR_BYTES = 16
 _AUTOGRAD = _C.DispatchKey.AutogradFunctionality

@@ -58,3 +58,12 @@ def test_large_pieces_in_their_own_layouts(backend, axis):
 
 def test_one_array_many_times(backend):
     backend.check("stack", [exact(50)] * 4, 1)
+
+
+@pytest.mark.parametrize(("outer", "inner"), [(1, 1), (1, 4), (67, 1), (5, 3), (9, 8)])
+@pytest.mark.dtypes(ONE_PER_ITEM_SIZE)
+def test_many_unequal_parts(backend, dtype, outer, inner):
+    sizes = [k * k % 11 for k in range(39)] + [700]
+    x = any_bits((outer, sum(sizes), inner), dtype)
+    backend.check("split", x, sizes, 1)
+    backend.check("concat", [each.copy() for each in np.split(x, np.cumsum(sizes)[:-1], 1)], 1)

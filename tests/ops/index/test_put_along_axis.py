@@ -47,3 +47,11 @@ def test_the_shares_of_a_broadcast_value_are_rounded_once(backend, reduce):
     arguments = grad, grad * 0, index, np.ones((), "f2")
     found = backend.run("put_along_axis_grad", *arguments, reduce=reduce, include_self=False)
     assert (found[0].tolist(), found[1]) == ([0], grad[0])
+
+
+@pytest.mark.parametrize("columns", [65, 200])
+def test_an_assignment_to_many_columns(backend, columns):
+    x, value = exact((2, 7, columns)), exact((2, 9, columns), seed=1)
+    for index in (random_index(value.shape, 7), random_index((1, 9, columns), 7)):
+        backend.check("put_along_axis", x, index, value, 1)
+        backend.check("put_along_axis_grad", x, x, index, value, 1)
