@@ -13,6 +13,7 @@
 #define SHARED __shared__
 #define NEW(type) type
 #define SYNC() __syncthreads()
+#define SYNC_GLOBAL SYNC
 #define global
 #define local
 

@@ -3,7 +3,8 @@
 // Kernels keep clear of these faults of drivers, which `make test-drivers` shows:
 // - Rusticl misplaces the fields of a struct with padding, in an array or where one is 16 bits.
 // - It gets `<` and `>` wrong between an int and a long that it knows to be a constant.
-// - It can crash on the initialiser of a union whose first member is not its largest.
+// - It can crash on the initialiser of a union whose first member is not its largest, and on a
+//   `do` loop that is ROLLED.
 // - PoCL 7 loses a conditional store after the last barrier of a loop that lanes can `continue`.
 // - PoCL adds barriers to a loop that all lanes take alike, and under a condition it then copies
 //   all the code that follows. A few such loops take it minutes, unless they depend on ANY_LANE.
@@ -14,6 +15,7 @@
 #define SHARED local  // declares local memory, where `local` only points at it
 #define NEW(type) (type)  // before the fields of a struct, in braces
 #define SYNC() barrier(CLK_LOCAL_MEM_FENCE)
+#define SYNC_GLOBAL() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 
 // OpenCL 1.2 has no atomic load. NVIDIA's compiler makes PTX, in which a volatile one is that.
 #if MAKES_PTX

@@ -41,7 +41,7 @@ INLINE void post(global uint *at, wide_t sum) {
 
 INLINE bool look(global uint *at, int looks, wide_t *sum) {
     uint words[NOTE_WORDS], is_whole;
-    ROLLED do {
+    do {
         is_whole = 1;
         UNROLLED for (int k = 0; k < NOTE_WORDS; k++)
             is_whole &= words[k] = read_atomically(at + k);
@@ -73,7 +73,7 @@ INLINE wide_t redo_top_note(track_t track, index_t top, int note) {
     wide_t sum;
     index_t first = top;
     if (note == CARRY_4) {
-        ROLLED do first--;
+        do first--;
         while (first > 0 && !look(note_at(track, first, CARRY_4), 1, &sum));
     }
     if (note == TOTAL_3 || first == 0) sum = NEUTRAL;

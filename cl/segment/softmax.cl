@@ -159,7 +159,7 @@ KERNEL merge_hubs(ARRAY(const uchar, x), ARRAY(const uchar, grad), ARRAY(uchar, 
                 terms = plus(terms, stage[(i + b) * width + LANE]);
     }
     of_lanes[LANE] = ties;
-    SYNC();
+    SYNC_GLOBAL();  // the result takes the place of a tally that other lanes have read
     if (level || tile * width + own >= tracks) return;
     ROLLED for (int i = own + width; i < GROUP; i += width) ties = plus(ties, of_lanes[i]);
     *tallies = NEW(tally_t){peak, total_of(KIND, ties, terms)};
