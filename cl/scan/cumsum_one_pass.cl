@@ -4,7 +4,7 @@
 // before it (look_back.cl). It chains what it finds in the order of cumsum_order.cl, never as a
 // tree. `dst` must not be `src`, whose terms another work-group may need again.
 //
-// GROUP   is the runs of a level-2 block
+// RUNS    of a lane: at most 8, so that a column has a lane for each note that it looks for
 // BLOCKS  the level-2 blocks of a tile...
 // WIDTH   ...and its columns. Both are powers of two
 // REACH   a tile starts from the carry of the level-3 block this far back, and adds the totals
@@ -12,10 +12,9 @@
 #include "scan/look_back.cl"
 #include "scan/thread_io.cl"
 
-#define RUNS (BLOCKS * WIDTH)  // of a lane...
-#define PACE (GROUP / WIDTH)   // ...which lie this many apart
-#define CHAINS (RUNS * MAPS)   // level-1 blocks
-#define PITCH (CHAINS + WIDTH)  // which spreads them over banks
+#define PACE (GROUP / WIDTH)            // from one of a lane's runs to the next
+#define CHAINS (BLOCKS * WIDTH * MAPS)  // level-1 blocks
+#define PITCH (CHAINS + WIDTH)          // which spreads them over banks
 #define COUNT(r) clamp(left - (r) * PACE * RUN, 0, RUN)
 
 // Replaces each of some totals by the sum of those before it, and returns that of all.
@@ -76,7 +75,7 @@ KERNEL scan_in_one_pass(ARRAY(const source_t, src), ARRAY(result_t, dst), ARRAY(
     const index_t row = divide(divide(tile, column_tiles, &column), spans, &span);
     const int own_column = LANE % WIDTH, own_run = LANE / WIDTH;
     column = column * WIDTH + own_column;
-    const bool active = column < inner;
+    const bool active = column < (index_t)inner;
     const index_t position = span * BLOCKS * BLOCK_2, top = position / BLOCK_3;
     const int before = span * BLOCKS % TOP_MAPS;  // level-2 blocks, within that of level 3
     const int size = min(length - position, (long)BLOCKS * BLOCK_2);
@@ -149,7 +148,7 @@ KERNEL scan_in_one_pass(ARRAY(const source_t, src), ARRAY(result_t, dst), ARRAY(
     if (has_dropped) load_runs(src + at, stride + (LINES ? 0 : never), left + never, runs);
     UNROLLED for (int r = 0; r < RUNS; r++) {
         const carries_t own = {MAP_OF(r), level_2[CHAIN_OF(r)],
-                               level_3[(before + r / WIDTH) * WIDTH + own_column],
+                               level_3[(before + r * PACE * RUN / BLOCK_2) * WIDTH + own_column],
                                level_4[own_column]};
         wide_t sums[RUN];
         result_t results[RUN];

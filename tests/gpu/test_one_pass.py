@@ -41,6 +41,13 @@ def test_other_arithmetic(name, dtype, launched):
     assert launched == {"scan_in_one_pass"}
 
 
+@pytest.mark.parametrize(("group", "inner"), [(32, 1), (128, 3)])
+def test_small_work_groups(group, inner, launched):
+    with variants.limited(**stalled.LIMITS, group=group):
+        check_sums(RESIDENT, (1, LONG, inner), **BOTH)
+    assert launched == {"scan_in_one_pass"}
+
+
 def test_a_sum_that_overflows_on_the_way(launched):
     x = np.zeros(LONG)
     x[[5, 9000, 70_000, 200_000]] = 1e308, 1e308, -1e308, -1e308
@@ -56,6 +63,6 @@ def test_in_place_takes_two_passes(launched):
 
 @pytest.mark.parametrize("how", stalled.STALLS)
 def test_the_fallback(how, monkeypatch):
-    built = stalled.stall(monkeypatch, how)
+    planned = stalled.stall(monkeypatch, how)
     check_sums(RESIDENT, (2, LONG, 3), "float64", **BOTH)
-    assert built
+    assert planned

@@ -8,6 +8,7 @@ import numpy as np
 
 from gradops._gpu import one_pass, scan
 from gradops._gpu.launch import program_of
+from gradops._gpu.stream import Stream
 from support import scan_order
 from support.arrays import cancelling
 
@@ -21,22 +22,27 @@ LONG = 4 * 65536 + 2 * 2048 + 11  # so that a carry of level 4 is built on anoth
 
 
 def stall(monkeypatch, how, runtime="_opencl.programs"):
-    """Returns a list that gets each program that was built so."""
-    module, built = importlib.import_module(f"gradops.{runtime}"), []
-    source_of = module.source_of
+    """Returns a list that gets the program of each launch that is planned so."""
+    module, planned = importlib.import_module(f"gradops.{runtime}"), []
+    source_of, launch = module.source_of, Stream.launch
 
     def stalled(program, *arguments):
         source = source_of(program, *arguments)
         if "STALL" in program.defines:
             source, count = re.subn(*STALLS[how], source)
-            built.extend([program] * bool(count))
+            assert count
         return source
+
+    def noting(stream, own, *arrays):
+        launch(stream, own, *arrays)
+        planned.extend([own.program] * ("STALL" in own.program.defines))
 
     monkeypatch.setattr(module, "source_of", stalled)
     monkeypatch.setattr(one_pass, "program_of", partial(program_of.__wrapped__, STALL=1))
     monkeypatch.setattr(one_pass, "REACH", 2)
     monkeypatch.setattr(scan, "_plan", scan._plan.__wrapped__)
-    return built
+    monkeypatch.setattr(Stream, "launch", noting)
+    return planned
 
 
 def check_sums(backend, shape, dtype="float32", **flags):

@@ -269,6 +269,6 @@ def test_missing_bindings_are_named():
 @pytest.mark.parametrize("how", stalled.STALLS)
 def test_a_scan_whose_work_groups_wait_in_vain(cuda, how, limit, monkeypatch):
     limit(**stalled.LIMITS)
-    built = stalled.stall(monkeypatch, how, "_cuda.compiler")
+    planned = stalled.stall(monkeypatch, how, "_cuda.compiler")
     stalled.check_sums(cuda, (2, stalled.LONG, 3), exclusive=True, reverse=True)
-    assert built
+    assert planned

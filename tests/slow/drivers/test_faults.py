@@ -44,9 +44,9 @@ def test_a_serial_sum_of_a_million_terms_is_right_or_refused(device):
 
 @pytest.mark.parametrize("how", stalled.STALLS)
 def test_a_scan_whose_work_groups_wait_in_vain(how, monkeypatch, device):
-    built = stalled.stall(monkeypatch, how)
-    # Going backwards, one lane adds up a whole block of level 3, which llvmpipe would cut short.
-    is_cut = how == "backwards" and device.name.startswith("llvmpipe")
+    planned = stalled.stall(monkeypatch, how)
+    # One lane may have to add up a whole block of level 3, which llvmpipe would cut short.
+    is_cut = device.name.startswith("llvmpipe")
     with variants.limited(**stalled.LIMITS, few_lanes=0):
         stalled.check_sums(RESIDENT, (1, 60_000 if is_cut else stalled.LONG, 1))
-    assert built
+    assert planned

@@ -78,10 +78,10 @@ def test_kernels_that_run_before_a_bad_index_is_known(limits, name, capfd):
 
 
 def test_a_scan_whose_work_groups_wait_in_vain(monkeypatch, capfd):
-    built = stalled.stall(monkeypatch, "mute")
+    planned = stalled.stall(monkeypatch, "mute")
     with variants.limited(**stalled.LIMITS):
         stalled.check_sums(RESIDENT, (1, stalled.LONG, 1))
-    assert built
+    assert planned
     assert not take_report(capfd)
 
 
