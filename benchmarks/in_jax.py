@@ -70,7 +70,11 @@ def compare(name: str, shape: tuple[int, int], budget: float) -> list[str]:
 
     calls = [compiled(partial(ours, gradops.jax)), plain, uncached, *map(compiled, idioms)]
     assert (xp.from_dlpack(calls[0]()) == plain()[0]).all()
-    own, cached, fresh, *theirs = timing.in_turns(calls, budget)
+    own, cached, fresh, *theirs = (
+        timing.in_turns(calls, budget)
+        if xp is np
+        else timing.interleaved([partial(timing.once, each) for each in calls], budget)
+    )
     ratios = min(theirs) / own, own / cached, own / fresh
     return [f"{own / count * 1e3:.3g} ms", *[f"{x:.2f}" for x in ratios]]
 

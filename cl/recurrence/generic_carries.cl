@@ -4,6 +4,7 @@
 #include "recurrence/scans.cl"
 
 #define RULE rule_of(LAST_SCAN)
+#define BATCH 8  // steps that are loaded at once
 
 // Only a run of a block that cannot be trusted is read here.
 typedef struct { const number_t *factors, *terms; long count; } run_t;
@@ -55,11 +56,17 @@ INLINE scaled_t cross_stored_run(const inputs_t *in, const boundary_t *own, long
     number_t factors[STEPS_OF_A_RUN], terms[STEPS_OF_A_RUN];
     const run_t run = {factors, terms, steps_from(in, own->end - first)};
     const index_t factor = factor_offset(in, site), term = offset_of(in, site);
-    UNROLLED for (int k = 0; k < STEPS_OF_A_RUN; k++) {
-        if (k >= run.count) break;
-        factors[k] = load_factor(in, factor + k * factor_stride(in));
-        terms[k] = load_number(in->terms, in->options.term, term +
-                               (k + in->options.exclusive) * stride_of(in));
+    // Past the end it takes the last step again, so that no load waits for the one before.
+    ROLLED for (int done = 0; done < (int)run.count; done += BATCH) {
+        number_t batch[2][BATCH];
+        UNROLLED for (int k = 0; k < BATCH; k++) {
+            const int step = min(done + k, (int)run.count - 1);
+            batch[0][k] = load_factor(in, factor + step * factor_stride(in));
+            batch[1][k] = load_number(in->terms, in->options.term,
+                                      term + (step + in->options.exclusive) * stride_of(in));
+        }
+        UNROLLED for (int k = 0; k < BATCH; k++)
+            factors[done + k] = batch[0][k], terms[done + k] = batch[1][k];
     }
     const bool begins = RULE & ADJOINT ? first + STEPS_OF_A_RUN >= own->end : first == own->start;
     measure_t measure = new_measure(begins ? h.value : first_state(RULE));
