@@ -66,12 +66,14 @@ def _is_recorded(x: Any) -> bool:
     return bool(_C._is_tracing() or is_traced(x) or get_proxy_mode())
 
 
-def _check_gain(gain: Gain, work: int, width: int, x: Any) -> None:
+def _lack_of_gain(gain: Gain, work: int, width: int, x: Any) -> str | None:
     if not x.is_cuda:
-        require(width <= _WIDE or work >= 1 << gain.cpu_if_wide, _TOO_SMALL)
-    elif width * x.itemsize % _VECTOR_BYTES or work < width << gain.cuda_rows:
-        require(work >= 1 << gain.cuda, _TOO_SMALL)
-        require(width >= _WIDE, "rows too narrow to gain on a GPU")
+        return _TOO_SMALL if width > _WIDE and work < 1 << gain.cpu_if_wide else None
+    if work >= width << gain.cuda_rows and not width * x.itemsize % _VECTOR_BYTES:
+        return None
+    if work < 1 << gain.cuda:
+        return _TOO_SMALL
+    return "rows too narrow to gain on a GPU" if width < _WIDE else None
 
 
 def _kernel(spelling: Spelling) -> Callable[..., Any]:
@@ -85,7 +87,7 @@ def _kernel(spelling: Spelling) -> Callable[..., Any]:
         if _C._dispatch_has_kernel_for_dispatch_key(operator.name(), f"Autocast{device.upper()}")
     ]
     name, work = name.removesuffix("_"), spelling.work
-    gain, too_small = spelling.gain, (name, _TOO_SMALL)
+    gain, width = spelling.gain, spelling.gain.width
     least = 1 << gain.cpu, 1 << min(gain.cuda, gain.cuda_rows)
     exclude, find = _C._dispatch_tls_set_dispatch_key_excluded, _C._get_obj_in_tls
 
@@ -102,8 +104,6 @@ def _kernel(spelling: Spelling) -> Callable[..., Any]:
             return operator._op_dk(key, *args, **options)
         try:
             require(not _is_recorded(x), "a traced or exported program")
-            if gain.width and block.least is None and type(x) in _EAGER:
-                _check_gain(gain, work(args), gain.width(args), x)
             result = _attempt(spelling, operator, args, options)
         except UnservedError as unserved:
             reason = name, str(unserved)
@@ -119,14 +119,18 @@ def _kernel(spelling: Spelling) -> Callable[..., Any]:
         block, x = find(_BLOCK), args[0]
         exclude(_KEY, True)
         try:
-            # A compiled graph is kept for later blocks, whatever their limit.
-            if type(x) in _EAGER and work(args) < (
-                least[x.is_cuda] if block.least is None else block.least
-            ):
-                for report in block.reports:
-                    report.reasons[too_small] += 1
-                return own(*args, **options)
-            return take(block, args, options)
+            why = None
+            if type(x) in _EAGER:  # a compiled graph is kept for later blocks, whatever their limit
+                size = work(args)
+                if size < (least[x.is_cuda] if block.least is None else block.least):
+                    why = _TOO_SMALL
+                elif width and block.least is None:
+                    why = _lack_of_gain(gain, size, width(args), x)
+            if why is None:
+                return take(block, args, options)
+            for report in block.reports:
+                report.reasons[name, why] += 1
+            return own(*args, **options)
         finally:
             exclude(_KEY, False)
 
