@@ -26,7 +26,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--require-opencl",
         action="store_true",
-        help="fail the OpenCL tests, rather than skip them, when there is no device",
+        help="run every OpenCL case, not a sample, and fail rather than skip without a device",
     )
     parser.addoption(
         "--exhaustive",
@@ -85,7 +85,8 @@ def _deal(cases):
 def pytest_collection_modifyitems(config, items):
     """PoCL takes long to build a kernel, so the OpenCL variants share out each test's cases.
 
-    Each case runs twice: on the device as it is, and on one of the variants that limit it.
+    With --require-opencl each case runs twice: on the device as it is, and on one of the variants
+    that limit it. Otherwise every second one runs, on the device as it is.
     """
     if config.getoption("--exhaustive"):
         return
@@ -94,10 +95,11 @@ def pytest_collection_modifyitems(config, items):
         backend = item.callspec.params.get("backend") if hasattr(item, "callspec") else None
         if backend and not backend.on_cpu and not backend.library:
             tests[item.function, backend.main][item.name.replace(backend.name, "", 1)].append(item)
-    dropped = set()
-    for cases in tests.values():
+    dropped, is_whole = set(), config.getoption("--require-opencl")
+    for (_, is_main), cases in tests.items():
         dropped.update(*cases.values())
-        dropped.difference_update(_deal(list(cases.values())))
+        if is_whole or is_main:
+            dropped.difference_update(_deal(list(cases.values())[:: 1 if is_whole else 2]))
     config.hook.pytest_deselected(items=list(dropped))
     items[:] = [item for item in items if item not in dropped]
 
