@@ -72,6 +72,8 @@ def markdown(results: Results) -> str:
         for title, (suite, names) in ROWS.items()
     }
     groups = {title: group for title, group in groups.items() if group}
+    if not groups:
+        raise SystemExit(f"No case for {results.device} belongs to a row of the summary.")
     columns = {title: list(map(cell, groups.values())) for title, cell in COLUMNS.items()}
     return f"{tables.table({'Work': list(groups), **columns})}\n\n{tables.setting(results)}\n"
 

@@ -107,8 +107,8 @@ def _processor() -> str:
 
 
 def _setting(ours: Gradops) -> dict[str, str]:
-    host = f"{_processor()}, {gradops.get_num_threads()} threads"
-    setting = {"device": host}
+    host = _processor()
+    setting = {"device": f"{host}, {gradops.get_num_threads()} threads"}
     if isinstance(ours, GradopsOnCuda):
         name, driver = ours.xp.cuda.get_device_name(), f"CUDA {ours.xp.version.cuda}"
         setting = {"device": name, "driver": driver, "host": host}
