@@ -29,14 +29,14 @@ SHAPES = {
 def _calls_of_long_axes():
     """These take several passes, or several work-groups."""
     long, mask = exact(66_000, "int8"), random_mask(8300)
-    for out in (None, long):  # in place, a sum takes two passes
-        yield "cumsum_grad", call(long, 0, out=out)
+    for terms in (long, long.repeat(2)[::2]):  # once packed, those are summed in place: two passes
+        yield "cumsum_grad", call(terms, 0)
     yield "cumsum_grad", call(long[:4500], 0, offsets=np.array([0, 3, 4500]))
     x = exact((2100, 1))
     yield "linear_recurrence", call(0.5, exact(33_000), 0)
     yield "masked_select", call(long[:8300], mask)
     yield "masked_select_grad", call(long[:8300][mask], mask, mask.shape)
-    yield "cumsum", call(tall := exact((8300, 8)), 0, out=tall)
+    yield "cumsum", call(exact((8300, 16))[:, ::2], 0)
     yield "cumsum", call(exact((90, 4, 3)), 1)  # a device without float64 has no other short scan
     yield "logcumsumexp", call(exact(9000), 0)
     yield "segment_logsumexp", call(exact(4300), offsets=np.array([0, 4200, 4300]))
