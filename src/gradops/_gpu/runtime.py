@@ -10,7 +10,10 @@ from gradops._gpu.launch import Launch, Limits
 
 
 class GroupTooLargeError(Exception):
-    """A kernel, as built, needs smaller work-groups than its device allows in general."""
+    """A kernel, as built, needs smaller work-groups than its device allows in general.
+
+    The argument is the most lanes that are worth trying.
+    """
 
 
 class Runtime(Submission, Protocol):

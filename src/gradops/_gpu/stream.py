@@ -10,7 +10,7 @@ import numpy as np
 from gradops._core.plan import SUBMISSION, Plan, Refusal
 from gradops._core.view import Buffer, DType, HostArray, Shape, Value, View
 from gradops._gpu.faults import FAULT, NO_TICKET, Check
-from gradops._gpu.launch import Int32, Launch
+from gradops._gpu.launch import Int32, Launch, floor_power_of_two
 from gradops._gpu.runtime import GroupTooLargeError, Runtime
 
 P = ParamSpec("P")
@@ -137,8 +137,9 @@ def retrying(run: Callable[Concatenate[Stream, P], R]) -> Callable[Concatenate[S
         while True:
             try:
                 return run(stream, *arguments, **options)
-            except GroupTooLargeError:
+            except GroupTooLargeError as error:
                 del stream.plan.steps[steps:], stream.plan.postponed[postponed:]
-                stream.limits = stream.limits._replace(group=stream.limits.group // 2)
+                group = min(stream.limits.group // 2, floor_power_of_two(error.args[0]))
+                stream.limits = stream.limits._replace(group=group)
 
     return planning

@@ -56,11 +56,11 @@ class Programs:
         with _building:
             kernel = cl.Kernel(self._build(launch.program, group, apart, optimise), launch.kernel)
             kernel.set_arg_types([None, np.int64] * arrays + types)
-        if group > 1 and (
-            kernel.get_work_group_info(info.WORK_GROUP_SIZE, device) < group
-            or kernel.get_work_group_info(info.LOCAL_MEM_SIZE, device) > device.local_mem_size
-        ):
-            raise GroupTooLargeError
+        most = kernel.get_work_group_info(info.WORK_GROUP_SIZE, device)
+        if kernel.get_work_group_info(info.LOCAL_MEM_SIZE, device) > device.local_mem_size:
+            most = min(most, group // 2)
+        if group > max(most, 1):
+            raise GroupTooLargeError(max(most, 1))
         return Kernel(kernel, apart)
 
     def _build(self, program: Program, group: int, apart: bool, optimise: bool) -> cl.Program:
