@@ -155,7 +155,7 @@ class Backend(Protocol):
         """The inverse of ``split``. ``None`` stands for zeros. A device takes any strides."""
 
     def move_parts(self, whole: View, parts: Sequence[View], joins: bool) -> None:
-        """Between a matrix and the parts that lie side by side in it. None is empty."""
+        """Between a matrix and the non-empty parts that lie side by side in it."""
 
     def resolve_offsets(self, offsets: View, length: int, refusal: Refusal) -> View:
         """What a ``Scan`` takes as ``offsets``, from a 1-D array of any integer dtype.

@@ -88,12 +88,14 @@ def sort(stream: Stream, groups: Groups) -> Groups:
     return Groups(count, length, positions, *_sort(stream, positions, length))
 
 
-def _convert(stream: Stream, kernel: str, dtype: DType, src: View, dst: View, *sizes: int) -> View:
+def _convert(
+    stream: Stream, kernel: str, dtype: DType, src: View, dst: View, *sizes: int, each: int = 1
+) -> View:
+    """A lane finds ``each`` elements of ``dst``."""
     index_t = stream.limits.index_type(*sizes)
     program = program_of("index/grouping", position_t=BITS[dtype.itemsize], index_t=index_t)
-    labels = kernel == "label_entries"
-    lanes = ceil_div(dst.size, KEY_BYTES_OF_A_LANE // dtype.itemsize if labels else 1)
-    stream.launch(Launch(program, kernel, ceil_div(lanes, stream.limits.group), sizes), src, dst)
+    groups = ceil_div(dst.size, each * stream.limits.group)
+    stream.launch(Launch(program, kernel, groups, sizes), src, dst)
     return dst
 
 
@@ -125,5 +127,6 @@ def label(stream: Stream, groups: Groups) -> Groups:
         return groups
     sizes, bounds = groups[:2], cast(View, groups.bounds)
     keys = stream.scratch(sizes[:1], position_dtype(*sizes, stream.limits))
-    _convert(stream, "label_entries", keys.dtype, bounds, keys, *sizes)
+    each = KEY_BYTES_OF_A_LANE // keys.dtype.itemsize
+    _convert(stream, "label_entries", keys.dtype, bounds, keys, *sizes, each=each)
     return groups._replace(positions=keys, keys=keys)
