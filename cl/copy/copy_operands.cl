@@ -2,15 +2,20 @@
 // of a stack. SRC and DST give the item that comes `k` after a place_t.
 //
 // SPLIT, JOIN  the destination, or the source, is in pieces
-// PIECES       how many the kernel takes: 4 or 16
+// PIECES       how many the kernel takes: 4, 16 or 64
 
 #if SPLIT || JOIN
 
+// They are numbered in hexadecimal.
+#define SIXTEEN(F, top)                                                             \
+    F(top##0) F(top##1) F(top##2) F(top##3) F(top##4) F(top##5) F(top##6) F(top##7) \
+    F(top##8) F(top##9) F(top##a) F(top##b) F(top##c) F(top##d) F(top##e) F(top##f)
 #if PIECES == 4
 #define EACH_PIECE(F) F(0) F(1) F(2) F(3)
+#elif PIECES == 16
+#define EACH_PIECE(F) SIXTEEN(F, 0x0)
 #else
-#define EACH_PIECE(F) \
-    F(0) F(1) F(2) F(3) F(4) F(5) F(6) F(7) F(8) F(9) F(10) F(11) F(12) F(13) F(14) F(15)
+#define EACH_PIECE(F) SIXTEEN(F, 0x0) SIXTEEN(F, 0x1) SIXTEEN(F, 0x2) SIXTEEN(F, 0x3)
 #endif
 typedef global item_t *piece_t;
 #define PIECE_PARAMETER(n) , ARRAY(item_t, piece_##n)

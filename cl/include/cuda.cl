@@ -31,6 +31,7 @@ typedef unsigned long ulong;
 #define get_global_id(axis) (get_group_id(axis) * GROUP + threadIdx.x)
 #define get_global_size(axis) (get_num_groups(axis) * GROUP)
 
+#define atomic_add atomicAdd
 #define atomic_or atomicOr
 #define atomic_max(at, value) atomicMax(at, (uint)(value))
 #define atomic_inc(at) atomicAdd(at, 1u)

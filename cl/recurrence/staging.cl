@@ -1,6 +1,7 @@
 // Each lane of generic_scan.cl has one run, whose numbers wait in local memory, on a stage.
 //
-// STEPS     the longest run: a power of two. Missing steps hold zeros
+// STEPS     the longest run: a power of two, or if CONSTANT a multiple of 4. For the gradient of a
+//           product, that is one of 8. Missing steps hold zeros
 // WIDE      a stage holds real_t, since some operand is float64. Otherwise it holds float
 // NARROW    if not 0, this is `inner`, which is so small that lanes move each other's runs
 // PACK      the numbers that they then move at once: 4 if every run is aligned to so many, else 1
@@ -73,7 +74,8 @@ INLINE void give_notice(stretch_t own, local notice_t *notices) {
 typedef struct { index_t at; int lane, k; flag_t is_staged, exists; } move_t;
 
 #define MOVES (STEPS / PACK)
-#define MOVES_AT_ONCE (MOVES < 16 ? MOVES : HASTY ? 16 : 8)
+#define FEW_MOVES (MOVES <= 8 ? MOVES : MOVES % 8 ? 4 : 8)
+#define MOVES_AT_ONCE (!HASTY ? FEW_MOVES : MOVES <= 16 ? MOVES : MOVES / 2)
 #define MOST_MOVES (HASTY ? STEPS : 8)
 
 // If the lanes `share` the work, they have given notice. As a rule, each then keeps its step.

@@ -29,6 +29,14 @@ def test_gradients_of_scans(name, inner):
     check(name, exact(shape, seed=1), factors(shape, zeros=0), 1)
 
 
+@pytest.mark.parametrize(("length", "inner"), [(12, 1), (17, 9), (21, 3), (28, 1)])
+def test_short_axes_that_are_padded_to_no_power_of_two(length, inner):
+    a, b = factors((70, length, inner)), exact((70, length, inner))
+    check("logcumsumexp", b, 1, reverse=True)
+    check("cumprod_grad", b, a, 1)
+    check("linear_recurrence_grad", b, a[:1], -b, 1)
+
+
 def test_a_discount_and_its_gradient():
     b = exact((3, 701))
     check("linear_recurrence", np.float32(0.9), b, 1, reverse=True)
@@ -84,6 +92,15 @@ def test_one_line_whose_last_run_is_short(dtype):
 def test_a_cast_between_known_dtypes():
     check("mean_grad", exact(301, "float16"), (301, 3), 1)
     check("stack", [exact(301, "int8"), exact(301)])
+
+
+@pytest.mark.parametrize("count", [17, 64, 70])
+def test_many_pieces_in_one_launch(count):
+    pieces = [exact((5, 1 + k % 3), seed=k) for k in range(count)]
+    with variants.limited(units=1, argument_bytes=4096):
+        check("concat", pieces, 1)
+        check("stack", [each[:, 0].copy() for each in pieces], 1)
+        check("unstack", exact((5, count)), 1, out=[exact(5) for _ in pieces])
 
 
 def test_a_sort_with_wide_digits():

@@ -44,6 +44,7 @@ def _calls_of_long_axes():
     yield "stack", call([long[:2100], x[:, 0]])
     yield "index_add", call(exact(300), random_index(2100, 300), x[:, 0])
     yield "index_add", call(exact(2), random_index(2100, 2), x[:, 0])
+    yield "index_add", call(exact(300, "int64"), random_index(2100, 300), -x[:, 0].astype("int64"))
     view = exact((300, 4))[:, ::2]
     yield "index_add", call(view, random_index(2, 300), exact((2, 2)), out=view)
 

@@ -345,9 +345,9 @@ class DeviceLayout:
     strides: Shape | None
     dtype: DType
     start: int
-    of_buffer: tuple[
-        int, int, bool
-    ]  # the ``address``, ``origin`` and ``writeable`` of a ``Buffer``
+    # The ``address``, ``origin`` and ``writeable`` of a ``Buffer``.
+    of_buffer: tuple[int, int, bool]
+    reach: tuple[int, int]  # the range of its bytes, from its first element; empty if it is
 
 
 class Device(Protocol):

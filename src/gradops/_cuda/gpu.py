@@ -18,6 +18,7 @@ from gradops._gpu.faults import FAULT, Check, raise_reported
 from gradops._gpu.launch import MAX_GROUP, Limits, Program, program_of
 
 STATIC_SHARED_BYTES = 48 << 10  # the most that a kernel may declare, on every GPU
+ARGUMENT_BYTES = 4096  # likewise, of its parameters
 MAILBOX_BYTES, PAGE_BYTES = 64, 4096
 FILL_BATCH = 4
 FILL = program_of("copy/fill", BATCH=FILL_BATCH), MAX_GROUP
@@ -59,9 +60,8 @@ def _start_driver() -> None:
 
 
 def limits_for(units: int, memory: int) -> Limits:
-    return Limits(
-        True, MAX_GROUP, units, STATIC_SHARED_BYTES, memory, fill_bytes=memory, specialises=True
-    )
+    limits = Limits(True, MAX_GROUP, units, STATIC_SHARED_BYTES, memory)
+    return limits._replace(fill_bytes=memory, specialises=True, argument_bytes=ARGUMENT_BYTES)
 
 
 class Mailbox(NamedTuple):

@@ -17,7 +17,6 @@ from gradops._ext.cuda.call import OPENED, Call
 from gradops._gpu.backend import GpuBackend
 from gradops._gpu.faults import Check
 from gradops._gpu.launch import VECTOR_BYTES, Int32, Launch, Program, longs
-from gradops._gpu.layouts import byte_range
 
 if TYPE_CHECKING:
     from gradops._cuda.gpu import Gpu, Mailbox
@@ -113,9 +112,6 @@ class CudaRuntime(Call):  # type: ignore[misc]
         self._unloaded = unloaded
         plan.postponed.append(load)
         return GpuBackend(self, plan)
-
-    def bounds(self, array: CudaArray) -> tuple[int, int, int]:
-        return (1, *byte_range(array, array.address)) if array.size else (0, 0, 0)
 
     def compile(self, launch: Launch, group: int, starts: Sequence[int | None]) -> Any:
         arguments = [each for start in starts for each in (longs(0), longs(start or 0))]

@@ -34,7 +34,9 @@ from gradops._gpu.launch import (
 from gradops._gpu.stream import Stream
 from gradops._gpu.walks import PIECE_STRIDE
 
-FEW_PIECES, PIECES = 4, 16  # that one launch takes, as in copy_operands.cl; every argument slows it
+# That one launch takes, as in copy_operands.cl. Every argument slows it.
+FEW_PIECES, PIECES, MANY_PIECES = 4, 16, 64
+MANY_ARGUMENT_BYTES = 2048
 
 BYTES_OF_A_LANE = 32
 # A pack that crosses the end of a row goes item by item, so rows must hold this many to gain.
@@ -191,7 +193,13 @@ def divide(stream: Stream, src: View, dst: View, divisor: int) -> None:
 
 
 def room_for(pieces: int) -> int:
-    return FEW_PIECES if pieces <= FEW_PIECES else PIECES
+    return next(room for room in (FEW_PIECES, PIECES, MANY_PIECES) if room >= pieces)
+
+
+def pieces_at_once(whole: View, count: int, limits: Limits) -> int:
+    """Many, if fewer would take less time than their launch."""
+    is_brief = whole.nbytes * PIECES <= limits.launch_bytes * count
+    return MANY_PIECES if is_brief and limits.argument_bytes >= MANY_ARGUMENT_BYTES else PIECES
 
 
 @planner
@@ -228,8 +236,9 @@ def _move_pieces(stream: Stream, stack: View, pieces: Sequence[View | None], sid
     (outer, _, inner), itemsize = stack.shape, stack.dtype.itemsize
     sample = next(filter(None, pieces), None) or stack.part(0, (outer, inner))
     layout = (sample.shape, sample.strides)
-    for first in range(0, len(pieces), PIECES):
-        some, part = pieces[first : first + PIECES], stack.part(first * inner, ())
+    most = pieces_at_once(stack, len(pieces), stream.limits)
+    for first in range(0, len(pieces), most):
+        some, part = pieces[first : first + most], stack.part(first * inner, ())
         alignment = math.gcd(VECTOR_BYTES, part.address)
         alignments = alignment, math.gcd(alignment, *[each.address for each in some if each])
         launch = _plan_pieces(

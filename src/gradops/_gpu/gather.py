@@ -76,15 +76,15 @@ def _plan_gather(
     return launch, duplicates
 
 
-def _strides_in_place(src: View, dst: View) -> Shape | None:
-    """The three strides of ``src``, if it has three and packing it would move more bytes."""
+def _strides_in_place(src: View, dst: View, launch_bytes: int) -> Shape | None:
+    """The three strides of ``src``, if it has three and packing it would take longer."""
     (outer, count, inner), itemsize = dst.shape, src.dtype.itemsize
     sides = [merge_axes(axes) for axes in fold_axes(src.shape, src.strides, outer, inner)]
     row, line, column = (axes[0].src for axes in sides)
     if max(map(len, sides)) > 1 or math.gcd(src.address, row, line, column) % itemsize:
         return None
     in_place = outer * count * max(SECTOR_BYTES, inner * min(abs(column), SECTOR_BYTES))
-    packing = (2 * src.size + dst.size) * itemsize
+    packing = (2 * src.size + dst.size) * itemsize + launch_bytes
     return (row, line, column) if in_place <= packing else None
 
 
@@ -99,7 +99,7 @@ def gather(
     wrap, refusal = check or (False, None)
     (outer, _, inner), checks, limits = dst.shape, refusal is not None, stream.limits
     length, strides = src.size // (outer * inner), None
-    if not src.is_packed and not (strides := _strides_in_place(src, dst)):
+    if not src.is_packed and not (strides := _strides_in_place(src, dst, limits.launch_bytes)):
         src = packed(stream, src)
     alignment = alignment_of(src.address, dst.address, duplicate.address if duplicate else 0)
     source, dtype = Source((outer, length, inner), strides, src.dtype.itemsize), positions.dtype

@@ -19,6 +19,7 @@ from gradops._gpu.launch import (
     longs,
     planner,
     program_of,
+    round_up,
 )
 from gradops._gpu.offsets import count_slots, list_slots
 from gradops._gpu.stream import Stream
@@ -34,6 +35,7 @@ _NODE_WORDS, _STATE_WORDS = 10, 3
 _BOARD_BYTES, _LANE_BYTES = 2048, 80  # a bound on a ``board_t``
 
 _LINE_LANES, _COLUMN_LANES, _CHAINING_LANES = 64, 128, 128
+_FEW_STEPS = 8
 _NARROWEST = 8  # columns that lanes read side by side
 
 _LINE_DEPTH = 8  # so that memory is read a kilobyte at a time
@@ -153,7 +155,9 @@ def _choose_staging(job: Job, limits: Limits) -> Staging:
     """Small arrays all get the same, so that they share programs."""
     task, (_, length, inner), size = job.task, job.shape, math.prod(job.shape)
     is_large = size >= limits.small
-    steps = min(RUN, ceil_power_of_two(length)) if size >= limits.huge else RUN
+    steps = _FEW_STEPS if is_large and length <= _FEW_STEPS else RUN
+    if size >= limits.huge:
+        steps = min(RUN, ceil_power_of_two(length), round_up(length, 8 if task.replays else 4))
     staged = [task.term, task.state]
     staged += [None if task.steady else task.factor, None if task.sums else task.product]
     sizes = [each.itemsize for each in staged if each is not None]
@@ -162,7 +166,7 @@ def _choose_staging(job: Job, limits: Limits) -> Staging:
     lane_bytes = (steps + 1) * (stages * (8 if is_wide else 4) + 8 * (task.operator == MAXIMUM))
     room = max(1, (limits.local_bytes - _BOARD_BYTES) // (lane_bytes + _LANE_BYTES))
     lanes = (_COLUMN_LANES if is_large and inner > 1 else _LINE_LANES) * RUN // max(steps, 8)
-    return Staging(steps, is_wide, is_narrow, min(lanes, limits.group, floor_power_of_two(room)))
+    return Staging(steps, is_wide, is_narrow, floor_power_of_two(min(lanes, limits.group, room)))
 
 
 def _choose_tiling(job: Job, replays: bool, lanes: int, limits: Limits) -> Tiling:
@@ -188,8 +192,10 @@ def _choose_tiling(job: Job, replays: bool, lanes: int, limits: Limits) -> Tilin
 
     deepest = floor_power_of_two(deepest)
     is_filled = tracks * deepest >= limits.units * _LANES_FOR_ONE_PASS
-    is_small = math.prod(job.shape) < limits.small and slots <= deepest * _STEPS_OF_LAUNCHES
-    one_pass = not job.is_long or is_small or (is_filled and slots <= deepest * limits.most_tiles)
+    # On an idle device, each pass takes as long as a step of one, and needs its launches too.
+    is_small = math.prod(job.shape) < limits.small
+    is_brief = slots <= deepest * (_STEPS_OF_LAUNCHES if is_small else len(task.scans) + 1)
+    one_pass = not job.is_long or is_brief or (is_filled and slots <= deepest * limits.most_tiles)
     spans, runs = (1, slots) if one_pass else (ceil_div(slots, _BLOCK_RUNS), _BLOCK_RUNS)
     wanted = max(
         shallowest, ceil_div(2 * enough, tracks * spans), ceil_div(runs, limits.most_tiles)

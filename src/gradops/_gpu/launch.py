@@ -47,6 +47,12 @@ class Limits(NamedTuple):
     # none depends on another: a processor runs too few at a time.
     looks: int = LOOKS
     specialises: bool = False  # it compiles a program for known dtypes far sooner than one for all
+    argument_bytes: int = 1024  # of a launch; OpenCL promises this many
+
+    @property
+    def launch_bytes(self) -> int:
+        """What the device moves in the time that a launch takes."""
+        return self.units << 17
 
     @property
     def resident_groups(self) -> int:

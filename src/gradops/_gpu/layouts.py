@@ -26,13 +26,12 @@ def checked_layout(
             f"of {MAX_ALIGNMENT}, with strides {strides}), expected multiples of "
             f"{dtype.alignment} for {dtype}"
         )
-    return DeviceLayout(shape, sliced, dtype, start, of_buffer)
+    return DeviceLayout(shape, sliced, dtype, start, of_buffer, reach_of(shape, strides, dtype))
 
 
-def byte_range(array: Any, start: int) -> tuple[int, int]:
-    """That which a non-empty array lies within, if its first element is at ``start``."""
-    low, high = start, start + array.dtype.itemsize
-    for length, step in zip(array.shape, array.strides, strict=True):
-        reach = (length - 1) * step
-        low, high = (low + reach, high) if reach < 0 else (low, high + reach)
-    return int(low), int(high)
+@lru_cache(maxsize=4096)
+def reach_of(shape: Shape, strides: Shape, dtype: DType) -> tuple[int, int]:
+    if 0 in shape:
+        return 0, 0
+    ends = [int((length - 1) * step) for length, step in zip(shape, strides, strict=True)]
+    return sum(min(end, 0) for end in ends), sum(max(end, 0) for end in ends) + dtype.itemsize

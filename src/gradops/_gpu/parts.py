@@ -6,7 +6,7 @@ from itertools import accumulate
 
 from gradops._core.layout import ceil_div
 from gradops._core.view import View
-from gradops._gpu.copy import BYTES_OF_A_LANE, PIECES, room_for
+from gradops._gpu.copy import BYTES_OF_A_LANE, pieces_at_once, room_for
 from gradops._gpu.defines import BITS
 from gradops._gpu.launch import LOADS_IN_FLIGHT, VECTOR_BYTES, Launch, divisor_of, longs, program_of
 from gradops._gpu.stream import Stream
@@ -14,9 +14,9 @@ from gradops._gpu.stream import Stream
 
 def move_parts(stream: Stream, whole: View, parts: Sequence[View], joins: bool) -> None:
     limits, rows, column = stream.limits, whole.shape[0], 0
-    pitch = whole.nbytes // rows
-    for first in range(0, len(parts), PIECES):
-        some, window = parts[first : first + PIECES], whole.part(column, ())
+    pitch, most = whole.nbytes // rows, pieces_at_once(whole, len(parts), limits)
+    for first in range(0, len(parts), most):
+        some, window = parts[first : first + most], whole.part(column, ())
         widths = [each.nbytes // rows for each in some]
         addresses = [each.address for each in (window, *some)]
         word = math.gcd(VECTOR_BYTES, pitch * (rows > 1), *widths, *addresses)

@@ -1,4 +1,4 @@
-"""Scatters: sort the index, list its segments, and reduce each in order."""
+"""Scatters: sort the index, list its segments, and reduce each in order; or do without the sort."""
 
 import math
 from typing import NamedTuple, cast
@@ -8,11 +8,9 @@ import numpy as np
 from gradops._core.backend import Reduction
 from gradops._core.dtypes import real_parts
 from gradops._core.groups import Groups, grouped_by
-from gradops._core.layout import (
-    ceil_div,
-)
+from gradops._core.layout import ceil_div
 from gradops._core.view import DType, HostArray, View
-from gradops._gpu import atomic_extremes
+from gradops._gpu import atomic_scatter
 from gradops._gpu.copy import copy
 from gradops._gpu.defines import BITS, Adding, Defines, bits_of
 from gradops._gpu.index import flatten, position_dtype
@@ -25,6 +23,7 @@ from gradops._gpu.launch import (
     alignment_of,
     ceil_power_of_two,
     divisor_of,
+    longs,
     planner,
     program_of,
 )
@@ -47,6 +46,11 @@ WITH_MANY_TERMS = (1, 4)  # (segments, terms)
 WITH_FEW_TERMS = (2, 2)
 WITH_FEW_STAGED = (4, 2)  # where a large stage leaves a unit few lanes, and so many registers
 WITH_FEW_VECTORS = (1, 1)  # which gains more from the registers that it saves
+# To look through all entries for each result beats a sort up to this many of them: for an index
+# of each lane, where lanes that are few columns apart share it in the cache; and for any other...
+DIRECT_NARROW_ENTRIES, DIRECT_COLUMNS, DIRECT_ENTRIES = 256, 32, 64
+DIRECT_LOOKS_OF_A_UNIT = 1 << 17  # ...but one index for all lanes, only while launches count
+DIRECT_BATCH = 8
 
 
 class Scatter(NamedTuple):
@@ -174,6 +178,53 @@ def _with_flat_positions(
     )
 
 
+def _start_from(stream: Stream, base: View | None, fill: HostArray, dst: View) -> None:
+    if base is None:
+        stream.repeat(dst, fill)
+    elif base is not dst:
+        copy(stream, base, dst)
+
+
+def _suits_direct(positions: View, values: View, limits: Limits) -> bool:
+    _, count, inner = values.shape
+    if positions.ndim == 3:
+        return count <= (DIRECT_NARROW_ENTRIES if inner <= DIRECT_COLUMNS else DIRECT_ENTRIES)
+    is_brief = values.size * max(count, DIRECT_BATCH) <= limits.units * DIRECT_LOOKS_OF_A_UNIT
+    return count <= DIRECT_ENTRIES and is_brief
+
+
+def _scatter_directly(
+    stream: Stream,
+    base: View | None,
+    positions: View,
+    values: View,
+    dst: View,
+    reduction: Reduction,
+    fill: HostArray,
+) -> None:
+    (outer, length, inner), count, limits = dst.shape, values.shape[1], stream.limits
+    rows, _, columns = positions.shape if positions.ndim == 3 else (1, count, 1)
+    real, parts = real_parts(dst.dtype)
+    # Where most elements get nothing, a pass that only writes them repays its launch.
+    is_large = dst.size * count > limits.units * DIRECT_LOOKS_OF_A_UNIT
+    if by_entry := length > count and (is_large or base is dst):
+        _start_from(stream, base, fill, dst)
+    slots = count if by_entry else length
+    size, how = outer * slots * inner * parts, _arithmetic(reduction, real, values.size, limits)
+    program = program_of(
+        "index/scatter_direct",
+        index_t=limits.index_type(parts * max(values.size, dst.size)),
+        position_t=BITS[positions.dtype.itemsize],
+        BATCH=DIRECT_BATCH,
+        **how.defines,
+    )
+    steps = longs(count * columns if rows > 1 else 0, columns, parts - 1 if columns > 1 else 63)
+    sizes = size, length, count, divisor_of(slots), divisor_of(inner * parts), steps
+    scalars = *sizes, Int32(by_entry), how.divides, bits_of(fill)
+    launch = Launch(program, "scatter_direct", ceil_div(size, limits.group), scalars)
+    stream.launch(launch, base, values, dst, positions)
+
+
 def scatter(
     stream: Stream,
     base: View | None,
@@ -185,30 +236,31 @@ def scatter(
 ) -> None:
     if fill is None:
         fill = np.zeros((), dst.dtype)
-    if groups.positions and groups.positions.ndim == 3:
-        positions, values, dst = _with_flat_positions(stream, groups.positions, values, dst)
-        groups, base = grouped_by(positions, dst.shape[1]), base and dst
-    if reduction in ("max", "min") and atomic_extremes.suits(
-        values.shape, dst.shape[1], stream.limits
-    ):
-        positions = cast(View, label(stream, groups).positions)
-        atomic_extremes.scatter(stream, positions, values, dst, reduction, fill)
+    positions, limits = groups.positions, stream.limits
+    if positions and not groups.is_sorted and _suits_direct(positions, values, limits):
+        _scatter_directly(stream, base, positions, values, dst, reduction, fill)
         return
-    groups, (real, parts), (outer, length, inner) = (
-        sort(stream, groups),
-        real_parts(dst.dtype),
-        dst.shape,
-    )
+    if positions and positions.ndim == 3:
+        positions, values, dst = _with_flat_positions(stream, positions, values, dst)
+        groups, base = grouped_by(positions, dst.shape[1]), base and dst
+    if atomic_scatter.suits(values.shape, dst.shape[1], limits):
+        if reduction in ("max", "min"):
+            positions = cast(View, label(stream, groups).positions)
+            atomic_scatter.find_extremes(stream, positions, values, dst, reduction, fill)
+            return
+        if positions and not groups.is_sorted and atomic_scatter.adds(dst, limits):
+            _start_from(stream, base, fill, dst)
+            atomic_scatter.add(stream, positions, values, dst)
+            return
+    groups, (real, parts) = sort(stream, groups), real_parts(dst.dtype)
+    outer, length, inner = dst.shape
     work = Work(outer, length, inner * parts, groups.entries, groups.is_sparse, not groups.order)
     alignment = alignment_of(values.address, dst.address, base.address if base else 0)
-    position = groups.keys.dtype if groups.keys else position_dtype(*groups[:2], stream.limits)
-    planned = _plan(work, real, position, alignment, reduction, stream.limits)
+    position = groups.keys.dtype if groups.keys else position_dtype(*groups[:2], limits)
+    planned = _plan(work, real, position, alignment, reduction, limits)
     segments = list_segments(stream, groups)
     if work.sparse:
-        if base is None:
-            stream.repeat(dst, fill)
-        elif base is not dst:
-            copy(stream, base, dst)
+        _start_from(stream, base, fill, dst)
     arrays = base, values, dst, groups.keys, groups.order
     stream.launch(planned.short.and_then(bits_of(fill)), *arrays, segments)
     if planned.long:

@@ -13,7 +13,7 @@ from gradops._core.layout import (
     ceil_div,
 )
 from gradops._core.view import Shape, View
-from gradops._gpu.atomic_extremes import entry_defines, groups_for, scatter_shape, suits
+from gradops._gpu.atomic_scatter import entry_defines, groups_for, scatter_shape, suits
 from gradops._gpu.defines import BITS, UINT32, describe, real_defines
 from gradops._gpu.gather import gather
 from gradops._gpu.launch import (

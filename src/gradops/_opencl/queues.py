@@ -38,6 +38,7 @@ def limits_of(device: cl.Device) -> Limits:
         largest_buffer=device.max_mem_alloc_size,
         few_lanes=FEW_LANES if is_processor else 0,
         looks=0 if is_processor else LOOKS,
+        argument_bytes=device.max_parameter_size,
         flushes=not device.single_fp_config & cl.device_fp_config.DENORM,
         most_tiles=loop_limit.MOST_TILES if loop_limit.applies_to(device) else 1 << 30,
     )

@@ -14,7 +14,7 @@ from gradops._core.view import DType, HostArray, Shape
 from gradops._gpu.backend import GpuBackend
 from gradops._gpu.faults import FAULT, Check
 from gradops._gpu.launch import Launch, Walk
-from gradops._gpu.layouts import byte_range
+from gradops._gpu.layouts import reach_of
 from gradops._opencl import loop_limit
 from gradops._opencl.commands import Events, Run
 from gradops._opencl.ending import in_driver
@@ -92,10 +92,11 @@ class OpenCLRuntime:
     def bounds(self, array: Any) -> tuple[int, int, int]:
         if not array.size:
             return 0, 0, 0
-        buffer, low = array.base_data, array.offset
+        buffer, start = array.base_data, array.offset
         if not hasattr(buffer, "gradops_lease") and (parent := buffer.associated_memobject):
-            buffer, low = parent, low + buffer.offset
-        return buffer.int_ptr, *byte_range(array, low)
+            buffer, start = parent, start + buffer.offset
+        low, high = reach_of(array.shape, array.strides, array.dtype)
+        return buffer.int_ptr, start + low, start + high
 
     def compile(self, launch: Launch, group: int, starts: Sequence[int | None]) -> Run:
         state, lanes = self._state, launch.groups * group

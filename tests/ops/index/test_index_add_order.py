@@ -130,3 +130,24 @@ def test_rows_without_an_index_keep_their_bits(backend, dtype):
     x = any_bits((3000, 9), dtype)
     got = backend.run("index_add", x, np.array([0, 0]), exact((2, 9), dtype))
     assert_same_bits(got[1:], x[1:])
+
+
+@pytest.mark.parametrize("pattern", ["uniform", "skewed", "all-equal"])
+@pytest.mark.parametrize("length", [3, 5000])
+@pytest.mark.dtypes(["int32", "uint32", "int64", "uint64"])
+def test_integer_sums_wrap_and_carry(backend, dtype, length, pattern):
+    index, value = PATTERNS[pattern](6001, length), any_bits((2, 6001, 3), dtype)
+    value[1] = np.random.default_rng(0).integers(-2, 3, (6001, 3)).astype(dtype)
+    backend.check("index_add", any_bits((2, length, 3), dtype), index, value, axis=1)
+    backend.check("index_select_grad", value, index, (2, length, 3), axis=1)
+
+
+@pytest.mark.parametrize("length", [2, 50, 90_001])
+@pytest.mark.dtypes(["float32", "complex64"])
+def test_few_entries(backend, dtype, length):
+    for count in (1, 8, 9, 64, 65):
+        (x, index, value), _ = case((3, length, 2), count, "skewed", dtype)
+        backend.check("index_add", x, index, value, axis=1)
+        backend.check("index_add", x, index, value, axis=1, out=x.copy())
+        backend.check("index_add", (own := x.copy()), index, value, axis=1, out=own)
+        backend.check("index_select_grad", value, index, x.shape, axis=1)

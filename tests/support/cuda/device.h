@@ -24,7 +24,7 @@ inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x
 inline double __longlong_as_double(long x) { return __builtin_bit_cast(double, x); }
 inline long __double_as_longlong(double x) { return __builtin_bit_cast(long, x); }
 
-struct Function { void (*run)(void **); int count, sizes[64]; };
+struct Function { void (*run)(void **); int count, sizes[144]; };
 
 template <auto kernel, class... Argument> constexpr Function describe(void (*)(Argument...)) {
     struct InOrder { InOrder(Argument... each) { kernel(each...); } };

@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-struct Function { void (*run)(void **); int count, sizes[64]; };
+struct Function { void (*run)(void **); int count, sizes[144]; };
 enum { OK, NOT_INITIALIZED = 3, INVALID_CONTEXT = 201, NOT_FOUND = 500, CAPTURE_UNSUPPORTED = 900 };
 
 static std::recursive_mutex running;

@@ -10,7 +10,7 @@ from gradops._ext.dispatch.signature import ADOPTERS
 import gradops
 from gradops._cuda.gpu import limits_for
 from gradops._gpu.backend import GpuBackend
-from gradops._gpu.layouts import byte_range, checked_layout
+from gradops._gpu.layouts import checked_layout
 from support.backends import map_arrays
 
 H100 = limits_for(132, 80 << 30)
@@ -29,7 +29,7 @@ class _Runtime(SimpleNamespace):
     begin = end = launch = allocate = new_fault = fill = write = await_readers = commit = _ignore
 
     def bounds(self, array):
-        return 1, *byte_range(array, array.address)
+        return 1, *[array.address + each for each in array.layout.reach]
 
     def backend(self, plan):
         return GpuBackend(self, plan)

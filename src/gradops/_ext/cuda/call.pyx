@@ -77,6 +77,10 @@ cdef class Call:
         elif self.mailboxes and self.ticket[0]:  # it has waited, so earlier work is done
             self.gpu.synchronize()
 
+    def bounds(self, CudaArray array):
+        low, high = array.layout.reach
+        return 1, array.address + low, array.address + high
+
     def launch(self, *given):
         run(<object>item(given, 0), self.stream, given, 1)
 

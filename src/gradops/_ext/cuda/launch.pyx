@@ -13,7 +13,7 @@ from libc.string cimport memcpy, memset
 
 
 cdef enum:
-    MOST_ARGUMENTS = 64
+    MOST_ARGUMENTS = 144  # two for each of 64 pieces, and a few more
     WIDEST_ARGUMENT = 16  # the alignment of a vector
 
 # In the order of the struct's fields.

@@ -13,7 +13,7 @@ from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from cpython.ref cimport Py_DECREF, Py_INCREF
 from cpython.tuple cimport PyTuple_GetItem, PyTuple_New, PyTuple_SetItem
 from libc.math cimport isfinite
-from libc.stdlib cimport llabs
+from libc.stdlib cimport llabs, qsort
 from libc.string cimport memcmp, memcpy
 
 from gradops._ext.common.array cimport PyArrayObject, address, product
@@ -66,7 +66,6 @@ cpdef enum:
 cdef enum:
     DEFAULT, NOTHING, INTEGER, SIZE, TRUTH, REAL, TUPLE, OBJECT, LATE  # what an option is
     LITTLE_BYTES = 4096
-    FEW_OUTS = 32  # to compare in pairs
 
 ADOPTERS = {}  # for each type of device array that has been met, the fields of its ``Adopter``
 cdef dict adopters = ADOPTERS
@@ -155,12 +154,23 @@ cdef inline int relation(Span a, Span b) noexcept:
     return SAME_BYTES if a.low == b.low and a.high == b.high else MEETS
 
 
-cdef int relate(Span out, value, submission) except -1:
+cdef int compare_starts(const void* first, const void* second) noexcept nogil:
+    cdef Span a = (<const Span*>first)[0], b = (<const Span*>second)[0]
+    if a.space != b.space:
+        return -1 if a.space < b.space else 1
+    return (a.low > b.low) - (a.low < b.low)
+
+
+cdef int relate(const Span* outs, Py_ssize_t count, value, submission) except -1:
     cdef int found = APART
-    if type(value) is not tuple:
-        return relation(out, span_of(value, submission))
-    for each in <tuple>value:
-        found |= relation(out, span_of(each, submission))
+    cdef Py_ssize_t i
+    if type(value) is tuple:
+        for each in <tuple>value:
+            found |= relate(outs, count, each, submission)
+        return found
+    cdef Span span = span_of(value, submission)
+    for i in range(count):
+        found |= relation(outs[i], span)
     return found
 
 
@@ -406,21 +416,25 @@ cdef class Signature:
     cdef int relate_to_out(self, submission) except -1:
         """``out`` is the last parameter, if there is one."""
         cdef const char* kind = self.parameters.kinds
-        cdef Py_ssize_t i, j, word = 0, last = self.parameters.count - 1
+        cdef Py_ssize_t i, word = 0, count = 0, last = self.parameters.count - 1
         cdef void** arrays = <void**>self.slots.data + FIRST_ARGUMENT + last + 1
-        cdef Span span
-        cdef Span few[FEW_OUTS]
-        if arrays[last] != <void*>None and kind[last] >= OUT:
-            outs = <tuple>arrays[last] if kind[last] == OUTS else (<object>arrays[last],)
-            for i in range(len(outs)):
-                span = few[min(i, FEW_OUTS - 1)] = span_of(outs[i], submission)
-                for j in range(min(i, <Py_ssize_t>FEW_OUTS)):
-                    if i >= FEW_OUTS or relation(span, few[j]):
-                        word |= <Py_ssize_t>MEETS << 2 * last
-                        break
-                for j in range(last):
-                    if arrays[j] != <void*>None:
-                        word |= <Py_ssize_t>relate(span, <object>arrays[j], submission) << 2 * j
+        if arrays[last] == <void*>None or kind[last] < OUT:
+            return append(&self.words, 0)
+        cdef tuple outs = <tuple>arrays[last] if kind[last] == OUTS else (<object>arrays[last],)
+        # Their spans are kept for the moment behind the words.
+        reserve(&self.words, self.words.count + len(outs) * sizeof(Span) // sizeof(Py_ssize_t))
+        cdef Span* spans = <Span*>(self.words.data + self.words.count)
+        for out in outs:
+            spans[count] = span_of(out, submission)
+            count += spans[count].low < spans[count].high
+        if count > 1:
+            qsort(spans, count, sizeof(Span), compare_starts)
+        for i in range(1, count):  # if any two meet, two neighbours do
+            if relation(spans[i - 1], spans[i]):
+                word |= <Py_ssize_t>MEETS << 2 * last
+        for i in range(last):
+            if arrays[i] != <void*>None:
+                word |= <Py_ssize_t>relate(spans, count, <object>arrays[i], submission) << 2 * i
         return append(&self.words, word)
 
     cdef object key(self, Py_ssize_t operation, submission):

@@ -1,12 +1,10 @@
-"""The maxima and minima of segments, where integer atomics find them sooner than a sort would."""
+"""Extremes, and sums of integers, which any order gives: atomics find them with no sort."""
 
 import math
 
 from gradops._core.backend import Reduction
 from gradops._core.dtypes import infinity
-from gradops._core.layout import (
-    ceil_div,
-)
+from gradops._core.layout import ceil_div
 from gradops._core.view import HostArray, Shape, View
 from gradops._gpu.defines import BITS, UINT32, Defines, bits_of
 from gradops._gpu.launch import (
@@ -50,7 +48,22 @@ def groups_for(size: int, limits: Limits) -> int:
     return ceil_div(size, limits.group * BATCH)
 
 
-def scatter(
+def adds(dst: View, limits: Limits) -> bool:
+    """Whether its elements are made of whole words, and can be counted in one."""
+    return dst.dtype.kind in "iu" and dst.dtype.itemsize >= 4 and dst.size <= limits.narrow
+
+
+def add(stream: Stream, positions: View, values: View, dst: View) -> None:
+    defines = entry_defines(values, positions, dst, stream.limits)
+    program = program_of("segment/atomic_sums", **defines)
+    groups, shape = (
+        groups_for(values.size, stream.limits),
+        scatter_shape(values.shape, dst.shape[1]),
+    )
+    stream.launch(Launch(program, "add_atomically", groups, (shape,)), values, positions, dst)
+
+
+def find_extremes(
     stream: Stream, positions: View, values: View, dst: View, reduction: Reduction, fill: HostArray
 ) -> None:
     limits, is_min = stream.limits, Int32(reduction == "min")
