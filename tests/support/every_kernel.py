@@ -40,6 +40,7 @@ def _calls_of_long_axes():
     yield "cumsum", call(exact((90, 4, 3)), 1)  # a device without float64 has no other short scan
     yield "logcumsumexp", call(exact(9000), 0)
     yield "segment_logsumexp", call(exact(4300), offsets=np.array([0, 4200, 4300]))
+    yield "segment_sum", call(x[:, 0], offsets=np.arange(2101))
     yield "masked_select", call(exact((150, 64)), random_mask((150, 1)))
     yield "stack", call([long[:2100], x[:, 0]])
     yield "index_add", call(exact(300), random_index(2100, 300), x[:, 0])

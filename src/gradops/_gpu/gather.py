@@ -119,4 +119,5 @@ def gather(
 def checks_late(stream: Stream, entries: int, results: int) -> bool:
     """That saves a small gather a launch, and one with a huge index a pass over it."""
     limits = stream.limits
-    return results < limits.small or entries >= max(limits.huge, results // RESULTS_OF_AN_ENTRY)
+    is_brief = results < max(limits.small, limits.launch_bytes // 8)
+    return is_brief or entries >= max(limits.huge, results // RESULTS_OF_AN_ENTRY)

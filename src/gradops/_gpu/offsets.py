@@ -3,9 +3,7 @@
 import sys
 
 from gradops._core import dtypes
-from gradops._core.layout import (
-    ceil_div,
-)
+from gradops._core.layout import ceil_div
 from gradops._core.plan import Refusal
 from gradops._core.view import Value, View
 from gradops._gpu.defines import UINT32
@@ -16,6 +14,7 @@ from gradops._gpu.tiling import BLOCK_2, BLOCK_3, RUN
 
 _BAD = b""
 _SLOTS_OF_AN_ENTRY = 32  # as in segment_bounds.cl
+_OFFSETS_OF_A_LANE = 8  # that one work-group checks in less time than another launch takes
 
 
 class Offsets(View):
@@ -43,11 +42,16 @@ def _count_levels(found: bytes) -> bytes:
     return _BAD if ticket else bytes([is_long + is_longer])
 
 
+def _are_few(stream: Stream, offsets: View) -> bool:
+    return offsets.size <= stream.limits.group * _OFFSETS_OF_A_LANE
+
+
 def _check(stream: Stream, given: View, length: int, found: View, ticket: int, *longs: int) -> View:
     offsets = stream.scratch(given.shape, dtypes.INT64)
-    options = ints(given.dtype.itemsize, given.dtype.kind == "i", ticket)
+    is_alone = _are_few(stream, given)
+    options = ints(given.dtype.itemsize, given.dtype.kind == "i", ticket, is_alone)
     launch = _launch(stream, "check_offsets", given.size, length, *longs, *options)
-    stream.launch(launch, given, offsets, found)
+    stream.launch(launch._replace(groups=1) if is_alone else launch, given, offsets, found)
     return offsets
 
 
@@ -57,9 +61,9 @@ def resolve_bounds(stream: Stream, given: View, length: int, refusal: Refusal) -
         return resolve_offsets(stream, given, length, refusal)  # which refuses them at once
     fault, ticket = stream.watch(refusal)
     offsets = _check(stream, given, length, fault, ticket, sys.maxsize, sys.maxsize)
-    stream.launch(
-        _launch(stream, "repair_offsets", given.size, length)._replace(groups=1), offsets, fault
-    )
+    if not _are_few(stream, given):
+        repair = _launch(stream, "repair_offsets", given.size, length)
+        stream.launch(repair._replace(groups=1), offsets, fault)
     stream.expect_no_fault(fault, refusal, given)
     return offsets
 

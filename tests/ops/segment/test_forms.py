@@ -145,3 +145,12 @@ def test_an_index_spares_the_check_and_the_sort(backend, monkeypatch):
     gradops.embedding_bag_grad(x[:50], x[:50], checked, segments=checked)
     with pytest.raises(TypeError, match="not callable"):
         gradops.segment_sum(x, index, 50)
+
+
+@pytest.mark.parametrize("segments", [2047, 2048, 9000])
+def test_one_bad_offset_among_many(backend, segments):
+    x, offsets = exact(segments), np.arange(segments + 1)
+    backend.check("segment_sum", x, offsets=offsets)
+    offsets[-300] = 2**40
+    with pytest.raises(ValueError, match=f"offsets falls.*{2**40}"):
+        backend.run("segment_sum", x, offsets=offsets)
