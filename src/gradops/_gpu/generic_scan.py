@@ -35,12 +35,14 @@ _NODE_WORDS, _STATE_WORDS = 10, 3
 _BOARD_BYTES, _LANE_BYTES = 2048, 80  # a bound on a ``board_t``
 
 _LINE_LANES, _COLUMN_LANES, _CHAINING_LANES = 64, 128, 128
-_FEW_STEPS = 8
+_FEW_STEPS, _FEW_ROWS = 8, 32
 _NARROWEST = 8  # columns that lanes read side by side
 
 _LINE_DEPTH = 8  # so that memory is read a kilobyte at a time
 _ENOUGH_LANES = 448  # for each compute unit
-_LANES_FOR_ONE_PASS = 96  # with fewer, it is faster to read everything twice
+# With fewer, it is faster to read everything twice: in columns, and in lines, whose leaders take
+# longer. Exponentials need more lanes to hide their latency, but cost more to repeat.
+_LANES_FOR_ONE_PASS = {AFFINE: (160, 448), PRODUCT: (160, 448), MAXIMUM: (384, 256)}
 _STEPS_OF_LAUNCHES = 4  # so many cost less than the launches of several passes
 _SEGMENTED_STEPS = 16
 
@@ -191,7 +193,8 @@ def _choose_tiling(job: Job, replays: bool, lanes: int, limits: Limits) -> Tilin
         return Tiling(Tile(1, deepest, width), steps, column_tiles, spans, groups, lanes)
 
     deepest = floor_power_of_two(deepest)
-    is_filled = tracks * deepest >= limits.units * _LANES_FOR_ONE_PASS
+    least = limits.units * _LANES_FOR_ONE_PASS[task.operator][inner < _NARROWEST]
+    is_filled = tracks * deepest >= (least if slots > 2 * _BLOCK_RUNS else least // 2)
     # On an idle device, each pass takes as long as a step of one, and needs its launches too.
     is_small = math.prod(job.shape) < limits.small
     is_brief = slots <= deepest * (_STEPS_OF_LAUNCHES if is_small else len(task.scans) + 1)
@@ -205,6 +208,9 @@ def _choose_tiling(job: Job, replays: bool, lanes: int, limits: Limits) -> Tilin
     if replays and runs <= deepest and (one_pass or task.operator == PRODUCT):
         wanted = runs  # which spares the pass that saves states
     depth = min(deepest, ceil_power_of_two(wanted), runs)
+    if outer * spans < _FEW_ROWS and inner > width:  # so columns take the lanes that rows leave
+        width = choose_width(inner, lanes // depth)
+        column_tiles = ceil_div(inner, width)
     rows = lanes // (depth * width)
     groups = ceil_div(outer * spans, rows) * column_tiles
     return Tiling(

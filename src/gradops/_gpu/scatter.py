@@ -46,10 +46,9 @@ WITH_MANY_TERMS = (1, 4)  # (segments, terms)
 WITH_FEW_TERMS = (2, 2)
 WITH_FEW_STAGED = (4, 2)  # where a large stage leaves a unit few lanes, and so many registers
 WITH_FEW_VECTORS = (1, 1)  # which gains more from the registers that it saves
-# To look through all entries for each result beats a sort up to this many of them: for an index
-# of each lane, where lanes that are few columns apart share it in the cache; and for any other...
-DIRECT_NARROW_ENTRIES, DIRECT_COLUMNS, DIRECT_ENTRIES = 256, 32, 64
-DIRECT_LOOKS_OF_A_UNIT = 1 << 17  # ...but one index for all lanes, only while launches count
+# To look through all entries for each result beats a sort up to this many of them, if each value
+# has its own index: along the last axis, and along any. Otherwise only a brief call gains.
+DIRECT_LINE_ENTRIES, DIRECT_ENTRIES = 256, 64
 DIRECT_BATCH = 8
 
 
@@ -187,10 +186,9 @@ def _start_from(stream: Stream, base: View | None, fill: HostArray, dst: View) -
 
 def _suits_direct(positions: View, values: View, limits: Limits) -> bool:
     _, count, inner = values.shape
-    if positions.ndim == 3:
-        return count <= (DIRECT_NARROW_ENTRIES if inner <= DIRECT_COLUMNS else DIRECT_ENTRIES)
-    is_brief = values.size * max(count, DIRECT_BATCH) <= limits.units * DIRECT_LOOKS_OF_A_UNIT
-    return count <= DIRECT_ENTRIES and is_brief
+    if positions.ndim == 3 and positions.size == values.size:
+        return count <= (DIRECT_LINE_ENTRIES if inner == 1 else DIRECT_ENTRIES)
+    return count <= DIRECT_ENTRIES and values.size * max(count, DIRECT_BATCH) <= limits.launch_bytes
 
 
 def _scatter_directly(
@@ -206,7 +204,7 @@ def _scatter_directly(
     rows, _, columns = positions.shape if positions.ndim == 3 else (1, count, 1)
     real, parts = real_parts(dst.dtype)
     # Where most elements get nothing, a pass that only writes them repays its launch.
-    is_large = dst.size * count > limits.units * DIRECT_LOOKS_OF_A_UNIT
+    is_large = dst.size * count > limits.launch_bytes
     if by_entry := length > count and (is_large or base is dst):
         _start_from(stream, base, fill, dst)
     slots = count if by_entry else length
@@ -215,6 +213,7 @@ def _scatter_directly(
         "index/scatter_direct",
         index_t=limits.index_type(parts * max(values.size, dst.size)),
         position_t=BITS[positions.dtype.itemsize],
+        LINES=columns == 1,
         BATCH=DIRECT_BATCH,
         **how.defines,
     )
