@@ -10,7 +10,7 @@ from gradops._core.groups import PIECE, Groups
 from gradops._core.view import Buffer, DType, Shape, View
 from gradops._cpu.host import Host, streams
 from gradops._cpu.kernels import at_level
-from gradops._ext.index.grouping import FIND_BOUNDS, REPEAT
+from gradops._ext.index.grouping import FIND_BOUNDS, FIND_BOUNDS_IF_SORTED, REPEAT
 from gradops._ext.index.radix_sort import SORT
 
 UINT32 = np.dtype(np.uint32)
@@ -101,11 +101,14 @@ def _suits_table(x: View, groups: Groups) -> bool:
 def softmax(
     host: Host, x: View, grad: View | None, groups: Groups, dst: View, kind: Softmax
 ) -> None:
-    number = get_args(Softmax).index(kind)
+    number, in_order = get_args(Softmax).index(kind), at_level("segment.softmax").KERNEL
     if _suits_table(x, groups):
-        kernel = at_level("segment.softmax_table").KERNEL
-        host.run(kernel, x, grad, dst, groups.positions, groups.length, number, spare_bytes(x))
+        bounds = host.empty((groups.length + 1,), dtypes.INT64)
+        is_sorted = host.run(FIND_BOUNDS_IF_SORTED, groups.positions, bounds)
+        host.plan.run(in_order, x, grad, dst, bounds, None, number, unless=(is_sorted, False))
+        table = at_level("segment.softmax_table").KERNEL, x, grad, dst, groups.positions
+        host.plan.run(*table, groups.length, number, spare_bytes(x), unless=(is_sorted, True))
         return
     is_sparse = kind.startswith("softmax") and groups.is_sparse
     groups = _bound_occupied(host, groups) if is_sparse else bound(host, groups)
-    host.run(at_level("segment.softmax").KERNEL, x, grad, dst, groups.bounds, groups.order, number)
+    host.run(in_order, x, grad, dst, groups.bounds, groups.order, number)

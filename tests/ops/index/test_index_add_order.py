@@ -41,6 +41,8 @@ PATTERNS = {
     "uniform": lambda count, length: random_index(count, length),
     "skewed": lambda count, length: np.random.default_rng(0).zipf(1.2, count) % length,
     "all-equal": lambda count, length: np.full(count, -1),
+    "ascending": lambda count, length: np.sort(random_index(count, length) % length),
+    "ascending-but-one": lambda count, length: np.r_[PATTERNS["ascending"](count - 1, length), 0],
     "descending": lambda count, length: np.sort(random_index(count, length) % length)[::-1].copy(),
 }
 

@@ -181,3 +181,13 @@ def test_real_and_complex_operands_mix(backend):
         assert_all_same(backend.run("linear_recurrence_grad", *args, 0, initial=h[0].real), want)
     for args in [(grad.real, a), (grad, a.real)]:
         assert_same_bits(backend.run("cumprod_grad", *args, 0), run_order.cumprod_grad(*args, 0))
+
+
+@every_name
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("line", [(2, 1), (3, 1), (4, 1), (5, 1), (6, 1), (2, 2)], ids=str)
+def test_many_short_lines(backend, name, line):
+    for turn, dtype in enumerate(["float32", "float64", "float16", "bfloat16", "float32"]):
+        shape = (300, *line)
+        args, options = arguments(name, shape, "special", dtype), options_for(name, shape, turn & 5)
+        backend.check(name, *args, 1, reference=run_order, **options)

@@ -46,6 +46,8 @@ def test_one_result_in_every_form(backend, degrees, row):
     for _ in thread_counts(backend):
         for got, own in zip(every_kind(backend, x, g, sums, offsets=offsets), want, strict=True):
             assert_same_bits(got, own)
+        for got, own in zip(every_kind(backend, x, g, sums, index=index[order]), want, strict=True):
+            assert_same_bits(got, own)
         got = every_kind(backend, x[back], g[back], sums, index=index)
         for i, own in enumerate(want):
             assert_same_bits(got[i][order] if i < 3 else got[i], own)

@@ -6,7 +6,7 @@ from libc.string cimport memset
 
 from gradops._ext.common.array cimport Argument, kernel, vector
 from gradops._ext.common.team cimport Team, claim_range, close_team, open_team, threads_for
-from gradops._ext.index.positions cimport Positions, open_positions, position, position_at
+from gradops._ext.index.positions cimport Positions, ascends, open_positions, position, position_at
 
 
 cdef enum:
@@ -82,6 +82,13 @@ cdef object enter_bounds(const Argument* a, const void* typed):
         find_bounds(open_positions(a[0].array), a[0].array.shape[0], bounds)
 
 
+cdef object enter_bounds_if_sorted(const Argument* a, const void* typed):
+    if not ascends(<const uint32_t*>a[0].array.data, a[0].array.shape[0]):
+        return False
+    find_bounds(open_positions(a[0].array), a[0].array.shape[0], vector(a[1].array, <int64_t*>NULL))
+    return True
+
+
 cdef object enter_repeat(const Argument* a, const int64_t* typed):
     cdef const int64_t[::1] bounds = vector(a[0].array, typed)
     if a[1].array.item_size == 8:
@@ -91,3 +98,4 @@ cdef object enter_repeat(const Argument* a, const int64_t* typed):
 
 
 FIND_BOUNDS, REPEAT = kernel(<void*>enter_bounds), kernel(<void*>enter_repeat)
+FIND_BOUNDS_IF_SORTED = kernel(<void*>enter_bounds_if_sorted)

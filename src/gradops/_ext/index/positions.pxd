@@ -9,6 +9,10 @@ ctypedef fused position:
     uint64_t
 
 
+cdef enum:
+    COMPARED_AT_ONCE = 256
+
+
 # Of any width and step. Null ones count up from 0.
 cdef struct Positions:
     const char* data
@@ -26,3 +30,14 @@ cdef inline Py_ssize_t position_at(Positions self, Py_ssize_t i) noexcept nogil:
     if self.are_long:
         return (<const uint64_t*>(self.data + i * self.step))[0]
     return (<const uint32_t*>(self.data + i * self.step))[0]
+
+
+cdef inline bint ascends(const position* positions, Py_ssize_t count) noexcept nogil:
+    """Edges, and the nodes of a batch of graphs, often come sorted. If not, that soon shows."""
+    cdef Py_ssize_t i, start = 1
+    cdef position falls = 0
+    while start < count and not falls:
+        for i in range(start, min(start + COMPARED_AT_ONCE, count)):
+            falls |= positions[i] < positions[i - 1]
+        start += COMPARED_AT_ONCE
+    return not falls

@@ -9,7 +9,7 @@ from gradops._ext.common.cache cimport new_bytes
 from gradops._ext.common.grid cimport ceil_div, share
 from gradops._ext.common.team cimport Team, claim_task, close_team, open_team, threads_for
 from gradops._ext.copy.tile_copy cimport move_item
-from gradops._ext.index.positions cimport position
+from gradops._ext.index.positions cimport ascends, position
 from gradops._ext.simd.bytes cimport finish_streaming, move_bytes, prefetch
 
 
@@ -116,6 +116,14 @@ cdef void deal_pairs(const Pass* self, Py_ssize_t task) noexcept nogil:
         deal_pairs_of(self, <const uint32_t*>self.keys, task)
 
 
+cdef void number_keys(const Pass* self, Py_ssize_t task) noexcept nogil:
+    cdef const uint32_t* keys = <const uint32_t*>self.keys
+    cdef uint32_t* pairs = <uint32_t*>self.dealt_keys
+    cdef Py_ssize_t i
+    for i in range(share(self.count, task, self.tasks), share(self.count, task + 1, self.tasks)):
+        pairs[2 * i], pairs[2 * i + 1] = keys[i], i
+
+
 cdef object sort(Array positions, length):
     """Pairs of destination and place in the index, by a least-significant-digit radix sort."""
     cdef Pass plan
@@ -123,6 +131,12 @@ cdef object sort(Array positions, length):
     cdef int key_bits = max(1, (length - 1).bit_length())
     cdef int most_bits = min(MOST_DIGIT_BITS, max(4, (<object>plan.count).bit_length()))
     cdef int done, passes = ceil_div(key_bits, most_bits), bits = ceil_div(key_bits, passes)
+    if not plan.are_long and ascends(<const uint32_t*>plan.keys, plan.count):
+        pairs = new_bytes(2 * bytes_of(positions))
+        plan.dealt_keys = address(pairs)
+        with nogil:
+            run_phase(&plan, number_keys)
+        return pairs
     places = new_bytes(plan.tasks * sizeof(Py_ssize_t) << bits)
     plan.digits, plan.places = 1 << bits, <Py_ssize_t*>address(places)
     buffers = [new_bytes(2 * bytes_of(positions)) for _ in range(min(passes, 2))]

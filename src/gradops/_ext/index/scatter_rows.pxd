@@ -5,37 +5,61 @@ from libc.stdint cimport uint32_t
 from gradops._ext.index.scatter cimport SUMS_AHEAD, Scatter
 from gradops._ext.simd.bytes cimport AHEAD, prefetch
 from gradops._ext.simd.vec8 cimport (
-    FLOAT64, MASKS_WELL, kind_of, number, vec8, vec8_add, vec8_load, vec8_store, wide,
+    FLOAT64, MASKS_WELL, kind_of, number, vec8, vec8_add, vec8_load, vec8_store, vec8_zero, wide,
 )
+
+
+cdef enum:
+    SAMPLED = 32  # positions
 
 
 cdef inline bint fits_vectors(const Scatter* self) noexcept nogil:
     return not self.long_index and (3 <= self.inner <= 16 if MASKS_WELL else self.inner in (8, 16))
 
 
-cdef inline void add_vector(wide* cell, const number* terms, Py_ssize_t n) noexcept nogil:
-    cdef vec8 sums = vec8_load(cell, n, FLOAT64)
-    vec8_store(cell, vec8_add(sums, vec8_load(terms, n, kind_of(terms)), FLOAT64), n, FLOAT64)
+cdef inline bint often_repeats(const uint32_t* positions, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i, repeats = 0
+    for i in range(1, min(n, <Py_ssize_t>SAMPLED)):
+        repeats += positions[i] == positions[i - 1]
+    return 2 * repeats >= SAMPLED
 
 
 cdef inline void add_rows_as(
     wide* cells, Py_ssize_t first, const uint32_t* positions, const number* values,
-    const uint32_t* chosen, Py_ssize_t n, Py_ssize_t inner, bint prefetches,
+    const uint32_t* chosen, Py_ssize_t n, Py_ssize_t inner, bint prefetches, bint keeps,
 ) noexcept nogil:
-    cdef Py_ssize_t i, j
+    """It ``keeps`` the sums in registers for as long as the position stays the same."""
+    cdef Py_ssize_t i = 0, j, low = min(inner, 8), high = inner - low
+    cdef int kind = kind_of(values)
+    cdef uint32_t position
+    cdef vec8 sums, more = vec8_zero()
     cdef wide* cell
-    for i in range(n):
+    while i < n:
         if prefetches and i + SUMS_AHEAD < n:
             j = i + SUMS_AHEAD if chosen == NULL else chosen[i + SUMS_AHEAD]
             cell = cells + (positions[j] - first) * inner
             prefetch(cell, 0)
             prefetch(cell + inner - 1, 0)
         j = i if chosen == NULL else chosen[i]
-        cell = cells + (positions[j] - first) * inner
-        prefetch(values + j * inner, 2 * AHEAD)
-        add_vector(cell, values + j * inner, min(inner, 8))
-        if inner > 8:
-            add_vector(cell + 8, values + j * inner + 8, inner - 8)
+        position = positions[j]
+        cell = cells + (position - first) * inner
+        sums = vec8_load(cell, low, FLOAT64)
+        if high:
+            more = vec8_load(cell + 8, high, FLOAT64)
+        while True:
+            prefetch(values + j * inner, 2 * AHEAD)
+            sums = vec8_add(sums, vec8_load(values + j * inner, low, kind), FLOAT64)
+            if high:
+                more = vec8_add(more, vec8_load(values + j * inner + 8, high, kind), FLOAT64)
+            i += 1
+            if not keeps or i == n:
+                break
+            j = i if chosen == NULL else chosen[i]
+            if positions[j] != position:
+                break
+        vec8_store(cell, sums, low, FLOAT64)
+        if high:
+            vec8_store(cell + 8, more, high, FLOAT64)
 
 
 cdef inline void add_rows(
@@ -44,8 +68,10 @@ cdef inline void add_rows(
 ) noexcept nogil:
     """``n`` entries, which are ``chosen`` unless that is null. The cells start at ``first``."""
     if inner == 8:
-        add_rows_as(cells, first, positions, values, chosen, n, 8, prefetches)
+        add_rows_as(cells, first, positions, values, chosen, n, 8, prefetches, False)
     elif inner == 16:
-        add_rows_as(cells, first, positions, values, chosen, n, 16, prefetches)
+        add_rows_as(cells, first, positions, values, chosen, n, 16, prefetches, False)
+    elif MASKS_WELL and often_repeats(positions, n):  # a load waits long for a masked store
+        add_rows_as(cells, first, positions, values, chosen, n, inner, False, True)
     elif MASKS_WELL:
-        add_rows_as(cells, first, positions, values, chosen, n, inner, prefetches)
+        add_rows_as(cells, first, positions, values, chosen, n, inner, prefetches, False)

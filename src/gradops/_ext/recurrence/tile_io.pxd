@@ -11,9 +11,13 @@ from gradops._ext.recurrence.tiles cimport (
 )
 from gradops._ext.simd.bytes cimport LINE, move_bytes, prefetch_ragged_ends, stream_line
 from gradops._ext.simd.vec8 cimport (
-    BFLOAT16, FLOAT16, FLOAT32, FLOAT64, item_size, vec8, vec8_load, vec8_load_last, vec8_store,
-    vec8_store_last, vec8_transpose, vec8_zero,
+    BFLOAT16, FLOAT16, FLOAT32, FLOAT64, item_size, narrow_reals, vec8, vec8_load, vec8_load_last,
+    vec8_store, vec8_store_last, vec8_transpose, vec8_zero, widen_reals,
 )
+
+
+cdef enum:
+    SHORT_RUN = 5  # reals
 
 
 # Between the first ``steps`` rows of a tile and memory.
@@ -109,6 +113,43 @@ cdef inline void move_any_runs(
     for k in range((most + 7) & -8, reals if loads else 0):
         done = k * slots if rows == NULL else rows[k] * slots + ((k ^ reverse) & 1) * plane
         vec8_store(values + done, vec8_zero(), 8, FLOAT64)
+
+
+cdef inline void weave(double* values, double* packed, Py_ssize_t reals, bint loads) noexcept nogil:
+    cdef Py_ssize_t slot, k
+    for slot in range(MOST_SLOTS):
+        for k in range(reals):
+            if loads:
+                values[k * MOST_SLOTS + slot] = packed[slot * reals + k]
+            else:
+                packed[slot * reals + k] = values[k * MOST_SLOTS + slot]
+
+
+cdef inline void weave_short_runs(
+    double* values, double* packed, Py_ssize_t reals, bint loads
+) noexcept nogil:
+    """With a constant length, the compiler does it by shuffling vectors."""
+    if reals == 2:
+        weave(values, packed, 2, loads)
+    elif reals == 3:
+        weave(values, packed, 3, loads)
+    elif reals == 4:
+        weave(values, packed, 4, loads)
+    else:
+        weave(values, packed, 5, loads)
+
+
+cdef inline void move_short_runs(
+    Transfer* self, double* values, Py_ssize_t reals, bint loads, int kind
+) noexcept nogil:
+    """A full tile of even runs in order, which would leave squares half empty."""
+    cdef double packed[MOST_SLOTS * SHORT_RUN + 8]
+    keep_pace(self.lookahead, MOST_SLOTS * reals)
+    if loads:
+        widen_reals(packed, self.starts[0], MOST_SLOTS * reals, kind, 0)
+    weave_short_runs(values, packed, reals, loads)
+    if not loads:
+        narrow_reals(self.starts[0], packed, MOST_SLOTS * reals, kind, 0, False)
 
 
 cdef inline void move_squares(
@@ -276,7 +317,11 @@ cdef inline void move_tile(
     Transfer* self, const Operand* operand, double* values, bint loads
 ) noexcept nogil:
     """What is stored has all the columns."""
-    if operand.kind == FLOAT32:
+    cdef Py_ssize_t reals = self.steps * self.layout.inner
+    cdef bint is_plain = self.is_even and self.step > 0 and self.layout.parts == 1
+    if is_plain and self.steps > 1 and reals <= SHORT_RUN and self.tile.runs == MOST_SLOTS:
+        move_short_runs(self, values, reals, loads, operand.kind)
+    elif operand.kind == FLOAT32:
         move_as(self, operand, values, loads, FLOAT32)
     elif operand.kind == FLOAT64:
         move_as(self, operand, values, loads, FLOAT64)

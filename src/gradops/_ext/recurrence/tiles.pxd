@@ -5,7 +5,7 @@ A tile holds whole lines, or else is a *piece* of one that is too long for that.
 columns otherwise. Steps that a run lacks hold zeros.
 """
 
-from gradops._ext.common.grid cimport round_up
+from gradops._ext.common.grid cimport ceil_div, round_up
 from gradops._ext.recurrence.lanes cimport STEPS_OF_A_RUN, runs_of_level
 from gradops._ext.scan.partition cimport COLUMN_UNIT, Line, Lines, next_line
 
@@ -118,7 +118,16 @@ cdef inline void take_lines(
 ) noexcept nogil:
     """As many as fit, and moves past them."""
     cdef Line own = line[0]
+    cdef Py_ssize_t slot, length = layout.length, first = line.start
     self.runs, self.steps, self.is_piece = 0, 0, False
+    if lines.offsets == NULL and length <= STEPS_OF_A_RUN:  # a run each, in loops that vectorise
+        self.runs, self.steps = min(layout.slots, ceil_div(stop - first, length)), length
+        for slot in range(self.runs):
+            self.row[slot], self.left[slot] = first + slot * length, length
+            self.count[slot], self.rank[slot], self.line[slot] = length - exclusive, 0, 0
+        first += self.runs * length
+        line[0], self.is_ragged = Line(first, first + length, 0), exclusive
+        return
     while own.start < stop and own.end - own.start <= (layout.slots - self.runs) * STEPS_OF_A_RUN:
         add_runs(self, own, own.start, own.end, exclusive)
         next_line(lines, &own)

@@ -31,8 +31,9 @@ cdef enum:
 
 cdef enum:
     TALLY, FINISH_GROUPS, FINISH_ENTRIES  # phases
-    OWNED_TOGETHER = 16  # cells
+    OWNED_TOGETHER = 128  # cells; with fewer, prefetchers take the lines of other owners
     MOST_OWNERS = 8
+    FEWEST_SHARED_LANES = 8  # of all owners; with fewer, choosing entries costs more than it saves
     VALUES = 1024  # at a time
 
 
@@ -307,7 +308,8 @@ cdef int softmax(
     cdef int together = 1 if apart > 1 else threads_for(WIDE_BYTES * entries * lanes)
     table.kind, table.entries, table.groups, table.lanes = kind, entries, groups, lanes
     table.plane, table.owners = (most * lanes + 15) & -16, 1
-    while 2 * table.owners <= min(together, <int>MOST_OWNERS):
+    cdef bint is_shared = together * lanes >= FEWEST_SHARED_LANES
+    while is_shared and 2 * table.owners <= min(together, <int>MOST_OWNERS):
         table.owners *= 2
     table.x = strip_of(x.data, real_kind(x), inner, 0, 0)
     table.grad = strip_of(grad.data, real_kind(dst), inner, 0, 0)
