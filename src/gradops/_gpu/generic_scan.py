@@ -35,6 +35,7 @@ _NODE_WORDS, _STATE_WORDS = 10, 3
 _BOARD_BYTES, _LANE_BYTES = 2048, 80  # a bound on a ``board_t``
 
 _LINE_LANES, _COLUMN_LANES, _CHAINING_LANES = 64, 128, 128
+_DEEPEST_IN_MEMORY = 16  # runs of a tile, beyond which its rows are too short outside the cache
 _FEW_STEPS, _FEW_ROWS = 8, 32
 _NARROWEST = 8  # columns that lanes read side by side
 
@@ -171,15 +172,28 @@ def _choose_staging(job: Job, limits: Limits) -> Staging:
     return Staging(steps, is_wide, is_narrow, floor_power_of_two(min(lanes, limits.group, room)))
 
 
+def _narrow_while_idle(job: Job, width: int, lanes: int, limits: Limits) -> int:
+    """Narrower tiles are deeper, so more lanes work and they take fewer steps."""
+    outer, _, inner = job.shape
+    deepest = _DEEPEST_IN_MEMORY if math.prod(job.shape) >= limits.huge else _BLOCK_RUNS
+    while width > 1 and lanes // width < min(job.slots, deepest):
+        # To share out the blocks takes more passes, which is worse than half a warp's width.
+        blocks = 1 if width > WARP // 2 else ceil_div(job.slots, _BLOCK_RUNS)
+        if lanes // width * outer * inner * blocks >= limits.units * _ENOUGH_LANES:
+            break
+        width = choose_width(inner, floor_power_of_two(width - 1))
+    return width
+
+
 def _choose_tiling(job: Job, replays: bool, lanes: int, limits: Limits) -> Tiling:
     task, (outer, _, inner), slots = job.task, job.shape, job.slots
     # A gradient saves a state for every tile of a track, so there tiles must be deep.
     shallowest = min(slots, ceil_div(16, task.factor.itemsize)) if replays else 1
     widest = max(1, min(_SEGMENTED_TRACKS if job.segments else WARP, lanes // shallowest))
     tracks, enough = outer * inner, limits.units * _ENOUGH_LANES
-    if widest == WARP and min(slots, lanes // widest) * tracks < enough:
-        widest //= 2
     width = choose_width(inner, widest)
+    if not job.segments:
+        width = _narrow_while_idle(job, width, lanes, limits)
     deepest, column_tiles = min(_BLOCK_RUNS, lanes // width), ceil_div(inner, width)
     if job.segments and slots <= deepest:
         rows = min(lanes // slots, _SEGMENTED_TRACKS) // width

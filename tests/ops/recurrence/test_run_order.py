@@ -186,8 +186,10 @@ def test_real_and_complex_operands_mix(backend):
 @every_name
 @pytest.mark.cpu_only
 @pytest.mark.parametrize("line", [(2, 1), (3, 1), (4, 1), (5, 1), (6, 1), (2, 2)], ids=str)
-def test_many_short_lines(backend, name, line):
-    for turn, dtype in enumerate(["float32", "float64", "float16", "bfloat16", "float32"]):
-        shape = (300, *line)
-        args, options = arguments(name, shape, "special", dtype), options_for(name, shape, turn & 5)
-        backend.check(name, *args, 1, reference=run_order, **options)
+def test_many_short_lines_have_the_bits_of_columns(backend, name, line):
+    for turn, dtype in enumerate(["float32"] * 3 + ["float64", "float16", "bfloat16"]):
+        args = arguments(name, (300, *line), "special", dtype)
+        options = {"reverse": turn == 1, **({"exclusive": turn == 2} if name in SCANS else {})}
+        columns = backend.run(name, *[x.swapaxes(0, 1).copy() for x in args], 0, **options)
+        want = [x.swapaxes(0, 1) for x in arrays_in(columns)]
+        assert_all_same(backend.run(name, *args, 1, **options), want)
