@@ -74,7 +74,9 @@ class Draw:
             if not is_inexact(dtype):
                 return self._random.integers(2 if dtype.kind == "b" else 100, size=size)
             real = self._random.uniform(low, high, size)
-            return real + 1j * self._random.random(size) if dtype.kind == "c" else real
+            if dtype.kind != "c":
+                return real
+            return real + 1j * self._random.uniform(0, high - low, size)  # so products stay finite
 
         layout = self._case.layout if shape else "C"
         if layout == "fortran":

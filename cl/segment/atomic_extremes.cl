@@ -1,5 +1,6 @@
 // The extremes of segments without a sort: integer atomics keep the largest key that arrives.
 #include "include/ordered_key.cl"
+#include "segment/claims.cl"
 #include "segment/scatter_index.cl"
 
 #define WORDS ((int)(sizeof(bits_t) + 3) / 4)  // of a key, the most significant first
@@ -13,6 +14,9 @@ KERNEL raise_keys(ARRAY(const bits_t, values), ARRAY(const position_t, positions
     OPEN(const bits_t, values);
     OPEN(const position_t, positions);
     OPEN(uint, keys);
+    SHARED uint owners[GROUP], largest[GROUP];
+    owners[LANE] = UNCLAIMED, largest[LANE] = 0;
+    SYNC();
     scatter_index_t at[BATCH];
     find_indices(shape, positions, at);
     bits_t batch[BATCH];
@@ -29,8 +33,13 @@ KERNEL raise_keys(ARRAY(const bits_t, values), ARRAY(const position_t, positions
         carried = b + 1 < BATCH && at[(b + 1) % BATCH].target == at[b].target ? key : 0;
         if (carried) continue;
         const bool competes = WORDS == 1 || word == 0 || best[0] == word_of(key, 0);
-        if (competes && word_of(key, word) > seen[b]) atomic_max(best + word, word_of(key, word));
+        const uint own = word_of(key, word);
+        if (!competes || own <= seen[b]) continue;
+        if (claims(owners, at[b].target)) atomic_max(largest + (uint)at[b].target % GROUP, own);
+        else atomic_max(best + word, own);
     }
+    SYNC();
+    if (largest[LANE]) atomic_max(keys + (long)owners[LANE] * WORDS + word, largest[LANE]);
 }
 
 KERNEL read_keys(ARRAY(const uint, keys), ARRAY(bits_t, dst), long size, int is_min, long fill) {

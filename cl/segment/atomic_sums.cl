@@ -1,12 +1,8 @@
 // The sums of segments of integers without a sort: they wrap, so any order gives the same bits.
-//
-// Atomics on one address take turns. So a work-group adds up the first target that claims each of
-// its slots in local memory, which a frequent one is likely to be.
+#include "segment/claims.cl"
 #include "segment/scatter_index.cl"
 
 #define WORDS ((int)sizeof(bits_t) / 4)
-#define SLOTS GROUP
-#define UNCLAIMED 0xFFFFFFFFu
 
 // Atomics have 32 bits, so whoever makes the low word wrap adds the carry to the high one.
 #define ADD_ATOMICALLY(words, term)                                        \
@@ -21,7 +17,7 @@ KERNEL add_atomically(ARRAY(const bits_t, values), ARRAY(const position_t, posit
     OPEN(const bits_t, values);
     OPEN(const position_t, positions);
     OPEN(uint, dst);
-    SHARED uint owners[SLOTS], sums[2 * SLOTS];
+    SHARED uint owners[GROUP], sums[2 * GROUP];
     owners[LANE] = UNCLAIMED, sums[2 * LANE] = sums[2 * LANE + 1] = 0;
     scatter_index_t at[BATCH];
     find_indices(shape, positions, at);
@@ -30,9 +26,8 @@ KERNEL add_atomically(ARRAY(const bits_t, values), ARRAY(const position_t, posit
     SYNC();
     UNROLLED for (int b = 0; b < BATCH; b++) {
         if (!batch[b]) continue;
-        const uint target = at[b].target, slot = target % SLOTS;
-        const uint owner = atomic_cmpxchg(owners + slot, UNCLAIMED, target);
-        if (owner == UNCLAIMED || owner == target) ADD_ATOMICALLY(sums + 2 * slot, batch[b]);
+        const index_t target = at[b].target;
+        if (claims(owners, target)) ADD_ATOMICALLY(sums + 2 * ((uint)target % GROUP), batch[b]);
         else ADD_ATOMICALLY(dst + (long)target * WORDS, batch[b]);
     }
     SYNC();

@@ -5,6 +5,7 @@
 // row_t   a position among `rows`
 // LANES   that share an entry...
 // CHAINS  ...and the neighbouring chains of each. Short rows leave the others empty
+// BATCH   terms that a lane with one chain loads at once, if there are so many
 #include "segment/pooling.cl"
 
 #define ALL_CHAINS 32
@@ -28,7 +29,19 @@ KERNEL dot_rows(ARRAY(const uchar, table), ARRAY(const uchar, grad), ARRAY(uchar
 
     real_t sums[CHAINS];
     UNROLLED for (int k = 0; k < CHAINS; k++) sums[k] = REAL(0);
-    ROLLED for (index_t first = LANE % LANES * CHAINS; first < width; first += ALL_CHAINS) {
+    index_t first = LANE % LANES * CHAINS;
+#if BATCH > 1
+    ROLLED for (; first + (BATCH - 1) * ALL_CHAINS < width; first += BATCH * ALL_CHAINS) {
+        real_t products[BATCH];
+        UNROLLED for (int b = 0; b < BATCH; b++) {
+            const index_t column = first + b * ALL_CHAINS;
+            products[b] = times(load_real(table, row * width + column, options.src),
+                                load_real(grad, bag * width + column, options.operand));
+        }
+        THRIFTY for (int b = 0; b < BATCH; b++) sums[0] = plus(sums[0], products[b]);
+    }
+#endif
+    ROLLED for (; first < width; first += ALL_CHAINS) {
         THRIFTY for (int c = 0; c < CHAINS; c += PACK) {
             if (first + c >= width) break;
             const reals_t x = load_reals(table, row * width + first + c, options.src);

@@ -180,7 +180,7 @@ KERNEL softmax(ARRAY(const uchar, x), ARRAY(const uchar, grad), ARRAY(uchar, dst
     const index_t row = divide(divide(GROUP_ID * GROUP + LANE, inner, &column), slots, &slot);
     if (row >= (index_t)outer) return;
     const piece_t piece = find_piece(bounds, groups, slot, phase != FINISH_FIRST);
-    if (phase != FINISH_FIRST && piece.start >= piece.stop) return;
+    if ((phase != FINISH_FIRST || KIND != LOGSUMEXP) && piece.start >= piece.stop) return;
     const index_t width = inner.value, later = later_pieces(piece);
     const track_t track = {x, grad, order, row * (index_t)count * width + column, width};
     tallies += row * (index_t)ceil_div(count, PIECE) * width + column;

@@ -103,6 +103,21 @@ def test_many_pieces_in_one_launch(count):
         check("unstack", exact((5, count)), 1, out=[exact(5) for _ in pieces])
 
 
+@pytest.mark.parametrize("mode", ["sum", "max"])
+def test_few_bags_of_wide_rows(mode):
+    table, index, weights = exact((3, 1061)), random_index((2, 3), 3) % 3, exact((2, 3), seed=1)
+    check("embedding_bag_grad", exact((2, 1061)), table, index, weights=weights, mode=mode)
+    check("embedding_bag", table[:, :8], random_index((2, 300), 3) % 3, mode=mode)
+
+
+def test_segments_of_every_length_up_to_a_long_one():
+    sizes = [*range(60, 70), *range(125, 132), 0, 1, 300]
+    index = np.random.default_rng(0).permutation(np.arange(len(sizes)).repeat(sizes))
+    x = cancelling((index.size, 4))
+    check("segment_sum", x, index, len(sizes))
+    check("segment_softmax", exact(x.shape) / 64, index, len(sizes))
+
+
 def test_a_sort_with_wide_digits():
     index = random_index(5000, 900)
     with variants.limited(small=0, units=1, local_bytes=65536):

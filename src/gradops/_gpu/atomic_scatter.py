@@ -5,7 +5,7 @@ import math
 from gradops._core.backend import Reduction
 from gradops._core.dtypes import infinity
 from gradops._core.layout import ceil_div
-from gradops._core.view import HostArray, Shape, View
+from gradops._core.view import DType, HostArray, Shape, View
 from gradops._gpu.defines import BITS, UINT32, Defines, bits_of
 from gradops._gpu.launch import (
     Int32,
@@ -48,9 +48,8 @@ def groups_for(size: int, limits: Limits) -> int:
     return ceil_div(size, limits.group * BATCH)
 
 
-def adds(dst: View, limits: Limits) -> bool:
-    """Whether its elements are made of whole words, and can be counted in one."""
-    return dst.dtype.kind in "iu" and dst.dtype.itemsize >= 4 and dst.size <= limits.narrow
+def adds(dtype: DType) -> bool:
+    return dtype.kind in "iu" and dtype.itemsize >= UINT32.itemsize
 
 
 def add(stream: Stream, positions: View, values: View, dst: View) -> None:

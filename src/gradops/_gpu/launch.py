@@ -17,6 +17,7 @@ SECTOR_BYTES = 32  # the least that a GPU reads from or writes to memory
 LINE_BYTES = 128  # neighbouring lanes should cover this much, the unit of a GPU's cache
 RESIDENT_GROUPS = 8  # full-sized work-groups that one compute unit of a GPU holds at once
 LOADS_IN_FLIGHT = 8  # for each lane, to cover the latency of memory; 4 if they are full vectors
+IDLE_LANES, IDLE_BATCH = 512, 16  # with so few lanes on a unit, each needs so many loads in flight
 LOOKS = 512  # each takes about half a microsecond
 # A call should need little memory beyond its arrays: this much, and this fraction of the largest.
 FREE_BYTES, SCRATCH_SHARE = 12 << 20, 20
@@ -57,6 +58,10 @@ class Limits(NamedTuple):
     @property
     def resident_groups(self) -> int:
         return self.units * RESIDENT_GROUPS
+
+    def leaves_idle(self, lanes: int, terms: int) -> bool:
+        """Whether so few lanes walk many terms that latency sets their pace."""
+        return terms >= self.small and lanes <= min(self.units * IDLE_LANES, terms // IDLE_BATCH)
 
     def index_type(self, *extents: int) -> str:
         """``index_t`` for a kernel whose counts and offsets stay within these."""

@@ -9,6 +9,7 @@ from gradops._core.layout import ceil_div
 from gradops._core.view import View
 from gradops._gpu.defines import BITS, Defines, initialiser, kind_and_size, real_defines
 from gradops._gpu.launch import (
+    IDLE_BATCH,
     LOADS_IN_FLIGHT,
     VECTOR_BYTES,
     Int32,
@@ -54,7 +55,8 @@ def _pack_for(inner: int, work: int, limits: Limits, *arrays: View | None) -> in
 def pool(stream: Stream, src: View, groups: Groups, dst: View, how: Pooling) -> None:
     groups, limits, inner = bound(stream, groups), stream.limits, dst.shape[-1]
     work, slots = groups.entries * inner, ceil_div(groups.entries, PIECE)
-    pack = _pack_for(inner, work, limits, src, dst, how.operand)
+    is_idle = limits.leaves_idle(max(groups.length, slots) * inner, work)
+    pack = 1 if is_idle else _pack_for(inner, work, limits, src, dst, how.operand)
     flags = how.mode == "mean", bool(how.divisors), not groups.order
     defines, given = _options(flags, (src, dst, how.weights, how.operand), work, limits)
     partials = stream.scratch((slots, inner, 1 + (how.mode == "lead")), dtypes.UINT64)
@@ -66,7 +68,7 @@ def pool(stream: Stream, src: View, groups: Groups, dst: View, how: Pooling) -> 
         index_t=limits.index_type(src.size, dst.size, partials.size, groups.entries),
         MODE=_MODES[how.mode],
         PACK=pack,
-        BATCH=POOL_BATCH if pack > 1 else LOADS_IN_FLIGHT,
+        BATCH=IDLE_BATCH if is_idle else POOL_BATCH if pack > 1 else LOADS_IN_FLIGHT,
         **defines,
     )
     pitch, lanes = inner if src.strides[0] else 0, min(LANES, limits.group)
@@ -88,6 +90,8 @@ def dot_rows(
     if work >= limits.small:
         chains = min(CHAINS, ceil_power_of_two(inner))
         lanes = min(limits.group, ceil_div(chains, PACK))
+    if is_idle := limits.leaves_idle(dst.size * CHAINS, work) and limits.group >= CHAINS:
+        lanes = CHAINS
     flags = False, bool(how.divisors), False
     defines, given = _options(flags, (table, dst, how.weights, grad), work, limits)
     program = program_of(
@@ -97,7 +101,8 @@ def dot_rows(
         row_t=_position_type(how.rows),
         index_t=limits.index_type(table.size, grad.size, dst.size),
         MODE=_MODES[how.mode],
-        PACK=_pack_for(inner, work, limits, table, grad),
+        PACK=1 if is_idle else _pack_for(inner, work, limits, table, grad),
+        BATCH=IDLE_BATCH if is_idle and how.mode != "tied" else 1,
         LANES=lanes,
         CHAINS=chains // lanes,
         **defines,
@@ -113,6 +118,8 @@ def softmax(
     is_sparse = groups.is_sparse and kind.startswith("softmax")
     groups = bound_occupied(stream, groups) if is_sparse else bound(stream, groups)
     limits, (outer, count, inner) = stream.limits, x.shape
+    slots, lanes = ceil_div(count, PIECE), min(LANES, limits.group)
+    is_idle = limits.leaves_idle(outer * max(groups.length, slots) * inner, x.size)
     defines, given = _options((not groups.order,), (x, dst), x.size, limits)
     program = program_of(
         "segment/softmax",
@@ -120,11 +127,10 @@ def softmax(
         index_t=limits.index_type(x.size, outer * groups.length * inner),
         KIND=get_args(Softmax).index(kind),
         PACK=1,
-        BATCH=SOFTMAX_BATCH,
+        BATCH=IDLE_BATCH if is_idle else SOFTMAX_BATCH,
         MERGED=MERGED_TALLIES * (2 if kind == "softmax_grad" else 1),
         **defines,
     )
-    slots, lanes = ceil_div(count, PIECE), min(LANES, limits.group)
     tallies = stream.scratch((outer, slots, inner), dtypes.COMPLEX128)
     arrays = x, grad, dst, groups.bounds, groups.order, tallies
     phases = [_TALLY_LATER, _FINISH_FIRST, _FINISH_LATER][: 3 - (kind == "logsumexp")]

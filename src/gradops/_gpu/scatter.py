@@ -36,6 +36,8 @@ from gradops._gpu.stream import Stream
 LONG_SEGMENT, RARE_SEGMENT = 512, 256
 # ...with this many columns, as many as its other lanes can supply while one lane adds.
 LONG_WIDTH = 8
+# Shorter ones get a work-group too, if even at worst those would fill the device only so often.
+SHORTEST_LONG_SEGMENT, LONG_WAVES = 64, 16
 LONG_FETCH, LONG_LOCAL_BYTES = 16, 48 << 10  # terms of a lane in each round, and room for them
 GUESSES = 4
 ROW_GROUP = 128  # a work-group holds its unit until its longest segment is done
@@ -45,7 +47,8 @@ FEW_TERMS = 2  # for each destination, on average
 WITH_MANY_TERMS = (1, 4)  # (segments, terms)
 WITH_FEW_TERMS = (2, 2)
 WITH_FEW_STAGED = (4, 2)  # where a large stage leaves a unit few lanes, and so many registers
-WITH_FEW_VECTORS = (1, 1)  # which gains more from the registers that it saves
+WITH_FEW_VECTORS = (1, 1)  # which gains more from the registers that it saves...
+BRIEF_LAUNCHES = 2  # ...unless all is over in the time of so many, but for the longest segment
 # To look through all entries for each result beats a sort up to this many of them, if each value
 # has its own index: along the last axis, and along any. Otherwise only a brief call gains.
 DIRECT_LINE_ENTRIES, DIRECT_ENTRIES = 256, 64
@@ -78,9 +81,12 @@ class Work(NamedTuple):
     def slots(self) -> int:
         return self.entries if self.sparse else self.length
 
-    @property
-    def long_segment(self) -> int:
-        return RARE_SEGMENT if 4 * self.entries <= RARE_SEGMENT * self.length else LONG_SEGMENT
+    def long_segment(self, limits: Limits) -> int:
+        most = RARE_SEGMENT if 4 * self.entries <= RARE_SEGMENT * self.length else LONG_SEGMENT
+        tiles = ceil_div(self.outer * self.inner, LONG_WIDTH)
+        affordable = ceil_div(self.entries * tiles, LONG_WAVES * limits.resident_groups)
+        least = most if self.entries <= most else SHORTEST_LONG_SEGMENT
+        return min(most, max(least, ceil_power_of_two(affordable)))
 
 
 def _plan_short(
@@ -88,18 +94,20 @@ def _plan_short(
 ) -> Launch:
     outer, length, inner, count, *_ = work
     large = outer * max(work.slots, count) * inner >= limits.small
+    terms = outer * count * inner
+    is_brief = terms * itemsize <= BRIEF_LAUNCHES * limits.launch_bytes
     widest = math.gcd(VECTOR_BYTES, alignment) // itemsize if large else 1
     pack = math.gcd(LARGEST_PACK, inner, widest)
     word, packs = pack * itemsize, inner // pack
     jobs, batch = WITH_MANY_TERMS
-    if large and count <= length * FEW_TERMS:
+    if large and count <= length * FEW_TERMS and (word < VECTOR_BYTES or not is_brief):
         jobs, batch = WITH_FEW_VECTORS if word == VECTOR_BYTES else WITH_FEW_TERMS
     if large and packs * word >= LINE_BYTES:
         limits = limits._replace(group=min(limits.group, ROW_GROUP))
     slabs = plan_slabs((outer, count, packs), work.slots * packs, word, jobs, alignment, limits)
     if int(slabs.defines["STAGE"]) > STAGE_BYTES and (jobs, batch) == WITH_FEW_TERMS:
         jobs, batch = WITH_FEW_STAGED
-    is_huge = outer * count * inner >= limits.huge
+    is_huge = terms >= limits.huge
     program = program_of(
         "index/scatter",
         index_t=limits.index_type(outer * max(length, count) * packs),
@@ -119,14 +127,14 @@ def _plan_short(
 
 def _plan_long(work: Work, how: Arithmetic, limits: Limits) -> Launch | None:
     outer, length, inner, count, *_ = work
-    columns, samples = outer * inner, (count - 1) // work.long_segment
+    columns, samples = outer * inner, (count - 1) // (spacing := work.long_segment(limits))
     # With a column for every lane of the device, even a single segment is parallel enough.
     if not samples or columns >= limits.units * limits.group:
         return None
     width = min(LONG_WIDTH, limits.group, ceil_power_of_two(columns))
     tiles = ceil_div(columns, width)
     tasks = samples * tiles
-    scalars = (outer, length, count, inner, work.long_segment, tasks, divisor_of(tiles))
+    scalars = (outer, length, count, inner, spacing, tasks, divisor_of(tiles))
     guesses = 0 if how.defines["source_t"] == "real_t" else GUESSES
     has_room = limits.local_bytes >= LONG_LOCAL_BYTES
     program = program_of(
@@ -159,7 +167,7 @@ def _plan(
     how = _arithmetic(reduction, dtype, work.outer * count * work.inner, limits)
     how.defines["position_t"] = BITS[position.itemsize]
     long = _plan_long(work, how, limits)
-    spacing = work.long_segment if long else ceil_power_of_two(count)
+    spacing = work.long_segment(limits) if long else ceil_power_of_two(count)
     short = _plan_short(work, spacing, dtype.itemsize, alignment, how, limits)
     return Scatter(short, long)
 
@@ -247,7 +255,7 @@ def scatter(
             positions = cast(View, label(stream, groups).positions)
             atomic_scatter.find_extremes(stream, positions, values, dst, reduction, fill)
             return
-        if positions and not groups.is_sorted and atomic_scatter.adds(dst, limits):
+        if positions and not groups.is_sorted and atomic_scatter.adds(dst.dtype):
             _start_from(stream, base, fill, dst)
             atomic_scatter.add(stream, positions, values, dst)
             return

@@ -9,14 +9,13 @@ from gradops._core import dtypes
 from gradops._core.backend import Reduction
 from gradops._core.dtypes import infinity
 from gradops._core.groups import Groups
-from gradops._core.layout import (
-    ceil_div,
-)
+from gradops._core.layout import ceil_div
 from gradops._core.view import Shape, View
 from gradops._gpu.atomic_scatter import entry_defines, groups_for, scatter_shape, suits
 from gradops._gpu.defines import BITS, UINT32, describe, real_defines
 from gradops._gpu.gather import gather
 from gradops._gpu.launch import (
+    IDLE_BATCH,
     SECTOR_BYTES,
     Int32,
     Launch,
@@ -98,6 +97,8 @@ def _share_sorted(
     defines = entry_defines(values or dst, positions, grad, limits) | real_defines(limits)
     defines |= {"result_t": BITS[dst.dtype.itemsize], "TIES": values is not None, "PIECE": PIECE}
     pieces, dtype = count // PIECE, (values or dst).dtype
+    if limits.leaves_idle(outer * max(min(length, count), pieces) * inner, dst.size):
+        defines["BATCH"] = IDLE_BATCH
     field = np.dtype(f"u{max(dtype.itemsize, positions.dtype.itemsize)}")
     defines["field_t"] = BITS[field.itemsize]
     program = program_of("segment/segment_grad_sorted", **defines)
