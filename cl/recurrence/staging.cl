@@ -1,7 +1,7 @@
 // Each lane of generic_scan.cl has one run, whose numbers wait in local memory, on a stage.
 //
-// STEPS     the longest run: a power of two, or if CONSTANT a multiple of 4. For the gradient of a
-//           product, that is one of 8. Missing steps hold zeros
+// STEPS     the longest run: a power of two, or if CONSTANT a multiple of 4 (of 8, for the gradient
+//           of a product). Missing steps hold zeros
 // WIDE      a stage holds real_t, since some operand is float64. Otherwise it holds float
 // NARROW    if not 0, this is `inner`, which is so small that lanes move each other's runs
 // PACK      the numbers that they then move at once: 4 if every run is aligned to so many, else 1

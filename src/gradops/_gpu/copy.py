@@ -197,7 +197,7 @@ def room_for(pieces: int) -> int:
 
 
 def pieces_at_once(whole: View, count: int, limits: Limits) -> int:
-    """Many, if fewer would take less time than their launch."""
+    """64, if moving 16 would take less time than a launch."""
     is_brief = whole.nbytes * PIECES <= limits.launch_bytes * count
     return MANY_PIECES if is_brief and limits.argument_bytes >= MANY_ARGUMENT_BYTES else PIECES
 

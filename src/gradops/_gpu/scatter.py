@@ -48,7 +48,7 @@ WITH_MANY_TERMS = (1, 4)  # (segments, terms)
 WITH_FEW_TERMS = (2, 2)
 WITH_FEW_STAGED = (4, 2)  # where a large stage leaves a unit few lanes, and so many registers
 WITH_FEW_VECTORS = (1, 1)  # which gains more from the registers that it saves...
-BRIEF_LAUNCHES = 2  # ...unless all is over in the time of so many, but for the longest segment
+BRIEF_LAUNCHES = 2  # ...unless the values move in the time of so many launches
 # To look through all entries for each result beats a sort up to this many of them, if each value
 # has its own index: along the last axis, and along any. Otherwise only a brief call gains.
 DIRECT_LINE_ENTRIES, DIRECT_ENTRIES = 256, 64
@@ -255,7 +255,8 @@ def scatter(
             positions = cast(View, label(stream, groups).positions)
             atomic_scatter.find_extremes(stream, positions, values, dst, reduction, fill)
             return
-        if positions and not groups.is_sorted and atomic_scatter.adds(dst.dtype):
+        is_unsorted_sum = reduction == "sum" and not groups.is_sorted
+        if positions and is_unsorted_sum and atomic_scatter.adds(dst.dtype):
             _start_from(stream, base, fill, dst)
             atomic_scatter.add(stream, positions, values, dst)
             return
