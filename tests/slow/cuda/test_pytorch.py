@@ -1,5 +1,6 @@
 """What only a real GPU shows of PyTorch's tensors: its allocator, streams, graphs and autograd."""
 
+import gc
 from functools import partial
 
 import numpy as np
@@ -175,9 +176,15 @@ def test_work_goes_on_the_current_stream():
 
 def test_memory_is_pytorchs_and_scratch_goes_back():
     x, index = torch.ones(1 << 20, device="cuda"), torch.randint(1 << 19, (1 << 20,)).cuda()
-    before = torch.cuda.memory_allocated()
+
+    def requested():
+        """What is allocated also depends on the free blocks and the garbage of earlier tests."""
+        return torch.cuda.memory_stats()["requested_bytes.all.current"]
+
+    gc.collect()
+    before = requested()
     y = gradops.segment_sum(x, index, 1 << 19)
-    assert torch.cuda.memory_allocated() - before == y.nbytes
+    assert requested() - before == y.nbytes
     assert y.resize_(5).is_contiguous() and not y._is_view()
 
 
