@@ -43,7 +43,7 @@ _LINE_DEPTH = 8  # so that memory is read a kilobyte at a time
 _ENOUGH_LANES = 448  # for each compute unit
 # With fewer, it is faster to read everything twice: in columns, and in lines, whose leaders take
 # longer. Exponentials need more lanes to hide their latency, but cost more to repeat.
-_LANES_FOR_ONE_PASS = {AFFINE: (160, 448), PRODUCT: (160, 448), MAXIMUM: (384, 256)}
+_LANES_FOR_ONE_PASS = {AFFINE: (160, 448), PRODUCT: (160, 448), MAXIMUM: (192, 256)}
 _STEPS_OF_LAUNCHES = 4  # so many cost less than the launches of several passes
 _SEGMENTED_STEPS = 16
 
@@ -177,8 +177,10 @@ def _narrow_while_idle(job: Job, width: int, lanes: int, limits: Limits) -> int:
     outer, _, inner = job.shape
     deepest = _DEEPEST_IN_MEMORY if math.prod(job.shape) >= limits.huge else _BLOCK_RUNS
     while width > 1 and lanes // width < min(job.slots, deepest):
-        # To share out the blocks takes more passes, which is worse than half a warp's width.
-        blocks = 1 if width > WARP // 2 else ceil_div(job.slots, _BLOCK_RUNS)
+        # Sharing out the blocks takes more passes. That is worse than half a warp's width, and
+        # with exponentials worse than any.
+        prefers_depth = width > WARP // 2 or job.task.operator == MAXIMUM
+        blocks = 1 if prefers_depth else ceil_div(job.slots, _BLOCK_RUNS)
         if lanes // width * outer * inner * blocks >= limits.units * _ENOUGH_LANES:
             break
         width = choose_width(inner, floor_power_of_two(width - 1))
