@@ -52,8 +52,10 @@ test-kernels-on-%: $(VENV)/built $(VENV)/has-test
 	.ci/with-driver $* $(BIN)/python -m pytest -q tests/slow/drivers/test_*.py --require-opencl $(ARGS)
 
 # It takes the environment that has PyTorch, JAX and CuPy for this GPU: `make test-cuda VENV=...`.
+# pytest drops the files of an ignored folder if it is also given one above, so they run apart.
 test-cuda: $(VENV)/built $(VENV)/has-test
-	GRADOPS_TEST_CUDA=torch,cupy $(PYTEST) tests tests/slow/cuda/test_*.py -k cuda $(ARGS)
+	GRADOPS_TEST_CUDA=torch,cupy $(PYTEST) -k cuda $(ARGS)
+	GRADOPS_TEST_CUDA=torch,cupy $(PYTEST) tests/slow/cuda/test_*.py $(ARGS)
 	GRADOPS_TEST_CUDA=torch $(PYTEST) tests/adapters/test_torch*.py $(ARGS)
 	XLA_PYTHON_CLIENT_PREALLOCATE=false $(PYTEST) tests/adapters/test_jax*.py $(ARGS)
 	$(BIN)/python examples/min_gru.py

@@ -126,8 +126,9 @@ def test_the_derivative_of_a_selections_gradient_does_not_wait():
     x, mask = torch.ones(3, device="cuda", requires_grad=True), torch.tensor([1, 0, 1]).cuda() > 0
     for is_warm in (False, True):
         (grad,) = torch.autograd.grad((ops.masked_select(x, mask) ** 2).sum(), x, create_graph=True)
-        loss = grad.sum()
-        assert returns_while_the_gpu_is_busy(loss.backward) or not is_warm
+        # Not `backward`, whose second call adds to x.grad: to load a new kernel can wait.
+        backward = partial(torch.autograd.grad, grad.sum(), x)
+        assert returns_while_the_gpu_is_busy(backward) or not is_warm
 
 
 def test_a_compiled_gradient_checks_the_index_of_its_unused_forward():

@@ -164,6 +164,14 @@ def test_only_checks_and_unknown_sizes_wait(cuda, waits):
         assert len(waits) <= checks * ("size" not in options), name
 
 
+def test_a_selection_of_a_known_size_from_one_repeated_value_does_not_wait(cuda, waits):
+    x, mask = cuda.put((np.broadcast_to(np.float32(1), 3), np.array([True, False, True])))
+    waits.clear()
+    selected = gradops.masked_select(x, mask, size=2)
+    assert not waits
+    assert cuda.get(selected).tolist() == [1, 1]
+
+
 def test_a_call_with_an_index_does_not_wait(cuda, waits):
     x, index = cuda.put(X), gradops.Index(cuda.put(INDEX), 5)
     waits.clear()
