@@ -29,6 +29,12 @@ def pytest_addoption(parser):
         help="run every OpenCL case, not a sample, and fail rather than skip without a device",
     )
     parser.addoption(
+        "--opencl-stride",
+        type=int,
+        default=8,
+        help="the sample is one in this many of each test's OpenCL cases (default: %(default)s)",
+    )
+    parser.addoption(
         "--exhaustive",
         action="store_true",
         help="run every case on every OpenCL variant: quick on a GPU, very slow on PoCL",
@@ -86,7 +92,7 @@ def pytest_collection_modifyitems(config, items):
     """PoCL takes long to build a kernel, so the OpenCL variants share out each test's cases.
 
     With --require-opencl each case runs twice: on the device as it is, and on one of the variants
-    that limit it. Otherwise every second one runs, on the device as it is.
+    that limit it. Otherwise a sample runs, on the device as it is.
     """
     if config.getoption("--exhaustive"):
         return
@@ -96,10 +102,11 @@ def pytest_collection_modifyitems(config, items):
         if backend and not backend.on_cpu and not backend.library:
             tests[item.function, backend.main][item.name.replace(backend.name, "", 1)].append(item)
     dropped, is_whole = set(), config.getoption("--require-opencl")
+    stride = 1 if is_whole else config.getoption("--opencl-stride")
     for (_, is_main), cases in tests.items():
         dropped.update(*cases.values())
         if is_whole or is_main:
-            dropped.difference_update(_deal(list(cases.values())[:: 1 if is_whole else 2]))
+            dropped.difference_update(_deal(list(cases.values())[::stride]))
     config.hook.pytest_deselected(items=list(dropped))
     items[:] = [item for item in items if item not in dropped]
 

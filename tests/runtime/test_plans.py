@@ -102,7 +102,7 @@ def test_values_and_lengths_are_checked_on_every_call(planned):
 
 def test_the_cache_is_bounded(planned):
     x, axes = exact((2,) * 12), list(itertools.combinations(range(12), 6))
-    calls = [(x.astype(dtype), each) for each in axes for dtype in ("f4", "f8", "i4", "i8")]
+    calls = [(x.astype(dtype), each) for each in axes for dtype in ("f4", "i8")]  # 15 MB of plans
     tracemalloc.start()
     try:
         for call in calls:

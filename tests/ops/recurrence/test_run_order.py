@@ -1,5 +1,6 @@
 """Products, log-sum-exps and recurrences have the bits of their model, wherever they run."""
 
+import pickle
 from functools import lru_cache
 
 import numpy as np
@@ -51,6 +52,17 @@ def options_for(name, shape, turn):
         return options | {"exclusive": turn in (1, 2)}
     states = (len(options["offsets"]) - 1, 1) if turn & 2 else shape[::2]
     return options | {"initial": np.random.default_rng(1).integers(-3, 4, states) / 2}
+
+
+_modelled = {}
+
+
+def model(name, *args, **options):
+    """The model is slow, so the back ends share its results for small arrays."""
+    key = pickle.dumps((name, args, options))
+    if key not in _modelled:
+        _modelled[key] = getattr(run_order, name)(*args, **options)
+    return _modelled[key]
 
 
 @lru_cache(maxsize=8)
@@ -116,7 +128,7 @@ def test_recurrences_over_wide_rows(backend, name, shape, kind, real, options):
 
     args = arguments(name, (*shape[:2], 3), kind, real)
     initial = None if "offsets" in options else args[0][:, 0]
-    want = getattr(run_order, name)(*args, 1, initial=initial, **options)
+    want = model(name, *args, 1, initial=initial, **options)
     for count in thread_counts(backend):
         got = backend.run(name, *map(widened, args), 1, initial=widened(initial), **options)
         assert_all_same(got, [widened(x) for x in arrays_in(want)], f"{count} threads")
@@ -166,7 +178,7 @@ def test_sums_over_a_broadcast(backend, monkeypatch, a_shape, spare):
         {"reverse": True},
         {"initial": h[0, :3, :1], "offsets": [0, 70, 70, 301], "reverse": True},
     ):
-        want = run_order.linear_recurrence_grad(grad, a, h, 1, **options)
+        want = model("linear_recurrence_grad", grad, a, h, 1, **options)
         assert_all_same(backend.run("linear_recurrence_grad", grad, a, h, 1, **options), want)
 
 

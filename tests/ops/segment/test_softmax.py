@@ -1,6 +1,6 @@
 """The softmax and the log-sum-exp of segments: one result, and values that are not finite."""
 
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 import pytest
@@ -63,24 +63,38 @@ def test_a_segment_of_one_lane_has_the_bits_that_it_has_alone(backend):
             assert_same_bits(got[i], want[i][own if i < 3 else [s], 9])
 
 
+@lru_cache(maxsize=3)
+def batch_problem(degrees, outer, inner, dtype):
+    """With each form's results from the best kernels, a track at a time."""
+    (offsets, index, _), rng = forms(DEGREES[degrees]), np.random.default_rng(0)
+    lengths = len(index), len(index), len(offsets) - 1
+    arrays = [rng.normal(0, 3, (outer, n, inner)).astype(dtype) for n in lengths]
+    best = next(each for each in BACKENDS if each.main)
+
+    def by_tracks(form):
+        alone = [
+            every_kind(best, *[each[o, :, i] for each in arrays], **form)
+            for o, i in np.ndindex(outer, inner)
+        ]
+        tracks = (np.reshape(each, (outer, inner, -1)) for each in zip(*alone, strict=True))
+        return [each.swapaxes(1, 2).copy() for each in tracks]
+
+    with best.enter():
+        return arrays, [
+            (form, by_tracks(form)) for form in ({"offsets": offsets}, {"index": index})
+        ]
+
+
 @pytest.mark.cpu_only
 @pytest.mark.dtypes(["float16", "float32", "float64"])
 @pytest.mark.parametrize(("outer", "inner"), [(19, 1), (5, 3), (131, 2), (2, 5), (1, 270)])
 @pytest.mark.parametrize("degrees", ["around-a-piece", "many-short", "sparse"])
 def test_a_batch_has_the_bits_of_each_track(backend, degrees, outer, inner, dtype):
-    (offsets, index, _), rng = forms(DEGREES[degrees]), np.random.default_rng(0)
-    lengths = len(index), len(index), len(offsets) - 1
-    arrays = [rng.normal(0, 3, (outer, n, inner)).astype(dtype) for n in lengths]
-    for form in ({"offsets": offsets}, {"index": index}):
-        alone = [
-            every_kind(backend, *[each[o, :, i] for each in arrays], **form)
-            for o, i in np.ndindex(outer, inner)
-        ]
+    arrays, cases = batch_problem(degrees, outer, inner, dtype)
+    for form, want in cases:
         for _ in thread_counts(backend):
-            for got, *want in zip(
-                every_kind(backend, *arrays, axis=1, **form), *alone, strict=True
-            ):
-                assert_same_bits(got, np.reshape(want, (outer, inner, -1)).swapaxes(1, 2).copy())
+            for got, own in zip(every_kind(backend, *arrays, axis=1, **form), want, strict=True):
+                assert_same_bits(got, own)
 
 
 # A segment, its softmax and its log-sum-exp.
