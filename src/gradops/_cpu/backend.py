@@ -367,10 +367,13 @@ class CpuBackend(Host):
         if row <= _SHORT_ROW and _SPARSE * count < length and not is_grad:
             has_room = row * real.itemsize != 2 or count <= 1 << 16  # for an entry's number
             method = "sparse" if has_room and positions.dtype == grouping.UINT32 else method
+        beside = None  # the order of a sort, or the counts of a mean
         if method == "sorted":
             groups = self.sort(groups)
-            positions = cast(View, groups.keys)
-        options = _REDUCTIONS.index(reduction), is_grad, stream, groups.order
+            positions, beside = cast(View, groups.keys), groups.order
+        elif method == "table" and reduction == "mean":
+            beside = grouping.count_for_mean(self, values, groups)
+        options = _REDUCTIONS.index(reduction), is_grad, stream, beside
         arrays = values, start, positions, dst
         self._run_typed(f"index.scatter_{method}", "scatter", values.dtype, *arrays, *options)
 

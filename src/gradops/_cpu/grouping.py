@@ -16,6 +16,7 @@ from gradops._ext.index.radix_sort import SORT
 UINT32 = np.dtype(np.uint32)
 # A softmax by a table: the bytes of a cell for one column, and the shapes for which that pays.
 _CELL_BYTES, _WIDEST_TABLE, _SPARSEST_TABLE, _LONG_SLAB = 24, 8, 4, 1 << 10
+_CACHED_COUNTS, _FEWEST_SHARING = 1 << 20, 8  # groups; outer indices
 
 
 def position_dtype(entries: int, length: int) -> DType:
@@ -65,6 +66,20 @@ def count(host: Host, groups: Groups) -> View:
     counts = host.empty((groups.length,), dtypes.INT64)
     host.run(at_level("segment.counts").COUNT, counts, groups.positions, groups.bounds)
     return counts
+
+
+def count_for_mean(host: Host, values: View, groups: Groups) -> View | None:
+    """``None`` where a count beside every sum is faster than a pass of its own."""
+    outer, _, inner = values.shape
+    if outer < _FEWEST_SHARING:
+        is_cheap = groups.bounds or groups.length <= _CACHED_COUNTS
+        return count(host, groups) if inner > 2 and is_cheap else None
+    counts = count(host, groups)
+    if inner == 1:
+        return counts
+    repeated = host.empty((groups.length, inner), counts.dtype)
+    host.copy(counts.reshape((groups.length, 1)), repeated)
+    return repeated
 
 
 def _pool(host: Host, src: View, groups: Groups, dst: View, mode: str, *how: object) -> None:

@@ -23,6 +23,8 @@ SHAPES = {
     "two-large-tables": ((2, 30_001, 2), 40_001),
     "buckets": ((1, 70_001, 1), 1_060_001),
     "short-slabs": ((9001, 11, 1), 5),
+    "buckets-of-rows": ((1, 70_001, 3), 360_001),
+    "short-slabs-of-rows": ((901, 11, 3), 4),
 }
 
 
@@ -61,6 +63,39 @@ def test_segments_at_every_thread_count(backend, shape, count, skewed):
     for name, args, options, want in segment_cases(shape, count, skewed):
         for _ in thread_counts(backend):
             backend.compare(name, backend.run(name, *args, **options), want, args, options)
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize(
+    ("shape", "count"),
+    [
+        *(((1, 5003, inner), 90) for inner in (1, 2, 3, 8, 16)),
+        ((7, 100, 1), 5),
+        ((9, 70, 2), 5),
+        ((1, 100_001, 1), 140_001),  # in parts
+        ((1, 140_001, 1), 1_060_001),  # in buckets
+    ],
+    ids=str,
+)
+def test_runs_of_one_segment(backend, shape, count):
+    """Some are long and some short, and a segment may come back."""
+    rng = np.random.default_rng(0)
+    lengths = np.r_[40, rng.choice([1, 2, 33, 70, 600], shape[1] // 20)]
+    owners = rng.choice(rng.integers(0, count, 50), len(lengths))
+    index = np.repeat(owners, lengths)[: shape[1]]
+    x, out_grad = with_specials(exact(shape)), exact((shape[0], count, shape[2]))
+    for name, args in [
+        ("segment_sum", (cancelling(shape, axis=1), index, count)),
+        ("segment_sum", (exact(shape, "int32"), index, count)),
+        ("segment_mean", (cancelling(shape, axis=1), index, count)),
+        ("segment_min", (exact(shape), index, count)),
+        ("segment_max", (x, index, count)),
+        ("segment_max_grad", (out_grad, x, index)),
+        ("segment_min_grad", (out_grad, exact(shape), index)),
+    ]:
+        want = getattr(twins, name)(*args, axis=1)
+        for _ in thread_counts(backend):
+            backend.compare(name, backend.run(name, *args, axis=1), want, args, {"axis": 1})
 
 
 @pytest.mark.parametrize("shape", [(2, 1500, 1), (2, 300, 21)], ids=str)

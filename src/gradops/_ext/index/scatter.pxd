@@ -87,12 +87,6 @@ cdef inline double fill_of(const Scatter* self) noexcept nogil:
     return fill[0]
 
 
-cdef inline Py_ssize_t index_at(const Scatter* self, Py_ssize_t i) noexcept nogil:
-    if self.long_index:
-        return (<const uint64_t*>self.index)[i]
-    return (<const uint32_t*>self.index)[i]
-
-
 cdef inline Py_ssize_t destination(const Scatter* self, Py_ssize_t entry) noexcept nogil:
     return position_at(self.keys, entry)
 

@@ -1,6 +1,6 @@
 """Sums of four slabs of floats that share an index, interleaved so that a cell is a vector."""
 
-from libc.stdint cimport uint32_t
+from libc.stdint cimport int64_t, uint32_t
 from libc.string cimport memset
 
 from gradops._ext.index.scatter cimport CACHED_SUMS, Scatter
@@ -57,7 +57,7 @@ cdef inline void interleave(
 
 
 cdef inline void add_interleaved(
-    const Scatter* self, double* cells, Py_ssize_t outer, Py_ssize_t slabs, const double* counts
+    const Scatter* self, double* cells, Py_ssize_t outer, Py_ssize_t slabs, const int64_t* counts
 ) noexcept nogil:
     """All of the work for ``slabs`` from ``outer``. With ``counts``, it makes means."""
     cdef double stage[INTERLEAVED * (SLAB_BATCH + 4)]
@@ -73,7 +73,7 @@ cdef inline void add_interleaved(
     )
     for i in range(0 if counts == NULL else length):
         for k in range(INTERLEAVED):
-            cells[INTERLEAVED * i + k] /= counts[i]
+            cells[INTERLEAVED * i + k] /= max(<double>counts[i], 1.0)
     for k in range(INTERLEAVED):
         runs[k] = <char*>(stage + k * (SLAB_BATCH + 4))
     while first < length:

@@ -3,25 +3,15 @@
 from libc.stdint cimport uint32_t
 
 from gradops._ext.index.scatter cimport SUMS_AHEAD, Scatter
+from gradops._ext.index.scatter_runs cimport SAMPLED, count_repeats
 from gradops._ext.simd.bytes cimport AHEAD, prefetch
 from gradops._ext.simd.vec8 cimport (
     FLOAT64, MASKS_WELL, kind_of, number, vec8, vec8_add, vec8_load, vec8_store, vec8_zero, wide,
 )
 
 
-cdef enum:
-    SAMPLED = 32  # positions
-
-
 cdef inline bint fits_vectors(const Scatter* self) noexcept nogil:
     return not self.long_index and (3 <= self.inner <= 16 if MASKS_WELL else self.inner in (8, 16))
-
-
-cdef inline bint often_repeats(const uint32_t* positions, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t i, repeats = 0
-    for i in range(1, min(n, <Py_ssize_t>SAMPLED)):
-        repeats += positions[i] == positions[i - 1]
-    return 2 * repeats >= SAMPLED
 
 
 cdef inline void add_rows_as(
@@ -67,11 +57,13 @@ cdef inline void add_rows(
     const uint32_t* chosen, Py_ssize_t n, Py_ssize_t inner, bint prefetches,
 ) noexcept nogil:
     """``n`` entries, which are ``chosen`` unless that is null. The cells start at ``first``."""
-    if inner == 8:
+    # A load waits longest for a masked store, so there short runs pay too.
+    cdef Py_ssize_t fewest = SAMPLED - 3 if inner % 8 == 0 else SAMPLED // 2
+    if count_repeats(positions, n) >= fewest:
+        add_rows_as(cells, first, positions, values, chosen, n, inner, False, True)
+    elif inner == 8:
         add_rows_as(cells, first, positions, values, chosen, n, 8, prefetches, False)
     elif inner == 16:
         add_rows_as(cells, first, positions, values, chosen, n, 16, prefetches, False)
-    elif MASKS_WELL and often_repeats(positions, n):  # a load waits long for a masked store
-        add_rows_as(cells, first, positions, values, chosen, n, inner, False, True)
     elif MASKS_WELL:
         add_rows_as(cells, first, positions, values, chosen, n, inner, prefetches, False)

@@ -4,21 +4,22 @@ The index is walked as it is, or first dealt into *buckets* whose tables fit in 
 """
 
 from cython.parallel cimport prange
-from libc.stdint cimport uint8_t, uint32_t, uint64_t
-from libc.string cimport memset
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 
-from gradops._ext.common.array cimport Argument, Array, address, cube, kernel
+from gradops._ext.common.array cimport Argument, Array, address, cube, kernel, size_of
 from gradops._ext.common.cache cimport new_doubles
 from gradops._ext.common.grid cimport align_to_line, ceil_div, share, task_count
 from gradops._ext.common.team cimport Team, claim_range, claim_task, close_team, open_team
 from gradops._ext.index.positions cimport position
 from gradops._ext.index.radix_sort cimport partition
 from gradops._ext.index.scatter cimport (
-    BATCH, CACHED_SUMS, SUMS_AHEAD, Scatter, fill_of, index_at, list_flagged, open_scatter,
+    BATCH, CACHED_SUMS, SUMS_AHEAD, Scatter, fill_of, list_flagged, open_scatter,
 )
 from gradops._ext.index.scatter_interleaved cimport INTERLEAVED, add_interleaved, interleaves_well
 from gradops._ext.index.scatter_rows cimport add_rows, fits_vectors
+from gradops._ext.index.scatter_runs cimport add_runs, find_runs, starts_with_run
 from gradops._ext.mask.selection cimport OVERRUN
+from gradops._ext.segment.division cimport Divisors, divide_values
 from gradops._ext.segment.reduce_op cimport (
     ADD_AND_COUNT, ADD_INTEGER, ADD_REAL, KEEP_AND_COUNT, KEEP_LARGEST, MEAN, SUM, Update,
     cell_size, clear_cells, finish_cells, has_keys, update_row,
@@ -35,7 +36,6 @@ cdef enum:
     BUCKETED_SUMS = 1 << 20
     BUCKETED_ROW = 16  # bytes
     MOST_BUCKET_BITS = 9
-    FEWEST_SHARING = 8  # outer indices that repay counting a mean's entries beforehand
     SMALL_SLAB = 12  # values so few that a loop across slabs is faster than one within each
 
 
@@ -47,7 +47,7 @@ cdef struct Tables:
     const Py_ssize_t* bounds  # the entries of each bucket; NULL without buckets
     Builder build
     Update update
-    const double* counts  # for a mean whose outer indices share them: one for each cell; or NULL
+    Divisors divisors  # of a mean that was counted beforehand, or with no counts
     bint is_interleaved
     Py_ssize_t outer, slabs  # the outer indices, and how many make one unit
     Py_ssize_t units, tasks
@@ -166,6 +166,21 @@ cdef inline void add_batch_as(
         terms += count * inner
 
 
+cdef bint add_batch_of_runs(
+    const Scatter* self, const Unit* unit, wide* cells, const uint32_t* positions,
+    const wide* terms, Py_ssize_t count, Update update,
+) noexcept nogil:
+    """False, having added nothing, if the batch has no long runs."""
+    cdef uint32_t bounds[BATCH + OVERRUN]
+    cdef Py_ssize_t slab, inner = self.inner, runs = find_runs(bounds, positions, count)
+    for slab in range(unit.slabs if runs else 0):
+        add_runs(
+            cells + slab * unit.length * inner * cell_size(update), positions,
+            terms + slab * count * inner, bounds, runs, inner, unit.first, unit.length, update,
+        )
+    return runs != 0
+
+
 cdef void add_batch(
     const Scatter* self, const Unit* unit, wide* cells, const position* positions,
     const wide* terms, Py_ssize_t count, Update update,
@@ -208,8 +223,14 @@ cdef void add_slabs(
     cdef Py_ssize_t at = unit.outer * self.index_step + j
     if self.long_index:
         add_batch(self, unit, cells, <const uint64_t*>self.index + at, terms, n, plan.update)
-    else:
-        add_batch(self, unit, cells, <const uint32_t*>self.index + at, terms, n, plan.update)
+        return
+    cdef const uint32_t* positions = <const uint32_t*>self.index + at
+    if not (
+        (unit.slabs == 1 or self.index_step == 0)
+        and starts_with_run(positions, n, self.inner, plan.update)
+        and add_batch_of_runs(self, unit, cells, positions, terms, n, plan.update)
+    ):
+        add_batch(self, unit, cells, positions, terms, n, plan.update)
 
 
 cdef void add_unit_rows(
@@ -282,14 +303,6 @@ cdef void finish_gradient(const Tables* plan, const Unit* unit, wide* cells) noe
         spread(plan, cells, unit.outer * count, (unit.outer + unit.slabs) * count)
 
 
-cdef void divide_by_counts(const Tables* plan, const Unit* unit, double* sums) noexcept nogil:
-    cdef Py_ssize_t i, slab, size = unit.length * plan.scatter.inner
-    cdef const double* counts = plan.counts + unit.first * plan.scatter.inner
-    for slab in range(unit.slabs):
-        for i in range(size):
-            sums[slab * size + i] /= counts[i]
-
-
 cdef void scatter_units(
     const Tables* plan, Py_ssize_t task, wide* cells, const number* values
 ) noexcept nogil:
@@ -304,8 +317,8 @@ cdef void scatter_units(
         if self.grad != NULL:
             finish_gradient(plan, &unit, cells)
             continue
-        if plan.counts != NULL:
-            divide_by_counts(plan, &unit, <double*>cells)
+        if plan.divisors.counts != NULL:
+            divide_values(&plan.divisors, <double*>cells, unit.at, unit.at + unit.size)
         elif self.reduction != SUM:
             finish(self, cells, unit.size)
         put_wide(
@@ -326,7 +339,7 @@ cdef void build_tables(const Tables* plan, Py_ssize_t task, int thread) noexcept
     cdef Unit unit
     for i in range(share(plan.units, task, plan.tasks), share(plan.units, task + 1, plan.tasks)):
         unit = locate(plan, i)
-        add_interleaved(&plan.scatter, <double*>cells, unit.outer, unit.slabs, plan.counts)
+        add_interleaved(&plan.scatter, <double*>cells, unit.outer, unit.slabs, plan.divisors.counts)
     finish_streaming()
 
 
@@ -397,39 +410,30 @@ cdef int run_tables(Tables* plan, Array positions) except -1:
     return 0
 
 
-cdef object count_entries(const Scatter* self):
-    """For each cell, those that arrive at it, or 1."""
-    memory = new_doubles(self.length * self.inner)
-    cdef double* counts = <double*>address(memory)
-    cdef Py_ssize_t i
-    memset(counts, 0, self.length * sizeof(double))
-    for i in range(self.count):
-        counts[index_at(self, i)] += 1
-    for i in reversed(range(self.length * self.inner)):
-        counts[i] = max(counts[i // self.inner], 1.0)
-    return memory
-
-
 cdef int scatter(
     const number[:, :, ::1] values, Array start, Array positions, Array dst, Py_ssize_t reduction,
-    bint is_grad, bint stream,
+    bint is_grad, bint stream, Array counts,
 ) except -1:
-    """``positions`` is 1-D, or has a row for each outer index."""
+    """``positions`` is 1-D, or has a row for each outer index.
+
+    A mean may bring its ``counts``, for each row of a slab or for each element.
+    """
     cdef Tables plan
     open_scatter(&plan.scatter, values, start, positions, dst, reduction, is_grad, stream)
     plan.scatter.index_step = plan.scatter.count if positions.rank == 2 else 0
     plan.build, plan.update = <Builder>scatter_units[number], update_for(&plan.scatter)
-    plan.outer, plan.counts = values.shape[0], NULL
-    if plan.update == ADD_AND_COUNT and plan.outer >= FEWEST_SHARING:
-        counts = count_entries(&plan.scatter)
-        plan.update, plan.counts = ADD_REAL, <const double*>address(counts)
+    plan.outer = values.shape[0]
+    plan.divisors.counts = NULL
+    if counts.data != NULL:
+        plan.update, served = ADD_REAL, plan.scatter.length * plan.scatter.inner // size_of(counts)
+        plan.divisors = Divisors(<const int64_t*>counts.data, size_of(counts), served)
     return run_tables(&plan, positions)
 
 
 cdef object enter(const Argument* a, const number* typed):
     scatter(
         cube(a[0].array, typed), a[1].array, a[2].array, a[3].array, a[4].number, a[5].number,
-        a[6].number,
+        a[6].number, a[7].array,
     )
 
 

@@ -9,21 +9,15 @@ from gradops._ext.common.team cimport (
     WIDE_BYTES, Team, claim_range, close_team, open_team, threads_for,
 )
 from gradops._ext.index.positions cimport Positions, open_positions, position_at
-from gradops._ext.segment.reduce_op cimport count_of
+from gradops._ext.segment.division cimport DIVIDED, Divisors, divide_values
 from gradops._ext.simd.bytes cimport AHEAD
 from gradops._ext.simd.vec8 cimport narrow_reals, real_kind, widen_reals
 
 
-cdef enum:
-    BATCH = 512
-
-
-# Each count serves ``inner`` elements, and they start over after ``length`` counts.
 cdef struct Division:
     Array src, dst
     int kind
-    const int64_t* counts
-    Py_ssize_t length, inner
+    Divisors divisors
 
 
 cdef void count_entries(int64_t[::1] counts, Array positions, const int64_t* bounds) noexcept:
@@ -39,34 +33,13 @@ cdef void count_entries(int64_t[::1] counts, Array positions, const int64_t* bou
                 counts[position_at(groups, i)] += 1
 
 
-cdef void repeat_counts(
-    const Division* self, int64_t* counts, Py_ssize_t first, Py_ssize_t n
-) noexcept nogil:
-    """Those of ``n`` elements. It writes up to 7 more."""
-    cdef Py_ssize_t i, k, at = 0, inner = self.inner, group = first // inner % self.length
-    cdef Py_ssize_t left = inner - first % inner
-    cdef int64_t count
-    while at < n:
-        count = self.counts[group]
-        for i in range(at, min(at + left, n), 8):
-            for k in range(8):
-                counts[i + k] = count
-        at, left, group = at + left, inner, group + 1 if group + 1 < self.length else 0
-
-
 cdef void divide_range(const Division* self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-    cdef double values[BATCH + 8]
-    cdef int64_t repeated[BATCH + 8]
-    cdef const int64_t* counts
-    cdef Py_ssize_t n, i
+    cdef double values[DIVIDED + 8]
+    cdef Py_ssize_t n
     while start < stop:
-        n, counts = min(stop - start, <Py_ssize_t>BATCH), self.counts + start % self.length
-        if self.inner > 1 or counts + n > self.counts + self.length:
-            repeat_counts(self, repeated, start, n)
-            counts = repeated
+        n = min(stop - start, <Py_ssize_t>DIVIDED)
         widen_reals(values, self.src.data + start * self.src.item_size, n, self.kind, AHEAD)
-        for i in range(n):
-            values[i] /= max(count_of(counts[i]), 1.0)
+        divide_values(&self.divisors, values, start, start + n)
         narrow_reals(
             self.dst.data + start * self.dst.item_size, values, n, self.kind, AHEAD, False
         )
@@ -75,7 +48,7 @@ cdef void divide_range(const Division* self, Py_ssize_t start, Py_ssize_t stop) 
 
 cdef void divide(Array src, const int64_t[::1] counts, Array dst, Py_ssize_t inner) noexcept:
     cdef Division plan = Division(
-        src, dst, real_kind(dst), &counts[0], counts.shape[0], inner
+        src, dst, real_kind(dst), Divisors(&counts[0], counts.shape[0], inner)
     )
     cdef Team team
     cdef Py_ssize_t size = size_of(dst)
