@@ -28,7 +28,7 @@ AT_EACH_LEVEL = (
         "reduce/extremes",
         "mask/choose",
     ),
-    *("index/gather", "index/resolve"),
+    *("index/scatter_columns", "index/gather", "index/resolve"),
 )
 # For `make test-sanitizers`: instrumented kernels, at the levels that this processor can run.
 SANITIZE = os.environ.get("GRADOPS_SANITIZE") == "1"

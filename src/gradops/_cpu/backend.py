@@ -48,6 +48,8 @@ _LONGEST_ROW, _CACHED_SLAB = 64 << 10, 512 << 10
 # while it fits in cache. Wider rows repay a sort.
 _NARROW_ROW, _SHORT_ROW, _MOST_SUMS = 4, 16, 1 << 20
 _SPARSE = 8  # destinations to an entry, beyond which a table costs more than visiting each
+# A table for a strip of columns: those that fill it, its length, and destinations to an entry.
+_FEWEST_COLUMNS, _LONGEST_COLUMN, _SPARSE_COLUMN = 48, 4096, 24
 _SHORT_SLAB = 256  # values, of which a table takes several slabs at once
 # An index that leaves the cache is checked as it is used. That has no prefetch, so the slab must be
 # one that the last cache is likely to hold.
@@ -76,6 +78,13 @@ def _halves(src: View, dst: View) -> list[tuple[View, View]]:
     axis = next(k for k, length in enumerate(src.shape) if length > 1)
     bounds = pairwise((0, src.shape[axis] // 2, src.shape[axis]))
     return [part for b in bounds for part in _halves(src.window(axis, *b), dst.window(axis, *b))]
+
+
+def _suits_strips(positions: View, dst: View, is_in_place: bool) -> bool:
+    (_, count, columns), length = positions.shape, dst.shape[1]
+    is_dense = length <= (_SPARSE if is_in_place else _SPARSE_COLUMN) * count
+    is_usual = positions.dtype == grouping.UINT32 and dst.dtype.kind != "c"
+    return is_usual and is_dense and columns >= _FEWEST_COLUMNS and length <= _LONGEST_COLUMN
 
 
 def _swap_bytes(array: HostArray) -> None:
@@ -302,6 +311,12 @@ class CpuBackend(Host):
         fill: Constant | None,
     ) -> None:
         if groups.positions and groups.positions.ndim == 3:
+            if _suits_strips(groups.positions, dst, base is not None):
+                start = base if fill is None else constant(fill)
+                arrays = values, start, groups.positions, dst
+                options = _REDUCTIONS.index(reduction), streams(dst, base)
+                self._run_typed("index.scatter_columns", "scatter", dst.dtype, *arrays, *options)
+                return
             positions, dst, values = self._by_slab(groups.positions, dst, values)
             base, groups = base and dst, Groups(values.shape[1], dst.shape[1], positions)
         if not groups.positions and reduction in ("max", "min"):

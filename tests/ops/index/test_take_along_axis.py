@@ -21,6 +21,9 @@ TAKEN = {
     "short-lanes": ((301, 5, 1), (301, 255, 1)),
     "top-few": ((1, 9001, 67), (1, 9, 67)),
     "few-from-many": ((2, 100_003, 2), (2, 30, 2)),
+    "strips-of-columns": ((3, 5, 1103), (3, 29, 1103)),
+    "narrow-strips": ((1, 4001, 53), (1, 701, 53)),
+    "strips-that-share-an-index": ((5, 70, 611), (1, 41, 611)),
     "one-x-for-all": ((1, 50, 1), (9, 3001, 11)),
 }
 
@@ -58,6 +61,14 @@ def test_a_long_index_is_checked_as_it_is_used(backend, dtype, width):
                 backend.run("take_along_axis", x, spoiled, 1)
     with pytest.raises(IndexError, match="index -1 is out of bounds"):
         backend.run("segment_sum_grad", x.ravel(), np.arange(140_001, dtype="i8") % 50 - 1)
+
+
+@pytest.mark.cpu_only
+def test_many_columns_of_every_dtype(backend, dtype):
+    x, value = exact((2, 5, 53), dtype), exact((2, 9, 53), dtype, seed=1)
+    index = random_index(value.shape, 5)
+    backend.check("take_along_axis_grad", value, index, x.shape, 1)
+    backend.check("put_along_axis", x, index, value, 1, reduce="sum")
 
 
 @pytest.mark.dtypes(ONE_PER_ITEM_SIZE)
