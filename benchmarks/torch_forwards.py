@@ -7,6 +7,7 @@ from .case import Case
 
 Forward = Callable[..., Any]
 _MOST_LOOPED = 200  # steps; a longer Python loop has no chance
+_BAG = 4  # rows
 
 
 class Forwards(NamedTuple):
@@ -54,7 +55,23 @@ def _indexed(torch: Any, ops: Any, case: Case, x: Any) -> Forwards:
             "scatter_add": lambda x, value: x.scatter_add(axis, spread, value),
         }
         return Forwards([x, values], lambda x, value: function(x, index, value, axis=axis), theirs)
-    if name == "segment_sum":
+    if name == "put_along_axis":
+        theirs = {"scatter_add": lambda x, value: x.scatter_add(axis, spread, value)}
+        return Forwards(
+            [x, values], lambda x, y: function(x, spread, y, axis, reduce="sum"), theirs
+        )
+    if name in ("segment_softmax", "segment_logsumexp"):
+
+        def scatters(x: Any) -> Any:
+            peaks = x.new_full(case.shape, -torch.inf)
+            peaks.scatter_reduce_(axis, spread, x.detach(), "amax")
+            terms = (x - peaks.gather(axis, spread)).exp()
+            sums = x.new_zeros(case.shape).scatter_add_(axis, spread, terms)
+            is_softmax = name == "segment_softmax"
+            return terms / sums.gather(axis, spread) if is_softmax else sums.log() + peaks
+
+        theirs = {"scatters": scatters}
+    elif name == "segment_sum":
         theirs = {
             "index_add": lambda x: x.new_zeros(case.shape).index_add_(axis, index, x),
             "scatter_add": lambda x: x.new_zeros(case.shape).scatter_add_(axis, spread, x),
@@ -71,6 +88,10 @@ def _indexed(torch: Any, ops: Any, case: Case, x: Any) -> Forwards:
 
 def _masked(torch: Any, ops: Any, case: Case, x: Any) -> Forwards:
     mask = torch.rand(case.with_length(1) if case.broadcast else case.shape) < case.density
+    if case.operation == "masked_scatter":
+        value = torch.rand(int(mask.sum()), requires_grad=True)
+        own = {"masked_scatter": lambda x, value: x.masked_scatter(mask, value)}
+        return Forwards([x, value], lambda x, value: ops.masked_scatter(x, mask, value), own)
     theirs = {"masked_select": lambda x: x.masked_select(mask)}
     if case.broadcast:
         theirs["rows"] = lambda x: (
@@ -83,11 +104,17 @@ def _masked(torch: Any, ops: Any, case: Case, x: Any) -> Forwards:
 
 def forwards(torch: Any, ops: Any, case: Case) -> Forwards:
     name, axis, x = case.operation, case.axis, torch.rand(case.shape, requires_grad=True)
-    function = getattr(ops, name)
+    function, sizes = getattr(ops, name), (1, case.length - 1)
     match name:
         case "cumsum" | "cumprod" | "logcumsumexp" | "sum" | "mean":
             own = getattr(torch, name)
             return Forwards([x], lambda x: function(x, axis), {name: lambda x: own(x, axis)})
+        case "max" | "min":
+            own = getattr(torch, f"a{name}")
+            return Forwards([x], lambda x: function(x, axis), {f"a{name}": lambda x: own(x, axis)})
+        case "cummax" | "cummin":
+            own = getattr(torch, name)
+            return Forwards([x], lambda x: function(x, axis), {name: lambda x: own(x, axis)[0]})
         case "mean_all":
             return Forwards([x], function, {"mean": torch.mean})
         case "expand":
@@ -106,8 +133,19 @@ def forwards(torch: Any, ops: Any, case: Case) -> Forwards:
             pieces = [each.detach().clone().requires_grad_() for each in x.unbind(axis)]
             theirs = {name: lambda *xs: torch.stack(xs, axis)}
             return Forwards(pieces, lambda *xs: function(xs, axis), theirs)
+        case "concat":
+            pieces = [each.detach().clone().requires_grad_() for each in x.split(sizes, axis)]
+            theirs = {"cat": lambda *xs: torch.cat(xs, axis)}
+            return Forwards(pieces, lambda *xs: function(xs, axis), theirs)
+        case "split":
+            theirs = {"copies": lambda x: tuple(torch.split_with_sizes_copy(x, sizes, axis))}
+            return Forwards([x], lambda x: function(x, sizes, axis), theirs)
+        case "embedding_bag":
+            bags = torch.randint(case.length, (case.length, _BAG))
+            theirs = {name: lambda x: torch.nn.functional.embedding_bag(bags, x, mode="sum")}
+            return Forwards([x], lambda x: function(x, bags), theirs)
         case "linear_recurrence":
             return _recurrence(torch, ops, case, x)
-        case "masked_select":
+        case "masked_select" | "masked_scatter":
             return _masked(torch, ops, case, x)
     return _indexed(torch, ops, case, x)
