@@ -51,7 +51,7 @@ def test_every_operation(backend, dtype, side):
 
 
 def test_every_operation_on_lines_and_on_odd_rows(backend, dtype, side):
-    for shape in ((3, 43, 1), (1, 5, 53)):
+    for shape in ((3, 43, 1), (1, 5, 37), (1, 5, 53)):
         for name, args, options in shaped.calls(shape, dtype):
             check_guarded(backend, side, name, args, options)
 
