@@ -57,6 +57,44 @@ def test_a_view_that_no_memory_could_hold(backend):
     rows = np.array([7, 2, 7])
     assert_same_bits(gradops.segment_mean_grad(x, rows), x[rows] / np.float32([[2], [1], [2]]))
     assert_same_bits(gradops.segment_max_grad(x, x[:2], rows[:2]), x[rows[:2]])
+    assert_same_bits(gradops.segment_logsumexp_grad(x, x[:2], rows[:2]), x[rows[:2]])
+    assert_same_bits(gradops.embedding_bag(x, [[7, 2]]), x[[7]] + x[[2]])
+    spread, _ = gradops.embedding_bag_grad(x, x[:2], [1, 0], segments=[7, 2], num_segments=len(x))
+    assert_same_bits(spread, x[[2, 7]])
+
+
+@pytest.mark.front_end
+@pytest.mark.parametrize("mode", ["sum", "mean", "max"])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_few_entries_among_the_rows_of_a_view(backend, layout, mode):
+    index, segments = np.array([3, -1, 3, 0, 89, 5, 3]), np.array([4, 4, 70, 0, 4, 9, 70])
+    table, grad, weights = cancelling((90, 5)), cancelling((80, 5)), cancelling(7)
+    table[5] = np.nan
+    views = lay_out(table, layout), lay_out(grad, layout)
+
+    def results(run, table, grad):
+        yield run("segment_logsumexp_grad", grad, cancelling((7, 5)), segments)
+        for padding in (None, 0, 5, -1):
+            how = {"segments": segments, "num_segments": 80, "weights": weights, "mode": mode}
+            how["padding_idx"] = padding
+            yield run("embedding_bag", table, index, **how)
+            yield from run("embedding_bag_grad", grad, table, index, **how)
+            yield run("embedding_bag_grad", grad, table, index, needs=(False, True), **how)[1]
+
+    for got, want in zip(
+        results(backend.run, *views), results(backend.run, table, grad), strict=True
+    ):
+        assert_same_bits(got, want)
+
+
+def test_a_bag_reads_a_device_view_where_it_lies(backend):
+    table = np.broadcast_to(exact(64), (2**30, 64))  # 256 GiB
+    index, weights = np.array([[7, 2**30 - 1, 3]]), np.ones((1, 3), table.dtype)
+    got = backend.run("embedding_bag", table, index, padding_idx=3)
+    assert_same_bits(got, 2 * table[:1])
+    options = {"weights": weights, "needs": (False, True)}
+    _, got = backend.run("embedding_bag_grad", np.ones_like(got), table, index, **options)
+    assert_same_bits(got, weights * table[0].sum())
 
 
 def terms(shape, dtype, axis=0):

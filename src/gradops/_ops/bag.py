@@ -12,8 +12,8 @@ from gradops._core.call import Call, Result, holds_python_integers, zero
 from gradops._core.checks import check_choice, check_rank, check_same_shape, check_sequence
 from gradops._core.groups import Groups
 from gradops._core.operation import operation
-from gradops._core.view import View
-from gradops._ops.indexing import Indexing
+from gradops._core.view import DType, Shape, View
+from gradops._ops.indexing import Indexing, gather_on_host, pack_taken
 from gradops._ops.segmenting import count_segments, read_segments
 from gradops._rules import bags, batched_segments
 
@@ -67,14 +67,47 @@ class _Bags(NamedTuple):
         return counts
 
 
-def _even_bags(call: Call, count: int, length: int) -> Groups:
-    bounds = call.empty((1, count + 1, 1), dtypes.INT64)
+def _full(call: Call, shape: Shape, size: int, dtype: DType) -> View:
+    dst = call.empty(shape, dtype)
     if call.backend.is_remote:
-        call.backend.fill(bounds, np.array(length, dtypes.INT64))
-    else:  # where the length is symbolic
-        call.backend.fill(bounds, call.computed((), dtypes.INT64, np.array, length, dtypes.INT64))
-    call.backend.scan(bounds, bounds, Scan("sum", True, False, None))
-    return Groups(count * length, count, None, bounds=bounds.reshape((count + 1,)))
+        call.backend.fill(dst, np.array(size, dtype))
+    else:  # where a size is symbolic
+        call.backend.fill(dst, call.computed((), dtype, np.array, size, dtype))
+    return dst
+
+
+def _multiples(call: Call, count: int, step: int) -> View:
+    multiples = _full(call, (1, count, 1), step, dtypes.INT64)
+    call.backend.scan(multiples, multiples, Scan("sum", True, False, None))
+    return multiples.reshape((count,))
+
+
+def _even_bags(call: Call, count: int, length: int) -> Groups:
+    return Groups(count * length, count, None, bounds=_multiples(call, count + 1, length))
+
+
+def _pack_table(call: Call, table: View, how: Pooling) -> tuple[View, Pooling]:
+    """Of a view with more rows than there are entries, only the row of each entry is packed."""
+    backend, entries, width = call.backend, how.rows.size, table.shape[1]
+    if table.is_packed or entries >= table.shape[0]:
+        return call.packed(table), how
+    rows = call.empty((entries + 1, width), dtypes.NATIVE[table.dtype])
+    taken = rows.window(0, 0, entries).reshape((1, entries, width))
+    if table.on_host:
+        gather_on_host(call, table, how.rows, taken)
+    else:
+        backend.gather(table, how.rows, taken, None)
+    numbers, padding = _multiples(call, entries, 1), how.skipped_row
+    if padding >= 0:  # its entries take the further row, which `dot_rows` reads
+        backend.fill(rows.window(0, entries, entries + 1), zero(rows.dtype))
+        given, padded = call.packed(how.rows, dtypes.FLOAT64), call.empty((entries,), numbers.dtype)
+        sought = _full(call, (1,), padding, given.dtype)
+        backend.choose(
+            given, sought, _full(call, (entries,), entries, padded.dtype), numbers, padded
+        )
+        numbers, padding = padded, entries
+    positions = backend.resolve_index(numbers, entries + 1, False, None)
+    return rows, how._replace(rows=positions, skipped_row=padding)
 
 
 def _read_bags(
@@ -179,7 +212,8 @@ def embedding_bag(
         own = own._replace(bags=call.backend.bound(own.bags))
         counts = own.sizes(call) if mode == "mean" and padding_idx is not None else None
         how = own.pooling(cast(PoolMode, mode))._replace(divisors=counts)
-        call.backend.pool(call.packed(array), own.bags, dst, how)
+        rows, how = _pack_table(call, array, how)
+        call.backend.pool(rows, own.bags, dst, how)
     elif dst.size:
         call.backend.fill(dst, zero(dst.dtype))
     return call.finish(dst)
@@ -187,11 +221,16 @@ def embedding_bag(
 
 def _pull_back(call: Call, grad: View, table: View, own: _Bags, mode: str, dsts: Any) -> None:
     backend, (table_grad, weights_grad) = call.backend, dsts
-    table = call.packed(table) if weights_grad or mode == "max" else table
+    grad, groups = pack_taken(call, grad, own.bags, 0)
+    grad, own = grad.reshape(grad.shape[1:]), own._replace(bags=groups)
     how = own.pooling("sum")._replace(divisors=own.sizes(call) if mode == "mean" else None)
+    if mode == "max" and table_grad:  # every row of that is compared with the table's
+        table = call.packed(table)
+    elif weights_grad:
+        table, how = _pack_table(call, table, how)
     if mode == "max":
         leads = call.empty((own.bags.length, 2, table.shape[1]), dtypes.FLOAT64)
-        backend.pool(table, own.bags, leads, own.pooling("lead")._replace(operand=grad))
+        backend.pool(table, own.bags, leads, how._replace(mode="lead", operand=grad))
         grad, how = leads, how._replace(mode="tied", operand=table)
     labels = cast(View, backend.label(own.bags).positions)
     if table_grad:
@@ -258,5 +297,5 @@ def embedding_bag_grad(
             if dst and dst.size:
                 call.backend.fill(dst, zero(dst.dtype))
     elif any(dsts):
-        _pull_back(call, call.packed(grad), array, own, mode, dsts)
+        _pull_back(call, grad, array, own, mode, dsts)
     return table_grad and call.finish(table_grad), weights_grad and call.finish(weights_grad)

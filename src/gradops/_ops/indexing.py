@@ -132,6 +132,18 @@ def gather_on_host(call: Call, x: View, positions: Any, dst: View) -> None:
         call.copy(slices, dst)
 
 
+def pack_taken(call: Call, x: View, groups: Groups, axis: int) -> tuple[View, Groups]:
+    """``x``, which has a slice for each group; or of a long view, only one for each entry, with the
+    groups numbered to match. It is folded about ``axis``."""
+    outer, length, inner = fold(x.shape, axis)
+    if not (is_unpacked_on_host(x) and groups.entries < length):
+        return call.packed(x).reshape((outer, length, inner)), groups
+    positions = cast(View, call.backend.label(groups).positions)
+    slices = call.empty((outer, groups.entries, inner), dtypes.NATIVE[x.dtype])
+    gather_on_host(call, x, positions, slices)
+    return slices, renumber(call, positions)
+
+
 def gather(
     call: Call, x: View, indexing: Indexing, dst: View | None, duplicate: View | None
 ) -> None:

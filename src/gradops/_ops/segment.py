@@ -15,9 +15,8 @@ from gradops._core.view import HostArray, Shape, View
 from gradops._ops.indexing import (
     Indexing,
     gather,
-    gather_on_host,
-    is_unpacked_on_host,
     leaves_pages_untouched,
+    pack_taken,
     put_rows,
     renumber,
     scatter_into_zeros,
@@ -83,13 +82,7 @@ def _share(
     dst = call.result(out, shape=indexing.taken_shape)
     groups, shape = indexing.groups(), indexing.taken_folded
     if groups and dst.size:
-        if is_unpacked_on_host(grad) and dst.size < grad.size:
-            positions = cast(View, call.backend.label(groups).positions)
-            view, grad = grad, call.empty(shape, dst.dtype)
-            gather_on_host(call, view, positions, grad)
-            groups = renumber(call, positions)
-        else:
-            grad = call.packed(grad).reshape(indexing.folded)
+        grad, groups = pack_taken(call, grad, groups, indexing.axis)
         values = x and call.packed(x).reshape(shape)
         call.backend.scatter_grad(grad, groups, values, dst.reshape(shape), reduction)
     return call.finish(dst)

@@ -12,7 +12,7 @@ from gradops._core.checks import check_axis, check_same_shape
 from gradops._core.layout import splice
 from gradops._core.operation import operation
 from gradops._core.view import View
-from gradops._ops.indexing import Indexing
+from gradops._ops.indexing import Indexing, pack_taken
 from gradops._ops.segmenting import (
     check_form,
     count_segments,
@@ -38,7 +38,11 @@ def _run(
 ) -> Any:
     dst, groups = call.result(out), indexing.groups()
     if groups and dst.size:
-        values, grad = call.packed(x).reshape(indexing.taken_folded), grad and call.packed(grad)
+        if grad and kind == "logsumexp_grad":
+            grad, groups = pack_taken(call, grad, groups, indexing.axis)
+        elif grad:
+            grad = call.packed(grad)
+        values = call.packed(x).reshape(indexing.taken_folded)
         call.backend.softmax(values, grad, groups, dst, kind)
     elif dst.size:
         call.backend.fill(dst, call.scalar("the result", -math.inf, dst.dtype))
