@@ -144,8 +144,9 @@ def cumprod_grad(
     Notes
     -----
     Nothing is divided by ``x``, so the gradient is right at zeros, and no partial product
-    overflows or underflows. Zero times infinity counts as zero. Complex gradients follow PyTorch's
-    convention: see :func:`linear_recurrence_grad`.
+    overflows or underflows. Zero times infinity counts as zero, but after both, where the forward's
+    result is NaN, so is the gradient. Complex gradients follow PyTorch's convention: see
+    :func:`linear_recurrence_grad`.
 
     Examples
     --------

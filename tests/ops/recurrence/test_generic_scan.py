@@ -254,3 +254,10 @@ def test_exp_and_log_over_their_whole_range(backend, dtype):
     assert_close(backend.run("logcumsumexp", pairs, 1)[:, 1], np.log1p(np.exp(gaps)), ulps=8)
     counts = np.arange(1.0, 20_000)
     assert_close(backend.run("logcumsumexp", 0 * counts), np.log(counts), ulps=4)
+
+
+def test_a_products_gradient_is_nan_only_after_the_product_is(backend):
+    x = np.array([[0, np.inf, 2], [2, 0, np.inf], [np.inf, 2, 0]])
+    got = backend.run("cumprod_grad", np.ones((3, 3)), x, 1)
+    want = [[np.inf, 0, np.nan], [1, np.inf, 0], [3, np.inf, np.inf]]
+    assert_same_bits(got, np.array(want))
