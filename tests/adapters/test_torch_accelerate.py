@@ -1,7 +1,9 @@
 """accelerate(): what reaches gradops, and that only the rounding can tell."""
 
 import contextlib
+import gc
 import threading
+import weakref
 
 import pytest
 import torch
@@ -310,6 +312,22 @@ def test_a_checkpoint_whose_passes_lie_on_either_side(forward_is_inside):
     with blocks[not forward_is_inside]:
         got = pull_back(y, x)
     torch.testing.assert_close(got, pull_back(function(x), x))
+
+
+def test_checkpoints_neither_free_nor_keep_the_state_of_a_block():
+    def recompute_often():
+        for _ in range(20):
+            pull_back(checkpoint(torch.sin, x := leaf(), use_reentrant=False), x)
+
+    with accelerate() as report:
+        recompute_often()
+    kept = weakref.ref(report)
+    del report
+    recompute_often()
+    with accelerate(min_elements=0) as report:
+        leaf().cumsum(0)
+    gc.collect()
+    assert (kept(), report.accelerated) == (None, {"cumsum": 1})
 
 
 def test_higher_order_operators():

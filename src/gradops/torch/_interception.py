@@ -151,12 +151,23 @@ for _operator in torch._ops._higher_order_ops.values():
     _operator.fallthrough(_KEY)
 
 
+def _stash_steals() -> bool:
+    """Older versions release a reference that they never took. Only an object that replaces none,
+    and that no other thread knows, shows that by its count."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(probe := _Block((), None)))
+    held = sys.getrefcount(probe)
+    _C._stash_obj_in_tls(_BLOCK, probe)
+    return sys.getrefcount(probe) == held
+
+
+_STASH_STEALS = _stash_steals()
+
+
 def _stash(block: _Block) -> None:
     """The state is PyTorch's, which hands it on to the threads of a backward pass."""
-    held = sys.getrefcount(block)
-    _C._stash_obj_in_tls(_BLOCK, block)
-    if sys.getrefcount(block) == held:  # older versions release a reference that they never took
+    if _STASH_STEALS:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(block))
+    _C._stash_obj_in_tls(_BLOCK, block)
 
 
 def _current() -> _Block:
