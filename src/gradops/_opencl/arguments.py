@@ -58,5 +58,6 @@ def adopt(op: str, arrays: Sequence[Any]) -> OpenCLRuntime:
         buffers.append(buffer)
         layouts.append(layout)
     if events:
+        events = list({id(each): each for each in events}.values())  # pieces often share one
         commands.submit_foreign(op, events)
     return OpenCLRuntime(op, state, True, allocator, buffers, tuple(layouts), events)

@@ -37,7 +37,7 @@ class OpenCLRuntime:
     __slots__ = (
         *("_allocator", "_awaited", "_borrowed", "_commands", "_last", "_state", "_wait_for"),
         *("_watch", "buffers", "can_fail_late", "keeps_results", "layouts", "limits", "op"),
-        *("_faults", "plans"),
+        *("_awaited_ids", "_faults", "plans"),
     )
     defers_checks = False
 
@@ -57,6 +57,7 @@ class OpenCLRuntime:
         self.can_fail_late = state.programs.watches_loops
         self._state, self._commands, self._allocator = state, state.commands, allocator
         self._awaited = self._wait_for = events or []
+        self._awaited_ids = set(map(id, events)) if events else ()
         self._last: Events = []
         self._faults: list[cl.Buffer] = []
         self._watch: cl.Buffer | None = None
@@ -185,12 +186,13 @@ class OpenCLRuntime:
         return tuple(arrays)
 
     def await_readers(self, buffer: Any) -> None:
-        self._wait_for = self._wait_for + ends_of_reads(buffer, self._commands)
+        if ends := ends_of_reads(buffer, self._commands):
+            self._wait_for = self._wait_for + ends
 
     def commit(self, out: Array) -> None:
         """The last event follows those that were awaited, so it stands for them. PyOpenCL's
         ``add_event`` keeps them all, and blocks once there are a dozen."""
-        awaited, events = set(map(id, self._awaited)) if self._last else (), out.events
+        awaited, events = self._awaited_ids if self._last else (), out.events
         events += self._last
         for earlier in events[:-1]:
             if id(earlier) in awaited:
