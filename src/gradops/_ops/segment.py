@@ -118,10 +118,10 @@ def _spread(
     if call.op == "segment_mean_grad":
         return _share(call, "mean", grad, None, indexing, out)
     dst = call.result(out, shape=indexing.taken_shape)
-    if offsets is None or not (dst.size and call.is_packed(grad)):
+    if offsets is None or not dst.size or (dst.size < grad.size and not call.is_packed(grad)):
         gather(call, grad, indexing, dst, None)
     elif groups := indexing.groups():
-        src, target = grad.reshape(indexing.folded), dst.reshape(indexing.taken_folded)
+        src, target = call.packed(grad).reshape(indexing.folded), dst.reshape(indexing.taken_folded)
         call.backend.repeat_rows(src, groups, target)
     return call.finish(dst)
 
