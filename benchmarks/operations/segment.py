@@ -126,7 +126,7 @@ def _taken(case: Case, draw: Draw, **arguments: Any) -> Arguments:
 
 
 def _lanes(xp: Any, a: Any) -> tuple[Any, ...]:
-    places = list(xp.indices(a.index.shape, a.index.dtype, sparse=True))
+    places = list(xp.ix_(*[xp.arange(n, dtype=a.index.dtype) for n in a.index.shape]))
     places[a.axis] = a.index
     return tuple(places)
 
