@@ -56,6 +56,13 @@ def test_every_operation_on_lines_and_on_odd_rows(backend, dtype, side):
             check_guarded(backend, side, name, args, options)
 
 
+@pytest.mark.dtypes(["uint8", "float16", "float32", "float64"])
+def test_unstack_of_a_few_columns(backend, dtype, side):
+    for columns in range(2, 10):
+        for rows in (32, 64, 259):
+            check_guarded(backend, side, "unstack", *call(exact((rows, columns), dtype), 1))
+
+
 def ragged_calls(shape, dtype):
     x, mask = exact(shape, dtype), random_mask(shape, 0.9)
     for axis, length in enumerate(shape):

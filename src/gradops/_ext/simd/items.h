@@ -41,6 +41,8 @@ LEAF int pack_near_items(char *__restrict dst, const char *__restrict src, ptrdi
                          ptrdiff_t step, int size) {
     if (step == 2 * size) TAKE_EVERY(2);
     else if (step == 3 * size) TAKE_EVERY(3);
+    else if (step == 4 * size) TAKE_EVERY(4);
+    else if (step == 8 && size == 1) TAKE_EVERY(8);
     else if (step == -size) TAKE_EVERY(-1);
     else return 0;
     return 1;
