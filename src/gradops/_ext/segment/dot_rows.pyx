@@ -45,8 +45,8 @@ cdef inline void add_products(
     cdef Py_ssize_t k, lanes, step = 8 * item_size(kind)
     for k in range(VECTORS):
         sums[k] = vec8_zero() if is_first else vec8_load(chains + 8 * k, 8, FLOAT64)
-    prefetch(x, x_ahead + n * item_size(kind) - 1)
-    prefetch(g, g_ahead + n * item_size(kind) - 1)
+    prefetch(x, x_ahead + ((n + 7) >> 3) * step - 1)  # also unused lanes: see `widen`
+    prefetch(g, g_ahead + ((n + 7) >> 3) * step - 1)
     while n >= CHAINS:
         for k in range(VECTORS):
             if k * step % 64 == 0:

@@ -154,7 +154,7 @@ cdef inline void add_vectors(
             if form != STRETCHES:
                 ahead = run.places[j + (ROWS_AHEAD if vectors <= 2 else ROWS_AHEAD // 2)]
                 ahead -= run.places[j]
-                prefetch(row, ahead + (vectors - 1) * step + lanes * item_size(kind) - 1)
+                prefetch(row, ahead + vectors * step - 1)  # also unused lanes: see `widen`
             for k in range(vectors):
                 if k * step % LINE == 0:
                     prefetch(row, ahead + k * step)

@@ -126,8 +126,10 @@ cdef inline void widen(
         prefetch(p + i * item_size(kind), ahead)
         v = vec8_load(p + i * item_size(kind), 8, kind)
         store_wide(sums + i, vec8_add(load_wide(sums + i, kind), v, kind) if add else v, kind)
-    prefetch(p + n * item_size(kind) - 1, ahead)
+    # A partial load may wait for a line that only its unused lanes are in.
+    prefetch(p + ((n + 7) & -8) * item_size(kind) - 1, ahead)
     if whole < n:
+        prefetch(p + whole * item_size(kind), ahead)
         v = vec8_load(p + whole * item_size(kind), n - whole, kind)
         sums += whole
         store_wide(sums, vec8_add(load_wide(sums, kind), v, kind) if add else v, kind)
