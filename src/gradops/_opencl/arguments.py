@@ -57,7 +57,8 @@ def adopt(op: str, arrays: Sequence[Any]) -> OpenCLRuntime:
             last, layout = own, checked_layout(op, *own)
         buffers.append(buffer)
         layouts.append(layout)
+    awaited = None
     if events:
-        events = list({id(each): each for each in events}.values())  # pieces often share one
-        commands.submit_foreign(op, events)
-    return OpenCLRuntime(op, state, True, allocator, buffers, tuple(layouts), events)
+        awaited = {id(each): each for each in events}  # pieces often share one
+        commands.submit_foreign(op, [*awaited.values()])
+    return OpenCLRuntime(op, state, True, allocator, buffers, tuple(layouts), awaited)

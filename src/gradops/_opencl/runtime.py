@@ -37,7 +37,7 @@ class OpenCLRuntime:
     __slots__ = (
         *("_allocator", "_awaited", "_borrowed", "_commands", "_last", "_state", "_wait_for"),
         *("_watch", "buffers", "can_fail_late", "keeps_results", "layouts", "limits", "op"),
-        *("_awaited_ids", "_faults", "plans"),
+        *("_faults", "plans"),
     )
     defers_checks = False
 
@@ -49,15 +49,15 @@ class OpenCLRuntime:
         allocator: Any = None,
         buffers: Sequence[Any] = (),
         layouts: tuple[Any, ...] = (),
-        events: Events | None = None,
+        awaited: dict[int, cl.Event] | None = None,  # by id
     ) -> None:
         self.op, self.keeps_results = op, keeps_results
         self.buffers, self.layouts = buffers, layouts
         self.plans, self.limits = state.plans, state.limits
         self.can_fail_late = state.programs.watches_loops
         self._state, self._commands, self._allocator = state, state.commands, allocator
-        self._awaited = self._wait_for = events or []
-        self._awaited_ids = set(map(id, events)) if events else ()
+        self._awaited = awaited or {}
+        self._wait_for: Events = [*self._awaited.values()]
         self._last: Events = []
         self._faults: list[cl.Buffer] = []
         self._watch: cl.Buffer | None = None
@@ -159,7 +159,7 @@ class OpenCLRuntime:
 
     def read(self, buffer: Any, start: int, dst: HostArray) -> None:
         self._commands.read(buffer, start, _as_buffer(dst), self._wait_for)
-        self._commands.submit_foreign(self.op, self._awaited)  # one may have failed meanwhile
+        self._commands.submit_foreign(self.op, [*self._awaited.values()])  # one may have failed
 
     def read_later(self, buffer: Any, start: int, size: int, aside: bool) -> Callable[[], bytes]:
         commands, after = self._commands, self._last
@@ -192,7 +192,7 @@ class OpenCLRuntime:
     def commit(self, out: Array) -> None:
         """The last event follows those that were awaited, so it stands for them. PyOpenCL's
         ``add_event`` keeps them all, and blocks once there are a dozen."""
-        awaited, events = self._awaited_ids if self._last else (), out.events
+        awaited, events = self._awaited if self._last else (), out.events
         events += self._last
         for earlier in events[:-1]:
             if id(earlier) in awaited:
